@@ -1,0 +1,1 @@
+"""Accuracy, clustering, estimating K and the spectrum of the features."""
