@@ -1,0 +1,42 @@
+"""Plain k-means, and the semi-supervised k-means of GCD (Vaze et al., CVPR 2022)."""
+
+import numpy as np
+import torch
+from sklearn.cluster import KMeans
+from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
+from torch import Tensor
+
+from harness.evaluation.anchored import TOLERANCE, AnchoredPoints
+from harness.evaluation.rows import check_cluster_count, checked_features
+
+
+def kmeans(x: Tensor, k: int, *, seed: int = 0, restarts: int = 10, init: str = "k-means++") -> Tensor:
+    """The cluster of each row of `x` under scikit-learn's k-means, which runs on the CPU."""
+    x = checked_features(x)
+    check_cluster_count(k, len(x))
+    model = KMeans(k, init=init, n_init=restarts, max_iter=300, tol=TOLERANCE, random_state=seed)
+    # scikit-learn adds its threads' sums in the order they finish, which only two can do reproducibly.
+    with threadpool_limits(min(2, torch.get_num_threads()), user_api="openmp"):
+        clusters = model.fit_predict(x.cpu().numpy())
+    return torch.from_numpy(clusters).to(x.device, torch.int64)
+
+
+def semi_supervised_kmeans(
+    x: Tensor,
+    labels: Tensor,
+    k: int,
+    *,
+    seed: int,
+    restarts: int = 100,
+    max_iterations: int = 200,
+    tolerance: float = TOLERANCE,
+) -> Tensor:
+    """The cluster of each row of `x`, with the rows labelled c held in cluster c and −1 for unlabelled.
+
+    A class with no labelled row starts like a new one, so its cluster may end up holding another class.
+    The result does not depend on the order of the rows.
+    """
+    points = AnchoredPoints(x, labels, k)
+    draws = points.draws(np.random.default_rng(seed), restarts)
+    best = points.best_of_restarts(draws, lambda centres: points.iterate(centres, max_iterations, tolerance))
+    return points.clusters(best.assignment)
