@@ -1,0 +1,66 @@
+"""Which component a written name means, and which settings a section has with it."""
+
+from harness.errors import InputError, suggest
+from harness.recipe.assignments import Assignment
+from harness.recipe.components import Component, built_in, find_built_in
+from harness.recipe.plugins import read_plugin
+from harness.recipe.schema import NO_REGULARIZER, START
+from harness.recipe.values import Setting, common_settings
+from harness.text import plain_name
+
+TERMS = "terms"
+Choice = Component | str
+_TEXT = Setting(str)
+
+
+def chosen(assignment: Assignment) -> Choice:
+    """The component that a name picks; or `none`, `terms` or a backbone's name."""
+    if None not in assignment.values:
+        assignment.values[None] = _look_up(assignment)
+    return assignment.values[None]
+
+
+def choice_name(choice: Choice) -> str:
+    return choice if isinstance(choice, str) else choice.name
+
+
+def _look_up(assignment: Assignment) -> Choice:
+    key, node, kind = assignment.key, assignment.node, assignment.section
+    if assignment.setting == TERMS:
+        return TERMS
+    if kind == "regularizer" and (node.value is None or plain_name(node.text) == NO_REGULARIZER):
+        return NO_REGULARIZER
+    name = _TEXT.read(key, node).strip()
+    if kind == "backbone":
+        return name.removeprefix("hf-hub:").removeprefix("timm/")
+    if kind == "regularizer" and ":" in name:
+        return read_plugin(key, node)
+    if component := find_built_in(kind, name):
+        return component
+    fix = suggest(name, [*built_in(kind), *([NO_REGULARIZER] if kind == "regularizer" else [])])
+    if kind == "regularizer" and name.endswith(".py"):
+        fix = f"Name the class too: {name}:MyRegularizer."
+    elif kind == "dataset" and "/" in name:
+        fix = f"For a folder of images, write dataset: {{name: folder, root: {name}}}."
+    raise InputError(node.problem(key, f"unknown {kind} '{name}'", fix))
+
+
+def settings_of(section: str, choice: Choice | None) -> dict[str, Setting]:
+    """Everything that may be written in `section` beside that name."""
+    if choice == TERMS:
+        return {"label": common_settings(section)["label"]}
+    if not isinstance(choice, Component):
+        return common_settings(section)
+    settings = common_settings(section) | choice.settings
+    if first := choice.facts.get("starts_from"):
+        prefix = START.removeprefix("method.")
+        settings |= {f"{prefix}train.{name}": setting for name, setting in common_settings("train").items()}
+        settings |= {f"{prefix}method.{name}": setting for name, setting in built_in("method")[first].settings.items()}
+    return settings
+
+
+def value_of(assignment: Assignment, setting: Setting) -> object:
+    """The checked value. One assignment may serve several components, each with its own type."""
+    if setting not in assignment.values:
+        assignment.values[setting] = setting.read(assignment.key.removeprefix(START), assignment.node)
+    return assignment.values[setting]

@@ -1,0 +1,80 @@
+"""Finding every mistake in what a recipe wrote, before any run is resolved."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from harness.errors import InputError, Problem
+from harness.recipe.assignments import Assignment, likely_key
+from harness.recipe.catalogue import TERMS, Choice, chosen, settings_of, value_of
+from harness.recipe.components import Component, built_in
+from harness.recipe.resolving import VARY, read_terms
+from harness.recipe.schema import DEFAULT_METHOD, NO_REGULARIZER
+
+_WITH_COMPONENTS = ("dataset", "method", "regularizer")
+
+
+@contextmanager
+def collecting(problems: list[Problem]) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        problems += error.problems
+
+
+def check(groups: list[list[Assignment]], overrides: list[Assignment], problems: list[Problem]) -> None:
+    """`groups` are the files and the axes' values, each with its names first."""
+    named: dict[str, list[Choice]] = {section: [] for section in _WITH_COMPONENTS}
+    misnamed = set()
+    everything = [assignment for group in [*groups, overrides] for assignment in group]
+    for assignment in (assignment for assignment in everything if assignment.is_name):
+        before = len(problems)
+        with collecting(problems):
+            named.setdefault(assignment.section, []).append(chosen(assignment))
+            if chosen(assignment) == TERMS:
+                read_terms(assignment)
+        if len(problems) > before:
+            misnamed.add(assignment.section)
+    named["method"] = named["method"] or [built_in("method")[DEFAULT_METHOD]]
+    named = {section: list(dict.fromkeys(choices)) for section, choices in named.items()}
+    for group in [*groups, overrides]:
+        names = {assignment.section: assignment for assignment in group if assignment.is_name}
+        problems += _repeats(group) if group is not overrides else []
+        for assignment in (assignment for assignment in group if not assignment.is_name):
+            section = assignment.section
+            beside = names[section].values.get(None) if assignment.beside_name and section in names else None
+            candidates = [beside] if beside else named.get(section, [])
+            with collecting(problems):
+                _check_setting(assignment, candidates, may_be_unknown=section in misnamed and not beside)
+
+
+def _repeats(group: list[Assignment]) -> Iterator[Problem]:
+    """Catches a key that is written both dotted and nested, and a name beside `terms`."""
+    first: dict[str, Assignment] = {}
+    for assignment in group:
+        earlier = first.setdefault(f"{assignment.section}.name" if assignment.is_name else assignment.key, assignment)
+        if earlier is not assignment:
+            message = f"{earlier.key} is already given at {earlier.node.origin}"
+            yield assignment.node.problem(assignment.key, message, "Keep one.")
+
+
+def _check_setting(assignment: Assignment, candidates: list[Choice], may_be_unknown: bool) -> None:
+    if assignment.key == "vary":
+        value_of(assignment, VARY)
+        return
+    section, name = assignment.section, assignment.setting
+    options = [settings_of(section, candidate) for candidate in candidates] or [settings_of(section, None)]
+    settings = [option[name] for option in options if name in option]
+    for setting in settings:
+        value_of(assignment, setting)
+    if settings or may_be_unknown:
+        return
+    fix = likely_key(assignment.key, list({key for option in options for key in option} | {"name"}))
+    message = "unknown key"
+    if section in _WITH_COMPONENTS:
+        titles = [choice.portable_name if isinstance(choice, Component) else choice for choice in candidates]
+        message = f"not a setting of {' or '.join(titles or [NO_REGULARIZER])}"
+        if owners := [other.name for other in built_in(section).values() if name in settings_of(section, other)]:
+            fix = f"It is a setting of {', '.join(owners)}."
+        if candidates == [TERMS]:
+            fix = "Give each of the terms its own."
+    raise InputError(assignment.node.problem(assignment.key, message, fix))

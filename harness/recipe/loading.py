@@ -1,0 +1,208 @@
+"""Reading a recipe, with what it extends and the command line's overrides, into runs."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from harness.bounds import Seed
+from harness.errors import InputError, Origin, Problem, suggest
+from harness.recipe.assignments import Assignment, flatten, names_first
+from harness.recipe.checking import check, collecting
+from harness.recipe.grid import Grid, merged_grids, read_grid
+from harness.recipe.report_settings import ReportSettings
+from harness.recipe.resolving import Resolver
+from harness.recipe.runs import Run
+from harness.recipe.shipped import find_recipe
+from harness.recipe.source import COMMAND_LINE, Node, parse, read_file
+from harness.recipe.values import Setting, resolve_path
+
+MAX_RUNS = 100_000
+_TEXT, _SEED = Setting(str), Setting(Seed)
+RecipeSource = str | Path | Mapping[str, Any]
+Overrides = Iterable[str] | Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """`source` and `overrides` are as the user gave them; `axes` are the keys of the grid's axes."""
+
+    name: str
+    runs: list[Run]
+    report: ReportSettings
+    axes: list[str]
+    source: str
+    overrides: list[str]
+
+
+@dataclass
+class _Draft:
+    """What the files and the command line have said so far."""
+
+    name: str
+    problems: list[Problem]
+    files: list[list[Assignment]] = field(default_factory=list)
+    overrides: list[Assignment] = field(default_factory=list)
+    pinned: set[str] = field(default_factory=set)
+    grids: list[dict[str, Node]] = field(default_factory=lambda: [{}])
+    seeds: list[int] = field(default_factory=lambda: [0])
+    report: dict[str, Node] = field(default_factory=dict)
+
+    def add_file(self, root: Node, chain: tuple[Path, ...]) -> None:
+        if not isinstance(root.value, dict):
+            fix = "A recipe starts with lines such as 'dataset: digits'. Put a space after each colon."
+            raise InputError(root.problem("", "is empty" if root.value is None else "is not a mapping", fix))
+        entries = dict(root.value)
+        parent = entries.pop("extends", None)
+        if parent and parent.value is not None:
+            name = _TEXT.read("extends", parent)
+            path = resolve_path("extends", name, parent)
+            path = find_recipe(name, path, chain[-1] if chain else None, parent.origin).resolve()
+            if path in chain:
+                raise InputError(parent.problem("extends", f"{path.name} ends up extending itself"))
+            own_name = self.name
+            self.add_file(read_file(path, self.problems), (*chain, path))
+            self.name = own_name
+        self.files.append(names_first([made for key, node in entries.items() for made in self.add(key, node)]))
+
+    def add_override(self, key: str, node: Node) -> None:
+        if key == "extends":
+            raise InputError(node.problem(key, "can only be given in a recipe"))
+        made = self.add(key, node)
+        self.pinned |= {key} if any(one.is_name for one in made) or "." in key or key == "vary" else set()
+        self.pinned |= {assignment.key for assignment in made}
+        self.overrides += made
+
+    def add(self, key: str, node: Node) -> list[Assignment]:
+        """Take in what concerns the whole recipe, and return the assignments of anything else."""
+        head, _, rest = key.partition(".")
+        if head in ("grid", "report") and rest:
+            key, node = head, replace(node, value={rest: node})
+        with collecting(self.problems):
+            if key == "name":
+                self.name = _TEXT.read(key, node).strip() or self.name
+            elif key == "seeds":
+                self.seeds = _seeds(node)
+            elif key == "grid":
+                self.grids = merged_grids(self.grids, node, self.problems)
+            elif key == "report" and isinstance(node.value, dict | None):
+                self.report |= node.value or {}
+            elif key == "report":
+                raise InputError(node.problem(key, "should be a mapping", "Write report: {against: none}."))
+            else:
+                return flatten(key, node, self.problems)
+        return []
+
+
+def load_recipe(source: RecipeSource, overrides: Overrides = ()) -> Recipe:
+    """Raises InputError with every mistake that it finds."""
+    problems: list[Problem] = []
+    chain: tuple[Path, ...] = ()
+    if isinstance(source, Mapping):
+        root, draft = Node.of(dict(source), Origin("recipe"), Path.cwd()), _Draft("recipe", problems)
+    else:
+        path = find_recipe(str(source), Path(source).expanduser())
+        root, draft, chain = read_file(path, problems), _Draft(path.stem, problems), (path.resolve(),)
+    try:
+        draft.add_file(root, chain)
+    except InputError as error:
+        raise InputError(*problems, *error.problems) from None
+    given = _parsed(overrides, problems)
+    for key, node in given:
+        with collecting(problems):
+            draft.add_override(key, node)
+    grids = [read_grid(axes, draft.pinned, problems) for axes in draft.grids]
+    _refuse_if_too_large(sum(grid.size for grid in grids) * len(draft.seeds), root)
+    axis_values = [value for grid in grids for axis in grid.axes for value in axis.values]
+    check([*draft.files, *axis_values], draft.overrides, problems)
+    report = _report_settings(draft.report, problems)
+    runs = [] if problems else _runs(draft, grids, root)
+    if problems:
+        raise InputError(*sorted(problems, key=_place))
+    axes = list(dict.fromkeys(axis.key for grid in grids for axis in grid.axes))
+    shown = "" if isinstance(source, Mapping) else str(source)
+    typed = [f"{key}={node.text or node.plain()}" for key, node in given]
+    return Recipe(draft.name, runs, report, axes, shown, typed)
+
+
+def _place(problem: Problem) -> tuple[str, int]:
+    return (problem.origin.source, problem.origin.line or 0) if problem.origin else ("", 0)
+
+
+def _parsed(overrides: Overrides, problems: list[Problem]) -> list[tuple[str, Node]]:
+    if isinstance(overrides, Mapping):
+        return [(key, Node.of(value, Origin("overrides"), Path.cwd())) for key, value in overrides.items()]
+    parsed = []
+    for override in overrides:
+        key, equals, text = override.partition("=")
+        with collecting(problems):
+            if not equals or not key.strip():
+                fix = "Write key=value with no spaces, such as train.epochs=5."
+                raise InputError(Problem(f"'{override}' is not an override", fix, origin=COMMAND_LINE))
+            node = parse(text, COMMAND_LINE, Path.cwd(), problems)
+            # The shell has already taken the quotes off, so a lone value is text even if it holds ': ' or ' #'.
+            if not text.lstrip().startswith(("[", "{", "'", '"')) and node.text != text.strip():
+                node = Node.of(text.strip(), COMMAND_LINE, Path.cwd())
+            parsed.append((key.strip(), replace(node, text=node.text or text)))
+    return parsed
+
+
+def _seeds(node: Node) -> list[int]:
+    if not isinstance(node.value, list) or not node.value:
+        raise InputError(node.problem("seeds", "should be a list", "Write [0] for one seed, [0, 1, 2] for three."))
+    seeds = [_SEED.read("seeds", item) for item in node.value]
+    if len(set(seeds)) < len(seeds):
+        raise InputError(node.problem("seeds", "has a seed twice", "The same seed gives the same run: remove it."))
+    return seeds
+
+
+def _refuse_if_too_large(count: int, root: Node) -> None:
+    if count > MAX_RUNS:
+        message = f"spans {count:,} runs, and the limit is {MAX_RUNS:,}"
+        raise InputError(root.problem("grid", message, "Shorten its axes or the seeds."))
+
+
+def _report_settings(written: dict[str, Node], problems: list[Problem]) -> ReportSettings:
+    try:
+        return ReportSettings.model_validate({key: node.plain() for key, node in written.items()})
+    except ValidationError as error:
+        for entry in error.errors():
+            key = str(entry["loc"][0])
+            unknown = entry["type"] == "extra_forbidden" and len(entry["loc"]) == 1
+            message = "unknown key" if unknown else entry["msg"].removeprefix("Value error, ")
+            fix = suggest(key, ReportSettings.model_fields) if unknown else ""
+            problems.append(written[key].problem(f"report.{key}", message, fix))
+        return ReportSettings()
+
+
+def _runs(draft: _Draft, grids: list[Grid], root: Node) -> list[Run]:
+    """Every distinct run, in the grid's order, each after the run that it starts from."""
+    base = [assignment for file in draft.files for assignment in file]
+    axes = [axis for grid in grids for axis in grid.axes]
+    in_axes = [assignment for axis in axes for assignment in axis.assignments]
+    resolver = Resolver({assignment for assignment in in_axes + draft.overrides if not assignment.beside_name})
+    cells: dict[str, Run] = {}
+    for point in (point for grid in grids for point in grid.points()):
+        assignments = base + point + draft.overrides
+        if not any(assignment.key == "dataset.name" for assignment in assignments):
+            draft.problems.append(root.problem("dataset", "is missing", "Name one, such as dataset: digits."))
+            return []
+        with collecting(draft.problems):
+            run = resolver.resolve(assignments)
+            for stage in filter(None, (run.start, run)):
+                cells.setdefault(stage.cell, stage)
+    # Someone who pins a name on the command line, to run the baseline alone, means to leave axes idle.
+    if not draft.problems and not any(assignment.is_name for assignment in draft.overrides):
+        draft.problems += [
+            axis.node.problem(f"grid.{axis.key}", "applies to no run", "Remove it, or add a run that has it.")
+            for axis in axes
+            if resolver.applied.isdisjoint(axis.assignments)
+        ]
+    _refuse_if_too_large(len(cells) * len(draft.seeds), root)
+    return [_seeded(run, seed) for run in cells.values() for seed in draft.seeds]
+
+
+def _seeded(run: Run, seed: int) -> Run:
+    return replace(run, seed=seed, start=run.start and _seeded(run.start, seed))

@@ -1,0 +1,181 @@
+"""A run: one fully resolved set of settings with one seed, and the keys that identify it."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from harness.files import digest
+from harness.recipe.components import Component, built_in
+from harness.recipe.schema import (
+    NO_REGULARIZER,
+    REGULARIZER_PLACEMENT,
+    SECTIONS,
+    START,
+    BackboneSettings,
+    DatasetSettings,
+    EvaluateSettings,
+    TrainSettings,
+)
+from harness.recipe.values import common_settings
+
+# These say where things lie, how they are shown, or how the first stage, which has its own key, is made.
+_NOT_IN_KEY = ("dataset.root", "evaluate.", "regularizer.", "vary", START, "method.start_regularizer")
+
+
+@dataclass(frozen=True)
+class Term:
+    """One regularizer of a run, with its constructor's arguments."""
+
+    component: Component
+    weight: float
+    warmup_epochs: int
+    arguments: dict[str, Any]
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        settings = common_settings("regularizer") | self.component.settings
+        values = {"weight": self.weight, "warmup_epochs": self.warmup_epochs} | self.arguments
+        changed = {key: value for key, value in values.items() if value != settings[key].default}
+        return {"name": self.component.portable_name} | changed
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """`settings` has a dotted key for each setting that applies. `start` is the run that it continues."""
+
+    settings: dict[str, Any]
+    seed: int
+    terms: tuple[Term, ...] = ()
+    start: "Run | None" = None
+    overridden_presets: dict[str, Any] = field(default_factory=dict)
+
+    def section(self, name: str) -> dict[str, Any]:
+        prefix = f"{name}."
+        return {key.removeprefix(prefix): value for key, value in self.settings.items() if key.startswith(prefix)}
+
+    def nested_settings(self) -> dict[str, Any]:
+        """The settings in the shape of a recipe, with the seed."""
+        sections = {name: values for name in SECTIONS if (values := self.section(name))}
+        return sections | {"vary": self.settings["vary"], "seed": self.seed}
+
+    def _typed(self, name: str) -> Any:
+        schema: Any = SECTIONS[name]
+        return schema(**{key: value for key, value in self.section(name).items() if key in common_settings(name)})
+
+    @cached_property
+    def dataset(self) -> DatasetSettings:
+        return self._typed("dataset")
+
+    @cached_property
+    def backbone(self) -> BackboneSettings:
+        return self._typed("backbone")
+
+    @cached_property
+    def train(self) -> TrainSettings:
+        return self._typed("train")
+
+    @cached_property
+    def evaluate(self) -> EvaluateSettings:
+        return self._typed("evaluate")
+
+    @property
+    def reader(self) -> Component:
+        return built_in("dataset")[self.settings["dataset.name"]]
+
+    @property
+    def method(self) -> Component:
+        return built_in("method")[self.settings["method.name"]]
+
+    def arguments(self, section: str) -> dict[str, Any]:
+        """The own settings of the run's `dataset` or `method`."""
+        component = self.reader if section == "dataset" else self.method
+        return {name: value for name, value in self.section(section).items() if name in component.settings}
+
+    @property
+    def regularizer_name(self) -> str:
+        return "+".join(term.component.portable_name for term in self.terms) or NO_REGULARIZER
+
+    @property
+    def epochs(self) -> int:
+        return self.train.epochs if self.method.facts["trains"] else 0
+
+    @property
+    def banked_views(self) -> int:
+        """A method that reads pixels cannot use the bank, although the run that it starts from may."""
+        return 0 if self.method.facts["reads_pixels"] else self.train.view_bank
+
+    @property
+    def selection_rule(self) -> str | None:
+        """The authors' rule for choosing an epoch, where the recipe opts in to it."""
+        return self.method.facts["authors_rule"] if self.settings.get("method.selection") == "authors" else None
+
+    @property
+    def split_seed(self) -> int:
+        return self.dataset.split_seed + (self.seed if "split" in self.settings["vary"] else 0)
+
+    @property
+    def bank_seed(self) -> int:
+        return self.seed if "view_bank" in self.settings["vary"] and self.banked_views else 0
+
+    @property
+    def location(self) -> str:
+        """Where the data and the weights lie, which the key leaves out."""
+        return " and ".join(filter(None, (self.dataset.root, self.backbone.weights_file)))
+
+    @cached_property
+    def settings_key(self) -> str:
+        """A hash of what is trained. Defaults are left out, so that a setting added later changes no key."""
+        values = self.settings | {"dataset.split_seed": self.split_seed}
+        if self.backbone.weights_file:
+            values["backbone.weights"] = "file"
+        defaults = {f"dataset.{name}": setting.default for name, setting in self.reader.settings.items()}
+        defaults |= {f"method.{name}": setting.default for name, setting in self.method.settings.items()}
+        defaults |= {
+            f"{section}.{name}": setting.default
+            for section in SECTIONS
+            for name, setting in common_settings(section).items()
+        }
+        identity = {
+            key: value
+            for key, value in values.items()
+            if not key.startswith(_NOT_IN_KEY) and (key not in defaults or value != defaults[key])
+        }
+        extras = {
+            "bank_seed": self.bank_seed,
+            "terms": [term.identity for term in self.terms],
+            "start": self.start and self.start.settings_key,
+        }
+        return digest(identity | {"seed": self.seed} | {key: value for key, value in extras.items() if value})
+
+    @cached_property
+    def key(self) -> str:
+        """`settings_key` with the code's revisions and any plug-in's source."""
+        code = [self.reader.code, self.method.code, *(term.component.code for term in self.terms)]
+        return digest([self.settings_key, code, self.start and self.start.key])
+
+    @cached_property
+    def cell(self) -> str:
+        """Equal for the runs that differ only in seed."""
+        return digest([self.settings, self.start and self.start.cell])
+
+    @cached_property
+    def twin_group(self) -> str:
+        """Equal for the cells that differ only in regularizer: a baseline and its twins."""
+        own = ("regularizer.", *REGULARIZER_PLACEMENT)
+        settings = {key: value for key, value in self.settings.items() if not key.startswith(own)}
+        return digest([settings, self.start and self.start.twin_group])
+
+    def scorings(self) -> dict[str, str]:
+        """For each kind of K to score with, a name that differs whenever the way of scoring does."""
+        options = [
+            f"{name}={value}"
+            for name, value in self.section("evaluate").items()
+            if name not in ("every", "k") and value != common_settings("evaluate")[name].default
+        ]
+        names = {"known": " ".join(["known", *(option for option in options if "k_max" not in option)])}
+        if self.evaluate.k != "known":
+            names["estimated"] = " ".join(["estimated", *options])
+        return names
+
+    def __str__(self) -> str:
+        return f"{self.reader.name} {self.method.name} {self.regularizer_name} seed {self.seed}"
