@@ -1,0 +1,54 @@
+"""What a run's journal adds up to."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from harness.store.journal import Event
+from harness.store.record import Record
+
+
+@dataclass(frozen=True)
+class History:
+    record: Record
+    events: list[Event]
+
+    @classmethod
+    def of(cls, record: Record) -> "History":
+        return cls(record, record.events())
+
+    def all(self, kind: str) -> list[Event]:
+        return [entry for entry in self.events if entry["event"] == kind]
+
+    def last(self, kind: str) -> Event | None:
+        return next((entry for entry in reversed(self.events) if entry["event"] == kind), None)
+
+    @property
+    def epochs_done(self) -> int:
+        return max((entry["step"] for entry in self.all("epoch")), default=0)
+
+    @property
+    def scores(self) -> dict[str, Event]:
+        return {entry["scoring"]: entry for entry in self.all("scored")}
+
+    @property
+    def environment(self) -> dict[str, Any]:
+        """Where the final weights were trained, or the latest attempt if there are none yet."""
+        trained = self.last("trained")
+        earlier = self.events[: self.events.index(trained)] if trained else self.events
+        return next((entry["environment"] for entry in reversed(earlier) if entry["event"] == "started"), {})
+
+    def status(self, scorings: list[str] | None = None) -> str:
+        """`finished` once the run has these scorings, or any if none are named."""
+        scores = self.scores
+        if all(name in scores for name in scorings) if scorings else scores:
+            return "finished"
+        if self.last("diverged"):
+            return "diverged"
+        if self.events and self.events[-1]["event"] == "failed":
+            return "failed"
+        return "running" if self.events and self.record.is_held() else "pending"
+
+    @property
+    def message(self) -> str:
+        """Why the latest attempt stopped, if it went wrong."""
+        return self.events[-1].get("message", "") if self.events else ""

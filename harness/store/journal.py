@@ -1,0 +1,46 @@
+"""A run's append-only list of events, one JSON object to a line.
+
+| `event` | Other fields |
+|---|---|
+| `started` | `environment`: versions, device and threads of this attempt |
+| `epoch` | `step` (epochs finished), `metrics` |
+| `trained` | `step`, `metrics`; the final weights are saved |
+| `scored` | `step`, `scoring`, `metrics`, `protocol`, `uses_hidden_labels`, and with known K `eigenvalues` |
+| `diverged`, `failed` | `message` |
+
+Each also has `time`, in milliseconds since 1970.
+"""
+
+import json
+import os
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+Event = dict[str, Any]
+
+
+def event(kind: str, **fields: Any) -> Event:
+    return {"event": kind, "time": time.time_ns() // 1_000_000, **fields}
+
+
+def read(path: Path) -> list[Event]:
+    """Every whole line. One that a crash cut short was never written."""
+    try:
+        lines = path.read_bytes().split(b"\n")[:-1]
+    except FileNotFoundError:
+        return []
+    return [json.loads(line) for line in lines]
+
+
+def append(path: Path, events: Iterable[Event]) -> None:
+    """Only the holder of the run's lock may call this."""
+    with path.open("ab+") as file:
+        file.seek(max(file.tell() - 1, 0))
+        if file.read(1) not in (b"", b"\n"):
+            file.seek(0)
+            file.truncate(file.read().rfind(b"\n") + 1)
+        file.write("".join(json.dumps(entry) + "\n" for entry in events).encode())
+        file.flush()
+        os.fsync(file.fileno())

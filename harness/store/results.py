@@ -1,0 +1,84 @@
+"""A recipe's runs beside what the store holds for them."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from harness.recipe import Run
+from harness.store.history import History
+from harness.store.store import Store
+
+
+@dataclass(frozen=True)
+class Result:
+    """What is known of one run. Only a finished run has `metrics`, under their names in results.csv."""
+
+    run: Run
+    status: str = "pending"
+    run_id: str = ""
+    message: str = ""
+    metrics: dict[str, float] = field(default_factory=dict)
+    protocol: str = ""
+    uses_hidden_labels: bool = False
+    eigenvalues: list[float] = field(default_factory=list)
+    # Each finished epoch's metrics, by the number of epochs done. The last includes the final scores.
+    curves: dict[int, dict[str, float]] = field(default_factory=dict)
+    # `versions` (package to version), `device` and `threads`.
+    environment: dict[str, Any] = field(default_factory=dict)
+    # `fingerprint`, `split`, counts, and `caveats` (sentences to show beside the results).
+    data: dict[str, Any] = field(default_factory=dict)
+    weights: str = ""
+    # The run's page, if it was sent to an MLflow server.
+    url: str = ""
+    # Whether the run is trained, but has yet to be scored in some way that the recipe asks for.
+    needs_scoring: bool = False
+    # Where its data and weights lay, if that was never where the recipe says.
+    recorded_elsewhere: str = ""
+
+
+def read_results(runs: list[Run], store: Store) -> list[Result]:
+    results = []
+    for run, record in zip(runs, store.match(runs), strict=True):
+        if record is None:
+            results.append(Result(run))
+        elif record.description["key"] != run.key:
+            results.append(Result(run, "stale", record.run_id, "its code has changed since it was trained"))
+        else:
+            results.append(_result(run, History.of(record), store))
+    return results
+
+
+def _result(run: Run, history: History, store: Store) -> Result:
+    record, description = history.record, history.record.description
+    wanted = run.scorings()
+    status = history.status(list(wanted.values()))
+    scores = [history.scores[name] for name in wanted.values() if name in history.scores]
+    if status == "pending" and wanted["known"] in history.scores:
+        status = "finished"
+    curves = {entry["step"]: entry["metrics"] for entry in history.all("epoch")}
+    metrics: dict[str, float] = {}
+    if status == "finished":
+        for entry in [*history.all("trained"), *scores]:
+            metrics |= entry["metrics"]
+        curves[run.epochs] = curves.get(run.epochs, {}) | metrics
+        if run.start:
+            first = History.of(store.record(description["start"])).scores.get(run.start.scorings()["known"], {})
+            metrics |= {f"{name}_start": value for name, value in first.get("metrics", {}).items() if "acc_" in name}
+    tracker, delivery = next(reversed(record.deliveries().items()), ("", {}))
+    page = "/#/experiments/{experiment_id}/runs/{run_id}"
+    return Result(
+        run=run,
+        status=status,
+        run_id=delivery.get("run_id", record.name),
+        message="" if status == "finished" else history.message,
+        metrics=metrics,
+        protocol="; ".join(dict.fromkeys(entry["protocol"] for entry in scores)),
+        uses_hidden_labels=any(entry["uses_hidden_labels"] for entry in scores),
+        eigenvalues=scores[0]["eigenvalues"] if status == "finished" else [],
+        curves=curves,
+        environment=history.environment,
+        data=description["data"],
+        weights=description["weights"],
+        url=tracker.rstrip("/") + page.format(**delivery) if tracker.startswith("http") else "",
+        needs_scoring=bool(history.last("trained")) and len(scores) < len(wanted),
+        recorded_elsewhere="" if run.location in description["locations"] else next(iter(description["locations"])),
+    )

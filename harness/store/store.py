@@ -1,0 +1,124 @@
+"""The store's folder, and finding a run's record in it."""
+
+import time
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from harness.errors import InputError, Problem
+from harness.files import digest, read_json, write_json
+from harness.recipe import Run
+from harness.store.record import Record
+
+FORMAT = 1
+
+
+class Store:
+    """Reading never creates anything; `create` does."""
+
+    def __init__(self, folder: str | Path) -> None:
+        self.folder = Path(folder).expanduser().resolve()
+        self._marker = self.folder / "store.json"
+        self._records = self.folder / "records"
+        if self.folder.is_file():
+            raise InputError(Problem(f"the store {self.folder} is a file", "Give --store a folder."))
+        if self.exists and (found := self._format()) > FORMAT:
+            message = f"the store {self.folder} has format {found}, and this version reads up to {FORMAT}"
+            raise InputError(Problem(message, "Upgrade bia-harness."))
+
+    def _format(self) -> int:
+        try:
+            return int(read_json(self._marker)["format"])
+        except (ValueError, KeyError, TypeError):
+            raise InputError(Problem(f"{self._marker} is damaged, or is not ours", "Use another --store.")) from None
+
+    @property
+    def exists(self) -> bool:
+        return self._marker.exists()
+
+    def require(self) -> None:
+        if not self.exists:
+            fix = "Run a recipe first, or name the store with --store."
+            raise InputError(Problem(f"there is no store at {self.folder}", fix))
+
+    def create(self) -> None:
+        try:
+            self._records.mkdir(parents=True, exist_ok=True)
+            if not self.exists:
+                write_json(self._marker, {"format": FORMAT})
+        except OSError as error:
+            raise InputError(Problem(f"cannot write to the store {self.folder}: {error.strerror}")) from None
+
+    def records(self) -> list[Record]:
+        return [Record(path.parent) for path in sorted(self._records.glob("*/run.json"))]
+
+    def record(self, name: str) -> Record:
+        return Record(self._records / name)
+
+    def record_for(self, run: Run, data: dict[str, Any], weights: str) -> Record:
+        """The folder for this run on exactly these images and weights, whether or not it exists."""
+        inputs = digest([run.key, data["fingerprint"], data.get("test_fingerprint"), weights])
+        return self.record(f"{run.settings_key[:20]}-{inputs[:12]}")
+
+    def enrol(self, run: Run, recipe: str, data: dict[str, Any], weights: str, start: Record | None) -> Record:
+        """Make the run's record if it is new, and note where its data and weights were last seen."""
+        with FileLock(self.folder / "store.lock"):
+            record = self.record_for(run, data, weights)
+            if (record.folder / "run.json").exists():
+                description = record.description
+            else:
+                description = {
+                    "key": run.key,
+                    "recipe": recipe,
+                    "settings": run.settings,
+                    "seed": run.seed,
+                    "epochs": run.epochs,
+                    "data": data,
+                    "weights": weights,
+                    "start": start and start.name,
+                    "locations": {},
+                }
+            seen = {"time": time.time(), "root": run.dataset.root, "weights": run.backbone.weights}
+            record.describe(description | {"locations": description["locations"] | {run.location: seen}})
+        return record
+
+    def set_aside(self, record: Record) -> None:
+        """Make a run count as not done, and keep its files."""
+        target = self.folder / "deleted" / f"{record.name}-{time.time_ns()}"
+        target.parent.mkdir(exist_ok=True)
+        record.folder.rename(target)
+
+    def match(self, runs: list[Run]) -> list[Record | None]:
+        """Each run's record, going by what is recorded: neither data nor weights are opened.
+
+        That is the record last used with the run's paths. Failing that it is the latest with the run's key,
+        as after a move, unless the recipe itself sets several paths side by side. Failing that it is one made
+        by other code, which the caller can tell by its key.
+        """
+        by_settings = defaultdict(list)
+        for record in self.records():
+            by_settings[record.name.partition("-")[0]].append(record)
+        if not by_settings:
+            return [None] * len(runs)
+        siblings = defaultdict(list)
+        for run in runs:
+            siblings[run.settings_key].append(run)
+        return [_best(run, by_settings[run.settings_key[:20]], siblings[run.settings_key]) for run in runs]
+
+
+def _best(run: Run, records: list[Record], siblings: list[Run]) -> Record | None:
+    if any(sibling.location != run.location for sibling in siblings):
+        records = [record for record in records if run.location in record.description["locations"]]
+    others = {sibling.key for sibling in siblings} - {run.key}
+
+    def preference(record: Record) -> tuple[bool, float, float]:
+        seen = {place: entry["time"] for place, entry in record.description["locations"].items()}
+        return record.description["key"] == run.key, seen.get(run.location, 0), max(seen.values())
+
+    return max(
+        (record for record in records if record.description["key"] not in others),
+        key=preference,
+        default=None,
+    )
