@@ -1,0 +1,1 @@
+"""Readers, splits, and the stream of views."""

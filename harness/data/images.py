@@ -1,0 +1,138 @@
+"""Collections of images, on disk or in memory, that open as RGB."""
+
+import hashlib
+import io
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from harness import progress
+from harness.errors import InputError, Problem
+from harness.files import cache_folder, digest, read_json, write_json
+
+_MAX_NAMED = 20
+
+
+class Images(ABC):
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def open(self, index: int) -> Image.Image:
+        """The decoded image, in RGB."""
+
+    @abstractmethod
+    def name(self, index: int) -> str:
+        """How a person finds the image: its path, or its row."""
+
+    @abstractmethod
+    def subset(self, indices: np.ndarray) -> "Images": ...
+
+    @abstractmethod
+    def digests(self) -> list[str]:
+        """A hash of each image's content. Raises InputError naming those that cannot be read."""
+
+
+@dataclass(frozen=True, eq=False)
+class ImageArray(Images):
+    """`pixels` is uint8, images × height × width, with or without a last axis of 3. `rows` picks from it."""
+
+    pixels: np.ndarray
+    rows: np.ndarray | None = None
+
+    def _row(self, index: int) -> int:
+        return index if self.rows is None else int(self.rows[index])
+
+    def __len__(self) -> int:
+        return len(self.pixels if self.rows is None else self.rows)
+
+    def open(self, index: int) -> Image.Image:
+        return Image.fromarray(self.pixels[self._row(index)]).convert("RGB")
+
+    def name(self, index: int) -> str:
+        return str(self._row(index))
+
+    def subset(self, indices: np.ndarray) -> "ImageArray":
+        return replace(self, rows=indices if self.rows is None else self.rows[indices])
+
+    def digests(self) -> list[str]:
+        return [_content_digest(self.pixels[self._row(index)].tobytes()) for index in range(len(self))]
+
+
+@dataclass(frozen=True, eq=False)
+class ImageFiles(Images):
+    """`paths` are relative to `root`, or absolute. The benchmarks ignore EXIF rotation; `upright` applies it."""
+
+    root: Path
+    paths: Sequence[str]
+    upright: bool = False
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def open(self, index: int) -> Image.Image:
+        return self._decode((self.root / self.paths[index]).read_bytes())
+
+    def name(self, index: int) -> str:
+        return self.paths[index]
+
+    def subset(self, indices: np.ndarray) -> "ImageFiles":
+        return replace(self, paths=[self.paths[index] for index in indices])
+
+    def _decode(self, content: bytes) -> Image.Image:
+        image: Image.Image = Image.open(io.BytesIO(content))
+        if self.upright:
+            ImageOps.exif_transpose(image, in_place=True)
+        if image.mode.startswith("I;16"):  # Pillow would clip these at 255, leaving them nearly white
+            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+        return (image.convert("RGBA") if image.mode == "P" else image).convert("RGB")
+
+    def digests(self) -> list[str]:
+        """Decodes each file once; later calls trust a file whose size and times have not changed."""
+        memo_path = cache_folder() / "checked" / f"{digest(str(self.root))[:24]}.json"
+        memo: dict[str, list[str]] = {}
+        with suppress(OSError, ValueError):
+            memo = read_json(memo_path)
+        before = dict(memo)
+        problems = []
+        with (
+            ThreadPoolExecutor(os.cpu_count()) as pool,
+            progress.task("Checking images", len(self)) as advance,
+        ):
+            for problem in pool.map(lambda path: self._check(path, memo), self.paths):
+                problems += [problem] if problem else []
+                advance(1)
+        if memo != before:
+            with suppress(OSError):
+                write_json(memo_path, memo)
+        if problems:
+            rest = len(problems) - _MAX_NAMED
+            last = Problem(f"and {rest} more" if rest > 0 else "nothing was trained", "Repair or remove those files.")
+            raise InputError(*problems[:_MAX_NAMED], last)
+        return [memo[path][1] for path in self.paths]
+
+    def _check(self, path: str, memo: dict[str, list[str]]) -> Problem | None:
+        file = self.root / path
+        try:
+            status = file.stat()
+            stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+            if memo.get(path, [None])[0] != stamp:
+                content = file.read_bytes()
+                self._decode(content)
+                memo[path] = [stamp, _content_digest(content)]
+        except UnidentifiedImageError:
+            return Problem(f"cannot read the image {file}: it is in no format that Pillow knows")
+        except Exception as error:  # Pillow's decoders raise many kinds
+            return Problem(f"cannot read the image {file}: {getattr(error, 'strerror', None) or error}")
+        return None
+
+
+def _content_digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:24]

@@ -1,0 +1,45 @@
+"""Finding the images in folders, past the files that systems and people leave there."""
+
+from pathlib import Path
+
+from PIL import Image
+
+_CLUTTER = {"__macosx", "@eadir", "thumbs.db", "desktop.ini", "$recycle.bin", "system volume information"}
+# A file with one of these endings is meant as an image: if it cannot be read, that is an error.
+_IMAGE_ENDINGS = {
+    *(".jpg", ".jpeg", ".jfif", ".png", ".gif", ".bmp", ".tif", ".tiff"),
+    *(".webp", ".avif", ".heic", ".heif", ".ppm", ".pgm"),
+}
+
+
+def entries(folder: Path) -> list[Path]:
+    """What is in a folder, sorted by name, without hidden files and system clutter."""
+    found = (path for path in folder.iterdir() if not path.name.startswith("."))
+    return sorted((path for path in found if path.name.lower() not in _CLUTTER), key=lambda path: path.name)
+
+
+def subfolders(folder: Path) -> list[Path]:
+    return [path for path in entries(folder) if path.is_dir()]
+
+
+def image_files(folder: Path, above: tuple[Path, ...] = ()) -> list[Path]:
+    """The images at any depth, in order of name."""
+    if folder.resolve() in above:  # a link back to a folder that is being listed
+        return []
+    found = []
+    for path in entries(folder):
+        if path.is_dir():
+            found += image_files(path, (*above, folder.resolve()))
+        elif path.suffix.lower() in _IMAGE_ENDINGS or _opens_as_image(path):
+            found.append(path)
+    return found
+
+
+def _opens_as_image(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    try:
+        with Image.open(path, formats=("JPEG", "PNG", "GIF", "BMP", "TIFF", "WEBP")):
+            return True
+    except (OSError, ValueError):
+        return False

@@ -1,0 +1,26 @@
+"""What every reader provides."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+from harness.data.pool import Pool
+
+
+@dataclass(kw_only=True)
+class Reader:
+    """A reader's fields are its own recipe settings. It raises InputError for what is missing or wrong."""
+
+    revision: ClassVar[int] = 1
+    needs_root: ClassVar[bool] = True
+    # Sizes of the whole set where they are fixed, so that a plan can be made without the data.
+    images: ClassVar[int | None] = None
+    classes: ClassVar[int | None] = None
+
+    def read(self, root: Path) -> Pool:
+        """The training images."""
+        raise NotImplementedError
+
+    def read_test(self, root: Path) -> Pool | None:
+        """The test split, if there is one. Only the authors' selection rules read it."""
+        return None

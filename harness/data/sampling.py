@@ -1,0 +1,18 @@
+"""Which image is drawn at each position of an epoch."""
+
+import numpy as np
+
+from harness.randomness import generator
+
+
+def draw_probabilities(labelled: np.ndarray, sampler: str) -> np.ndarray:
+    """`half_labelled` gives both kinds of image equal weight in all; SelEx's `mostly_labelled` a little less."""
+    divisor = {"half_labelled": (~labelled).sum(), "mostly_labelled": len(labelled)}[sampler]
+    weights = np.where(labelled, 1.0, labelled.sum() / divisor)
+    return weights / weights.sum()
+
+
+def epoch_draws(labelled: np.ndarray, sampler: str, seed: int, epoch: int) -> np.ndarray:
+    """As many draws, with replacement, as there are images."""
+    count = len(labelled)
+    return generator(seed, "draws", epoch).choice(count, count, p=draw_probabilities(labelled, sampler))
