@@ -1,0 +1,44 @@
+from typing import ClassVar, Literal
+
+import torch
+from torch import Tensor
+
+from harness.regularizers.base import check_choice
+from harness.regularizers.spectral import Spectral, eigenvalue_sum, trace
+
+
+class BIA(Spectral):
+    """Bures-Isotropy Alignment ("Bures Generalized Category Discovery", ICLR 2026).
+
+    Pulls the Gram matrix Σ = ZZᵀ of n feature rows towards the identity. With singular values s of Z, the
+    `nuclear` form is −Σ s, and the `bures` form is the squared Bures distance tr Σ + n − 2 Σ s, which on
+    unit rows has twice the gradient.
+
+    Args:
+        form: Which of the two.
+        rows: The images to use, where a context says which are labelled.
+        views: One matrix for `each` view, losses averaged; or the views `stacked` in one.
+        normalize: Scale rows to length 1 first.
+
+    Example:
+        loss = task_loss + 0.004 * BIA()(z)
+    """
+
+    name: ClassVar[str] = "bia"
+    title: ClassVar[str] = "BIA"
+
+    def __init__(
+        self,
+        *,
+        form: Literal["nuclear", "bures"] = "nuclear",
+        rows: Literal["unlabelled", "all"] = "unlabelled",
+        views: Literal["each", "stacked"] = "each",
+        normalize: bool = True,
+    ) -> None:
+        super().__init__(rows=rows, views=views, normalize=normalize)
+        check_choice("form", form, "nuclear", "bures")
+        self.form = form
+
+    def gram_loss(self, gram: Tensor, rows: int) -> Tensor:
+        nuclear_norm = eigenvalue_sum(gram, torch.sqrt, lambda values: values.rsqrt() / 2)
+        return -nuclear_norm if self.form == "nuclear" else trace(gram) + rows - 2 * nuclear_norm

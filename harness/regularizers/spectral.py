@@ -1,0 +1,57 @@
+"""The base of the terms that depend only on singular values."""
+
+from collections.abc import Callable
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from harness.regularizers.base import Regularizer, check_choice, in_float64, unit_rows
+
+# Singular values below this share of the largest count as zero, and give no gradient.
+RANK_CUTOFF = 1e-6
+
+
+class Spectral(Regularizer):
+    def __init__(
+        self,
+        *,
+        rows: Literal["unlabelled", "all"] = "unlabelled",
+        views: Literal["each", "stacked"] = "each",
+        normalize: bool = True,
+    ) -> None:
+        super().__init__(rows)
+        check_choice("views", views, "each", "stacked")
+        self.views, self.normalize = views, normalize
+
+    def arrange(self, z: Tensor) -> Tensor:
+        return z.flatten(0, 1)[None] if self.views == "stacked" else z
+
+    def loss(self, z: Tensor) -> Tensor:
+        # In float32 a Gram matrix turns zero singular values into 2e-4 of the largest.
+        z = in_float64(z)
+        z = unit_rows(z) if self.normalize else z
+        rows, columns = z.shape[1:]
+        return self.gram_loss(z @ z.mT if rows <= columns else z.mT @ z, rows).mean()
+
+    def gram_loss(self, gram: Tensor, rows: int) -> Tensor:
+        """One loss for each matrix, from the smaller of its two Gram matrices."""
+        raise NotImplementedError
+
+
+def trace(matrices: Tensor) -> Tensor:
+    return matrices.diagonal(dim1=-2, dim2=-1).sum(-1)
+
+
+def eigenvalue_sum(gram: Tensor, function: Callable[[Tensor], Tensor], slope: Callable[[Tensor], Tensor]) -> Tensor:
+    """Σ f(λ) over the non-zero eigenvalues, with the gradient U f′(λ) Uᵀ.
+
+    Autograd through the decomposition would give NaN on repeated rows. A matrix that is not finite gives NaN
+    and no exception, so that a diverging run shows as one.
+    """
+    with torch.no_grad():
+        values, vectors = torch.linalg.eigh(gram.nan_to_num(0, 0, 0))
+        kept = values > RANK_CUTOFF**2 * values[..., -1:].clamp_min(0)
+        values = values.where(kept, 1)
+        gradient = (vectors * (slope(values) * kept)[..., None, :]) @ vectors.mT
+    return (function(values) * kept).sum(-1) + ((gram - gram.detach()) * gradient).sum((-2, -1))
