@@ -1,0 +1,115 @@
+"""Building the backbone that a run's settings name, with exactly the weights that they name."""
+
+import hashlib
+import sys
+from pathlib import Path
+from typing import Any
+
+import timm
+import torch
+from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
+from timm.models.eva import Eva
+from timm.models.vision_transformer import VisionTransformer
+
+from harness.backbones import hugging_face
+from harness.backbones.parts import Backbone
+from harness.backbones.weight_files import (
+    LOCAL_FILE_FIX,
+    WEIGHT_FILES,
+    fetch_weights,
+    local_weights,
+    read_state,
+)
+from harness.errors import InputError, Problem, suggest
+from harness.files import file_digest
+from harness.recipe.schema import BackboneSettings
+
+_KEY = "backbone.name"
+
+
+def load_backbone(settings: BackboneSettings) -> Backbone:
+    """On the CPU, and frozen. Random weights are the same for every seed, as pretrained ones are."""
+    name = settings.name
+    path = local_weights(settings.weights_file) if settings.weights_file else None
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        model, mean, std = _from_hub(settings, path) if "/" in name else _from_timm(settings)
+    _check_image_size(model, settings)
+    if settings.weights == "pretrained":
+        path = fetch_weights(name, name) if "/" in name else _timm_weights(name, model.pretrained_cfg)
+    if path:
+        _load_weights(model, path, name)
+    model.eval().requires_grad_(False)
+    return Backbone(model, (file_digest(path) if path else _state_digest(model))[:16], tuple(mean), tuple(std))
+
+
+def _from_hub(settings: BackboneSettings, path: Path | None) -> tuple[Any, Any, Any]:
+    config = hugging_face.read_description(settings.name, "config.json", path)
+    model = hugging_face.build(settings.name, config, settings.image_size)
+    processor = hugging_face.read_description(settings.name, "preprocessor_config.json", path)
+    return (
+        model,
+        processor.get("image_mean", IMAGENET_DEFAULT_MEAN),
+        processor.get("image_std", IMAGENET_DEFAULT_STD),
+    )
+
+
+def _from_timm(settings: BackboneSettings) -> tuple[Any, Any, Any]:
+    name = settings.name
+    if not timm.is_model(name) or ("." in name and name not in timm.list_pretrained(name)):
+        choices = timm.list_pretrained(f"{name.partition('.')[0]}.*") or timm.list_models("vit_*")
+        fix = suggest(name, choices)
+        fix = fix if len(fix) < 400 else "Use a name from timm.list_models('vit_*'), or a Hugging Face owner/name."
+        raise InputError(Problem(f"timm has no model '{name}'", fix, _KEY))
+    model: Any = None
+    if timm.is_model_in_modules(name, ["vision_transformer", "deit", "eva"]):
+        model = timm.create_model(name, num_classes=0, img_size=settings.image_size)
+    if not isinstance(model, VisionTransformer | Eva) or model.cls_token is None:
+        fix = "Use a ViT, DeiT, DINO or EVA model, such as vit_base_patch16_224.dino."
+        raise InputError(Problem(f"{name} is not a plain vision transformer with a class token", fix, _KEY))
+    description = timm.get_pretrained_cfg(name)
+    assert description is not None
+    return model, description.mean, description.std
+
+
+def _check_image_size(model: Any, settings: BackboneSettings) -> None:
+    size, patch = settings.image_size, model.patch_embed.patch_size[0]
+    if size % patch:
+        below = max(size // patch, 1) * patch
+        message = f"{size} is not a multiple of {patch}, the patch size of {settings.name}"
+        raise InputError(Problem(message, f"Use {below} or {below + patch}.", "backbone.image_size"))
+
+
+def _timm_weights(name: str, description: dict[str, Any]) -> Path:
+    if not description.get("hf_hub_id"):
+        raise InputError(Problem(f"timm lists no pretrained weights for {name} on its hub", LOCAL_FILE_FIX, _KEY))
+    own_name = description.get("hf_hub_filename")
+    return fetch_weights(name, description["hf_hub_id"].rstrip("/"), (own_name,) if own_name else WEIGHT_FILES)
+
+
+def _load_weights(model: Any, path: Path, name: str) -> None:
+    state = read_state(path)
+    mismatch = f"the weights in {path} do not fit {name}"
+    fix = "Set backbone.name to the model that they come from."
+    try:
+        if hugging_face.is_transformers_state(state):
+            state = hugging_face.converted(state, model)
+        else:
+            family = Eva if isinstance(model, Eva) else VisionTransformer
+            state = sys.modules[family.__module__].checkpoint_filter_fn(state, model)
+        missing, unused = model.load_state_dict(state, strict=False)
+    except (RuntimeError, KeyError, ValueError, AttributeError, AssertionError) as error:
+        detail = str(error).strip().split("\n")[:2][-1].strip()
+        raise InputError(Problem(f"{mismatch}: {detail}", fix, "backbone.weights")) from None
+    # A classifier or pooler may be left over; a part of the transformer may not.
+    unused = [key for key in unused if key.startswith(("blocks.", "reg_token", "norm_pre"))]
+    if missing or unused:
+        detail = f"{missing[0]} is missing" if missing else f"{unused[0]} has no place"
+        raise InputError(Problem(f"{mismatch}: {detail}", fix, "backbone.weights"))
+
+
+def _state_digest(model: Any) -> str:
+    hasher = hashlib.sha256()
+    for value in model.state_dict().values():
+        hasher.update(value.numpy().tobytes())
+    return hasher.hexdigest()

@@ -1,0 +1,115 @@
+"""A vision transformer as a frozen trunk, which a cohort shares, and a tail for each run."""
+
+import copy
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from harness.backbones import class_token
+from harness.recipe.schema import BackboneSettings
+
+
+@dataclass(eq=False)
+class Inputs:
+    """Rows that several runs read: the trunk's tokens, or pixels for a method that asks for them."""
+
+    values: Tensor
+    _standardised: dict[float, Tensor] = field(default_factory=dict)
+
+    def standardised(self, eps: float) -> Tensor:
+        if eps not in self._standardised:
+            self._standardised[eps] = functional.layer_norm(self.values, self.values.shape[-1:], eps=eps)
+        return self._standardised[eps]
+
+
+@dataclass(frozen=True, eq=False)
+class Backbone:
+    """A frozen timm model at a fixed image size, with its weights' checksum and normalisation."""
+
+    model: Any
+    checksum: str
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+
+    @property
+    def image_size(self) -> int:
+        return self.model.patch_embed.img_size[0]
+
+    @property
+    def patch_size(self) -> int:
+        return self.model.patch_embed.patch_size[0]
+
+    @property
+    def token_shape(self) -> tuple[int, int]:
+        return self.model.patch_embed.num_patches + self.model.num_prefix_tokens, self.model.embed_dim
+
+    def normalised(self, pixels: Tensor) -> Tensor:
+        """From uint8 images × height × width × 3 to what the model reads."""
+        mean, std = (torch.tensor(values, device=pixels.device) for values in (self.mean, self.std))
+        return ((pixels / 255 - mean) / std).permute(0, 3, 1, 2).contiguous()
+
+    def trunk(self, trainable_blocks: int) -> "Trunk":
+        """With nothing to train it still ends before the last block, and so shares the usual caches."""
+        return Trunk(self, len(self.model.blocks) - max(trainable_blocks, 1))
+
+    def embedded(self, pixels: Tensor) -> tuple[Tensor, list[Tensor | None]]:
+        """The tokens that enter the first block, and each block's rotary positions, if it has any."""
+        model = self.model
+        tokens = model._pos_embed(model.patch_embed(pixels))
+        tokens, rotary = tokens if isinstance(tokens, tuple) else (tokens, None)
+        per_block = list(rotary) if getattr(model, "rope_mixed", False) else [rotary] * len(model.blocks)
+        return model.norm_pre(tokens), per_block
+
+
+def _through(block: nn.Module, tokens: Tensor, rotary: Tensor | None) -> Tensor:
+    return block(tokens) if rotary is None else block(tokens, rope=rotary.to(tokens.device))
+
+
+@dataclass(frozen=True)
+class Trunk:
+    """Not a module, so that it never enters a run's parameters or checkpoint."""
+
+    backbone: Backbone
+    depth: int
+
+    def __call__(self, pixels: Tensor) -> Tensor:
+        tokens, rotaries = self.backbone.embedded(pixels)
+        for block, rotary in zip(self.backbone.model.blocks[: self.depth], rotaries, strict=False):
+            tokens = _through(block, tokens, rotary)
+        return tokens
+
+
+class Tail(nn.Module):
+    """A run's own copy of the blocks after the trunk. It gives the feature that methods and regularizers read."""
+
+    def __init__(self, trunk: Trunk, settings: BackboneSettings) -> None:
+        super().__init__()
+        backbone, model = trunk.backbone, trunk.backbone.model
+        self.blocks = nn.ModuleList(copy.deepcopy(block) for block in model.blocks[trunk.depth :])
+        self.blocks.requires_grad_(settings.trainable_blocks > 0)
+        self.norm = copy.deepcopy(model.fc_norm if isinstance(model.norm, nn.Identity) else model.norm)
+        self.first_patch = model.num_prefix_tokens if settings.features == "cls_patch" else None
+        self.takes_shortcut = self.first_patch is None and class_token.fits(self.blocks[-1])
+        blank = next(model.parameters()).new_zeros(1, 3, backbone.image_size, backbone.image_size)
+        self.rotaries = backbone.embedded(blank)[1][trunk.depth :]
+        self.width: int = model.embed_dim * (1 if self.first_patch is None else 2)
+        self.resize: nn.Module = nn.Identity()
+        if settings.feature_dim:
+            self.resize = nn.Linear(self.width, settings.feature_dim, bias=False)
+            nn.init.orthogonal_(self.resize.weight)
+            self.width = settings.feature_dim
+
+    def forward(self, inputs: Inputs) -> Tensor:
+        for block, rotary in zip(self.blocks[:-1], self.rotaries, strict=False):
+            inputs = Inputs(_through(block, inputs.values, rotary))
+        last: Any = self.blocks[-1]
+        if self.takes_shortcut:
+            output = class_token.class_token_output(last, inputs.values[:, 0], inputs.standardised(last.norm1.eps))
+            return self.resize(self.norm(output))
+        tokens = self.norm(_through(last, inputs.values, self.rotaries[-1]))
+        if self.first_patch is None:
+            return self.resize(tokens[:, 0])
+        return self.resize(torch.cat([tokens[:, 0], tokens[:, self.first_patch :].mean(1)], dim=1))
