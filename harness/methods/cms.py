@@ -1,0 +1,94 @@
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from harness.bounds import Count, Fraction, Positive
+from harness.evaluation.estimate_k import estimate_k_by_ward
+from harness.evaluation.mean_shift import mean_shift_clusters
+from harness.evaluation.ward import ward_tree
+from harness.methods.base import Batch, Step
+from harness.methods.contrastive import Contrastive
+from harness.methods.heads import Directions
+from harness.methods.losses import contrast, other_rows, other_view, sup_con
+from harness.recipe.schema import EvaluateSettings
+
+_ROWS_AT_ONCE = 4096
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class CMS(Contrastive):
+    """Contrastive learning on mean-shifted embeddings, then Ward clustering (Choi, Kang and Cho, CVPR 2024)."""
+
+    name: ClassVar[str] = "cms"
+    title: ClassVar[str] = "CMS"
+    views_before_epoch: ClassVar[int] = 2
+    scoring_options: ClassVar[tuple[str, ...]] = ("mean_shift",)
+    clusters_by: ClassVar[str] = "mean shift and Ward clustering"
+    authors_rule: ClassVar[str] = "test_ward_scan"
+
+    unsup_temperature: Positive = 0.25
+    output_dim: Count = 768
+    neighbours: Count = 8
+    alpha: Fraction = 0.5
+    selection: Literal["last", "authors"] = "last"
+
+    def build(self) -> None:
+        super().build()
+        self.directions = Directions(self.projection_dim, self.output_dim)
+
+    def embed(self, features: Tensor) -> Tensor:
+        parts = [self.directions(self.project(part)) for part in features.split(_ROWS_AT_ONCE)]
+        return normalize(torch.cat(parts), dim=1)
+
+    def begin_epoch(self, epoch: int, features: Tensor) -> None:
+        self.bank = self.embed(features.flatten(0, 1))
+
+    def end_epoch(self) -> None:
+        del self.bank
+
+    def step(self, batch: Batch) -> Step:
+        features = self.features(batch.inputs)
+        projections = self.project(features)
+        embeddings = normalize(self.directions(projections), dim=1)
+        return Step(*self.loss(embeddings, batch.labels), features, {"projections": projections})
+
+    def loss(self, embeddings: Tensor, labels: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+        neighbour_mean = self.bank[self.nearest(embeddings)].mean(1)
+        terms = {
+            "cms": self.mean_shift_loss(embeddings, neighbour_mean),
+            "sup_con": sup_con(embeddings @ embeddings.T / self.sup_temperature, labels),
+        }
+        return self.mixed(terms["cms"], terms["sup_con"]), terms
+
+    def nearest(self, embeddings: Tensor) -> Tensor:
+        """The authors drop the best match as if it were the query, although the query is not in the bank."""
+        count = min(self.neighbours + 1, len(self.bank))
+        return (embeddings.detach() @ self.bank.T).topk(count).indices[:, 1:]
+
+    def mean_shift_loss(self, embeddings: Tensor, neighbour_mean: Tensor) -> Tensor:
+        shifted = (1 - self.alpha) * embeddings + self.alpha * neighbour_mean
+        shifted = shifted / shifted.detach().norm(dim=1, keepdim=True)
+        scores = shifted @ shifted.T / self.unsup_temperature
+        positives = other_view(scores)
+        return contrast(scores, positives, other_rows(scores) & ~positives)
+
+    def cluster(self, embeddings: Tensor, k: int, options: EvaluateSettings, quick: bool = False) -> Tensor:
+        if quick:
+            return ward_tree(embeddings).cut(k)
+        # In-place steps depend on the order of the rows; the authors have the labelled ones first.
+        order = (self.task.labels < 0).int().argsort(stable=True)
+        (clusters,) = mean_shift_clusters(
+            embeddings[order],
+            self.task.labels[order],
+            [k],
+            neighbours=self.neighbours,
+            alpha=self.alpha,
+            in_place=options.mean_shift == "in_place",
+        )
+        return clusters.to(order.device)[order.argsort()]
+
+    def estimate_k(self, embeddings: Tensor, options: EvaluateSettings) -> int:
+        return estimate_k_by_ward(embeddings, self.task.labels, self.task.known_classes)

@@ -1,0 +1,41 @@
+"""The layers that the methods put on the backbone's feature."""
+
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import normalize
+
+
+def projector(feature_dim: int, hidden_dim: int, projection_dim: int) -> nn.Sequential:
+    widths = pairwise([feature_dim, hidden_dim, hidden_dim, projection_dim])
+    first, second, third = layers = [nn.Linear(inputs, outputs) for inputs, outputs in widths]
+    for layer in layers:
+        nn.init.normal_(layer.weight, std=0.02)
+        nn.init.zeros_(layer.bias)
+    return nn.Sequential(first, nn.GELU(), second, nn.GELU(), third)
+
+
+class Directions(nn.Module):
+    """Trained directions. The output is each row's cosine with each of them."""
+
+    def __init__(self, width: int, count: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.empty(count, width).uniform_(-(width**-0.5), width**-0.5))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return normalize(x, dim=1) @ normalize(self.weight, dim=1).T
+
+    def similarities(self, x: Tensor, prefixes: Sequence[int] = ()) -> list[Tensor]:
+        """zzᵀ for z = unit(self(x)), then the same for the first `prefix` columns of z, widest first.
+
+        The losses need only these products. They come from the directions' small Gram matrix, so the
+        65,536-wide output is never formed.
+        """
+        ends = [*reversed(prefixes), len(self.weight)]
+        parts = normalize(self.weight, dim=1).split([end - start for start, end in pairwise([0, *ends])])
+        x = normalize(x, dim=1)
+        products = [x @ gram @ x.T for gram in accumulate(part.T @ part for part in parts)][::-1]
+        scale = products[0].diagonal().clamp_min(1e-24).rsqrt()
+        return [product * scale[:, None] * scale for product in products]

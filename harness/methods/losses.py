@@ -1,0 +1,36 @@
+"""Contrastive losses on a matrix of scores between a batch's rows: all first views, then all second views."""
+
+import torch
+from torch import Tensor
+
+
+def other_rows(scores: Tensor) -> Tensor:
+    return ~torch.eye(len(scores), dtype=torch.bool, device=scores.device)
+
+
+def other_view(scores: Tensor) -> Tensor:
+    return (~other_rows(scores)).roll(len(scores) // 2, dims=1)
+
+
+def log_odds(scores: Tensor, candidates: Tensor) -> Tensor:
+    """Each score less the log-sum-exp of its row's candidates."""
+    excluded = -1e30  # not −inf, which would give NaN gradients in a row with no candidate
+    return scores - scores.masked_fill(~candidates, excluded).logsumexp(1, keepdim=True)
+
+
+def contrast(scores: Tensor, positives: Tensor, candidates: Tensor) -> Tensor:
+    """The mean, over the rows that have positives, of their mean −log odds; 0 if no row has one."""
+    counts = positives.sum(1)
+    per_row = -log_odds(scores, candidates).where(positives, 0).sum(1) / counts.clamp_min(1)
+    return per_row.sum() / (counts > 0).sum().clamp_min(1)
+
+
+def info_nce(scores: Tensor) -> Tensor:
+    return contrast(scores, other_view(scores), other_rows(scores))
+
+
+def sup_con(scores: Tensor, labels: Tensor) -> Tensor:
+    """Supervised contrast among the labelled rows alone. `labels` has one entry for each image."""
+    labels = labels.repeat(2)
+    candidates = other_rows(scores) & (labels >= 0)
+    return contrast(scores, candidates & (labels[:, None] == labels), candidates)

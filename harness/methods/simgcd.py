@@ -1,0 +1,86 @@
+import math
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy, normalize
+
+from harness.bounds import Count, NonNegative, Positive, Whole
+from harness.methods.base import Batch, Step
+from harness.methods.contrastive import Contrastive
+from harness.methods.heads import Directions
+from harness.methods.losses import info_nce, sup_con
+from harness.methods.optimising import sgd
+from harness.recipe.schema import EvaluateSettings
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class SimGCD(Contrastive):
+    """A cosine classifier over all classes, trained by self-distillation (Wen, Zhao and Qi, ICCV 2023)."""
+
+    name: ClassVar[str] = "simgcd"
+    title: ClassVar[str] = "SimGCD"
+    predicts_by: ClassVar[str] = "largest logit"
+
+    k: Count | Literal["known", "estimated"] = "known"
+    k_max: Count = 1000
+    entropy_weight: NonNegative = 1.0
+    student_temperature: Positive = 0.1
+    teacher_temperature_start: Positive = 0.07
+    teacher_temperature_end: Positive = 0.04
+    teacher_warmup_epochs: Whole = 30
+
+    def build(self) -> None:
+        super().build()
+        self.prototypes = Directions(self.tail.width, self.task.classes)
+
+    def optimizers(self) -> dict[str, torch.optim.Optimizer]:
+        parameters = [*self.tail.parameters(), *self.projector.parameters(), *self.prototypes.parameters()]
+        return {"model": sgd(parameters, self.task.train, decay_vectors=False)}
+
+    def step(self, batch: Batch) -> Step:
+        return self.step_from(self.features(batch.inputs), batch)
+
+    def step_from(self, features: Tensor, batch: Batch) -> Step:
+        projections, logits = self.project(features), self.prototypes(features)
+        loss, terms = self.loss(projections, logits, batch.labels, batch.epoch)
+        return Step(loss, terms, features, {"projections": projections, "logits": logits})
+
+    def teacher_temperature(self, epoch: int) -> float:
+        last = self.teacher_warmup_epochs - 1
+        done = 1.0 if epoch > last else epoch / max(last, 1)
+        return self.teacher_temperature_start * (1 - done) + self.teacher_temperature_end * done
+
+    def loss(self, projections: Tensor, logits: Tensor, labels: Tensor, epoch: int) -> tuple[Tensor, dict[str, Tensor]]:
+        z = normalize(projections, dim=1)
+        similarities = z @ z.T
+        student = logits / self.student_temperature
+        terms = {
+            "info_nce": info_nce(similarities / self.unsup_temperature),
+            "sup_con": sup_con(similarities / self.sup_temperature, labels),
+            "sup_ce": labelled_cross_entropy(student, labels),
+            "distill": distillation(student, logits / self.teacher_temperature(epoch)),
+            "mean_entropy": entropy_shortfall(student),
+        }
+        unsupervised = terms["info_nce"] + terms["distill"] + self.entropy_weight * terms["mean_entropy"]
+        return self.mixed(unsupervised, terms["sup_con"] + terms["sup_ce"]), terms
+
+    def predict(self, features: Tensor, options: EvaluateSettings, quick: bool = False) -> Tensor:
+        return self.prototypes(features).argmax(1)
+
+
+def labelled_cross_entropy(scores: Tensor, labels: Tensor) -> Tensor:
+    labels = labels.repeat(2)
+    return cross_entropy(scores, labels, ignore_index=-1, reduction="sum") / (labels >= 0).sum().clamp_min(1)
+
+
+def distillation(student: Tensor, teacher: Tensor) -> Tensor:
+    """Each row learns from the other view's sharper prediction."""
+    return cross_entropy(student, teacher.detach().softmax(1).roll(len(teacher) // 2, dims=0))
+
+
+def entropy_shortfall(scores: Tensor) -> Tensor:
+    """log K less the entropy of the mean prediction."""
+    log_mean = scores.log_softmax(1).logsumexp(0) - math.log(len(scores))
+    return math.log(scores.shape[1]) + (log_mean.exp() * log_mean).sum()
