@@ -1,0 +1,1 @@
+dataset.known_classes: 100
