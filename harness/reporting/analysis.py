@@ -1,0 +1,148 @@
+"""Every comparison that a recipe's results allow. Nothing here depends on how a table is laid out."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from harness.recipe import Recipe
+from harness.recipe.report_settings import references
+from harness.reporting.cells import Cell, Place, make_cells
+from harness.reporting.grouping import grouped
+from harness.reporting.settings import of_task
+from harness.reporting.statistics import ALPHA, INCONCLUSIVE, Difference, averaged, holm, paired, t_test
+from harness.reporting.wording import BEST_OF_SWEEP, READ_HIDDEN_LABELS, describe, listed
+from harness.store.results import Result
+
+ACCURACIES = {"acc_all": "All", "acc_old": "Old", "acc_new": "New", "acc_balanced": "Balanced"}
+ESTIMATED_K = "_estimated_k"
+
+
+@dataclass(frozen=True)
+class Effect:
+    """One regularizer setting's Δ by metric, averaged over `cells` within each seed. `planned` are all its cells."""
+
+    regularizer: Place
+    planned: list[Cell]
+    cells: list[Cell]
+    differences: dict[str, Difference | None]
+    p_holm: float | None
+
+    @property
+    def title(self) -> str:
+        return describe(self.regularizer)
+
+    @property
+    def on_all(self) -> Difference | None:
+        return next(iter(self.differences.values()))
+
+    @property
+    def verdict(self) -> str:
+        return self.on_all.verdict if self.on_all and self.p_holm is not None and self.p_holm < ALPHA else INCONCLUSIVE
+
+
+@dataclass(frozen=True, eq=False)
+class Scoring:
+    """The cells under one protocol: with K known, or with K estimated. `references` has the compared cells."""
+
+    suffix: str
+    cells: list[Cell]
+    references: dict[Cell, Cell]
+
+    @property
+    def all(self) -> str:
+        return f"acc_all{self.suffix}"
+
+    @property
+    def qualifier(self) -> str:
+        return " with K estimated" if self.suffix else ""
+
+    @cached_property
+    def metrics(self) -> dict[str, str]:
+        """The accuracies to show, with their headings. The balanced one matters where classes are uneven."""
+        uneven = any(cell.run.dataset.imbalance > 1 or cell.run.reader.name == "herbarium19" for cell in self.cells)
+        return {name + self.suffix: title for name, title in ACCURACIES.items() if uneven or name != "acc_balanced"}
+
+    @property
+    def reference_title(self) -> str:
+        titles = (cell.place["regularizer"] if cell.run.terms else "the baseline" for cell in self.references.values())
+        return listed(titles)
+
+    def pairs(self, cell: Cell, metric: str) -> dict[int, float]:
+        return paired(cell.values(metric), self.references[cell].values(metric)) if cell in self.references else {}
+
+    def difference(self, cell: Cell, metric: str) -> Difference | None:
+        return t_test(self.pairs(cell, metric).values())
+
+    @cached_property
+    def p_holm(self) -> dict[Cell, float | None]:
+        tests = [self.difference(cell, self.all) for cell in self.references]
+        return dict(zip(self.references, holm([test.p if test else None for test in tests]), strict=True))
+
+    @cached_property
+    def effects(self) -> list[Effect]:
+        found = []
+        for regularizer, planned in grouped(self.references, lambda cell: cell.regularizer).items():
+            cells = self._complete(planned)
+            tests = {
+                metric: t_test(averaged([self.pairs(cell, metric) for cell in cells]).values())
+                for metric in self.metrics
+            }
+            found.append((regularizer, planned, cells, tests))
+        corrected = holm([test.p if (test := tests[self.all]) else None for *_, tests in found])
+        return [Effect(*parts, p) for parts, p in zip(found, corrected, strict=True)]
+
+    def _complete(self, cells: list[Cell]) -> list[Cell]:
+        """The cells to average. Every seed must average the same ones, or gaps would pass for noise or effect.
+
+        That is all that have a pair, if they share two seeds, and otherwise the largest block without gaps.
+        """
+        seeds = {cell: frozenset(pairs) for cell in cells if (pairs := self.pairs(cell, self.all))}
+        if not seeds or len(frozenset.intersection(*seeds.values())) > 1:
+            return list(seeds)
+        blocks = {wanted: [cell for cell in seeds if wanted <= seeds[cell]] for wanted in dict.fromkeys(seeds.values())}
+        return blocks[max(blocks, key=lambda wanted: (len(wanted) > 1, len(wanted) * len(blocks[wanted])))]
+
+    @cached_property
+    def best_of_sweeps(self) -> set[Cell]:
+        """A sweep is the cells of one task, method and regularizer, which differ in what could be tuned."""
+        means = {cell: sum(found.values()) / len(found) for cell in self.cells if (found := cell.values(self.all))}
+        sweeps = grouped(means, lambda cell: cell.where(lambda key: of_task(key) or key in ("method", "regularizer")))
+        return {max(sweep, key=means.__getitem__) for sweep in sweeps.values() if len(sweep) > 1}
+
+    def marks(self, cell: Cell) -> str:
+        return BEST_OF_SWEEP * (cell in self.best_of_sweeps) + hidden_label_mark([cell])
+
+
+def hidden_label_mark(cells: list[Cell]) -> str:
+    return READ_HIDDEN_LABELS * any(cell.uses_hidden_labels for cell in cells)
+
+
+@dataclass(frozen=True, eq=False)
+class Analysis:
+    """`scorings` are those that the recipe asks for; the first is the main one."""
+
+    recipe: Recipe
+    results: list[Result]
+    cells: list[Cell]
+    references: dict[Cell, Cell]
+    without_reference: list[Cell]
+
+    def scoring(self, suffix: str, cells: list[Cell]) -> Scoring:
+        return Scoring(suffix, cells, {cell: self.references[cell] for cell in cells if cell in self.references})
+
+    @cached_property
+    def scorings(self) -> list[Scoring]:
+        known = self.scoring("", [cell for cell in self.cells if cell.run.evaluate.k != "estimated"])
+        estimated = self.scoring(ESTIMATED_K, [cell for cell in self.cells if cell.run.evaluate.k != "known"])
+        return [scoring for scoring in (known, estimated) if scoring.cells] or [known]
+
+    def file_name(self, stem: str, scoring: Scoring) -> str:
+        return stem if scoring is self.scorings[0] else f"{stem}-estimated-k"
+
+
+def analyse(recipe: Recipe, results: list[Result]) -> Analysis:
+    cells = {cell.run.cell: cell for cell in make_cells(results, recipe.axes)}
+    found = references(recipe.report, [cell.run for cell in cells.values()])
+    compared = {cells[cell]: cells[reference] for cell, reference in found.items() if reference}
+    alone = [cells[cell] for cell, reference in found.items() if not reference]
+    in_order = {cell: compared[cell] for cell in cells.values() if cell in compared}
+    return Analysis(recipe, results, list(cells.values()), in_order, alone)

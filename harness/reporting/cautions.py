@@ -1,0 +1,101 @@
+"""What a reader must know before trusting the numbers."""
+
+from collections.abc import Callable, Hashable, Iterator
+
+from harness.reporting.analysis import Analysis
+from harness.reporting.grouping import grouped
+from harness.reporting.paths import without_folders
+from harness.reporting.wording import listed, printable
+from harness.store.results import Result
+from harness.text import count
+
+_CONSEQUENCES = {
+    "diverged": "diverged and so cannot count, which flatters the means of the other seeds",
+    "failed": "failed and cannot count",
+    "stale": "cannot count until trained again",
+    "pruned": "stopped early and cannot count",
+    "running": "still in training",
+    "pending": "still to be trained or scored",
+}
+
+
+def cautions(analysis: Analysis) -> list[str]:
+    found = [*_unfinished(analysis), *_unlike(analysis), *_of_records(analysis), *_of_comparisons(analysis)]
+    return [printable(text) for text in found]
+
+
+def _unfinished(analysis: Analysis) -> Iterator[str]:
+    titles = {cell.run.cell: cell.title() for cell in analysis.cells}
+    stopped = (result for result in analysis.results if result.status != "finished")
+    for status, results in grouped(stopped, lambda result: result.status).items():
+        text = f"{count(len(results), 'run')} {_CONSEQUENCES.get(status, status)}"
+        if reasons := [without_folders(result.message)[:200] for result in results if result.message]:
+            runs = listed((f"{titles[result.run.cell]}, seed {result.run.seed}" for result in results), most=3)
+            text += f": {runs} ({listed(reasons, most=2)})"
+        yield f"{text}."
+
+
+def _unlike(analysis: Analysis) -> Iterator[str]:
+    """Any two runs in a table invite comparison, so these look further than the pairs."""
+    finished = [result for result in analysis.results if result.status == "finished"]
+
+    def differing(alike: Callable[[Result], Hashable], fact: Callable[[Result], str | None]) -> list[str]:
+        groups = ([*filter(None, map(fact, group))] for group in grouped(finished, alike).values())
+        return [value for values in groups if len(set(values)) > 1 for value in values]
+
+    versions = grouped((pair for result in finished for pair in _versions(result).items()), lambda pair: pair[0])
+    mixed = [f"{name} {listed(found for _, found in pairs)}" for name, pairs in versions.items() if len({*pairs}) > 1]
+    if mixed:
+        yield f"Compared runs differ in versions: {'; '.join(mixed)}."
+    if devices := differing(lambda _: None, lambda result: result.environment.get("device")):
+        yield f"Compared runs differ in device: {listed(devices)}."
+    if weights := differing(_backbone, lambda result: result.weights[:12]):
+        yield f"Compared runs differ in the weights of one backbone: checksums {listed(weights)}."
+    if splits := differing(_data, lambda result: result.data.get("split")):
+        yield f"Compared runs differ in the split of one data set: fingerprints {listed(splits)}."
+    elif images := differing(_data, lambda result: result.data.get("fingerprint")):
+        yield f"Compared runs differ in the images of one data set: fingerprints {listed(images)}."
+
+
+def _versions(result: Result) -> dict[str, str]:
+    return result.environment.get("versions", {})
+
+
+def _backbone(result: Result) -> Hashable:
+    backbone = result.run.backbone
+    drawn = (result.run.seed, backbone.image_size) if backbone.weights == "random" else None
+    return backbone.name, backbone.weights, drawn
+
+
+def _data(result: Result) -> Hashable:
+    return repr(result.run.section("dataset")), result.run.split_seed
+
+
+def _of_records(analysis: Analysis) -> Iterator[str]:
+    results = analysis.results
+    yield from dict.fromkeys(
+        f"{cell.place['dataset']}: {without_folders(caveat)}"
+        for cell in analysis.cells
+        for result in cell.results
+        for caveat in result.data.get("caveats", ())
+    )
+    if moved := [result.recorded_elsewhere for result in results if result.recorded_elsewhere]:
+        yield (
+            f"{count(len(moved), 'run')} used data or weights at {listed(map(without_folders, moved))}, which is not "
+            "where the recipe points. Run the recipe to check that they are the same."
+        )
+    if unscored := sum(result.needs_scoring for result in results):
+        yield f"{count(unscored, 'trained run')} must still be scored as the recipe asks. Run the recipe to do so."
+
+
+def _of_comparisons(analysis: Analysis) -> Iterator[str]:
+    if alone := analysis.without_reference:
+        yield f"The grid has nothing to compare with {listed((cell.title() for cell in alone), most=3)}."
+    flat = [
+        cell.title()
+        for scoring in analysis.scorings
+        for cell in scoring.references
+        if (test := scoring.difference(cell, scoring.all)) and test.detectable is not None and test.detectable < 1e-9
+    ]
+    if flat:
+        yield f"Every seed gave the same Δ for {listed(flat, most=3)}. An interval of no width proves little."

@@ -1,0 +1,143 @@
+"""The cells of a grid, and where each lies among the axes that tell them apart."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from harness.recipe import Run
+from harness.reporting.grouping import grouped, varying
+from harness.reporting.paths import short_paths
+from harness.reporting.settings import Settings, cell_settings, hashable, of_regularizer
+from harness.reporting.wording import BASELINE, describe
+from harness.store.results import Result
+
+Place = tuple[tuple[str, Any], ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    """`place` has the titles of the `dataset`, `method` and `regularizer`, and the value of each axis."""
+
+    results: list[Result]
+    place: Settings
+
+    @property
+    def run(self) -> Run:
+        return self.results[0].run
+
+    @property
+    def finished(self) -> list[Result]:
+        return [result for result in self.results if result.status == "finished"]
+
+    @property
+    def uses_hidden_labels(self) -> bool:
+        return any(result.uses_hidden_labels for result in self.results)
+
+    def values(self, metric: str) -> dict[int, float]:
+        """By seed, for the seeds that have the metric."""
+        found = {result.run.seed: result.metrics.get(metric) for result in self.results}
+        return {seed: value for seed, value in found.items() if value is not None and math.isfinite(value)}
+
+    def where(self, keep: Callable[[str], bool]) -> Place:
+        return tuple((key, value) for key, value in self.place.items() if keep(key))
+
+    @property
+    def host(self) -> Place:
+        """Everything but the regularizer."""
+        return self.where(lambda key: not of_regularizer(key))
+
+    @property
+    def regularizer(self) -> Place:
+        """The regularizer with whichever of its settings the grid varies."""
+        return self.where(of_regularizer)
+
+    def title(self, without: Iterable[str] = ()) -> str:
+        """Such as "CUB, SimGCD, batch size 32 + BIA, weight 0.001"."""
+        host = describe(pair for pair in self.host if pair[0] not in without)
+        own = describe(pair for pair in self.regularizer if pair[0] not in without)
+        return " + ".join(filter(None, (host, own))) if self.run.terms else host or own
+
+
+def unfinished(results: Iterable[Result]) -> str:
+    """Such as "1 diverged, 2 pending"."""
+    statuses = Counter(result.status for result in results if result.status != "finished")
+    return ", ".join(f"{number:,} {status}" for status, number in statuses.items())
+
+
+def make_cells(results: list[Result], written_axes: list[str]) -> list[Cell]:
+    by_cell = grouped(results, lambda result: result.run.cell)
+    runs = [members[0].run for members in by_cell.values()]
+    settings = cell_settings(runs)
+    weights = short_paths(filter(None, (run.backbone.weights_file for run in runs)))
+    for own in settings.values():
+        own["backbone.weights"] = weights.get(own["backbone.weights"], own["backbone.weights"])
+    hosts, regularizers = _hosts(runs, settings, written_axes), _regularizers(runs, settings)
+    return [Cell(members, hosts[cell] | regularizers[cell]) for cell, members in by_cell.items()]
+
+
+def _hosts(runs: list[Run], settings: dict[str, Settings], written_axes: list[str]) -> dict[str, Settings]:
+    """Presets differ between methods and data sets, so an axis is only what varies within one of each."""
+    titles = _dataset_titles(runs)
+    axes = {}
+    for method, members in grouped(runs, lambda run: run.method).items():
+        on_each_dataset = grouped(members, lambda run: titles[run.cell]).values()
+        keys = varying([settings[run.cell] for run in group] for group in on_each_dataset)
+        axes[method] = [key for key in keys if not of_regularizer(key)]
+    everywhere = dict.fromkeys(key for keys in axes.values() for key in keys)
+    written = [key for key in written_axes if key in everywhere]
+    order = dict.fromkeys([*written, *everywhere])
+    return {
+        run.cell: {"dataset": titles[run.cell], "method": run.method.title}
+        | {
+            key: settings[run.cell][key]
+            for key in order
+            if key in settings[run.cell] and (key in written or key in axes[run.method])
+        }
+        for run in runs
+    }
+
+
+def _dataset_titles(runs: list[Run]) -> dict[str, str]:
+    """The user's own data goes by the name of its folder, as do several copies of a public set."""
+    folders = short_paths(filter(None, (run.dataset.root for run in runs)))
+    titles = {}
+    for reader, members in grouped(runs, lambda run: run.reader).items():
+        several = len({run.dataset.root for run in members}) > 1
+        for run in members:
+            folder = folders.get(run.dataset.root or "")
+            if folder and not reader.facts["classes"]:
+                titles[run.cell] = folder
+            else:
+                titles[run.cell] = f"{reader.title} ({folder})" if folder and several else reader.title
+    return titles
+
+
+def _regularizers(runs: list[Run], settings: dict[str, Settings]) -> dict[str, Settings]:
+    places = {}
+    for title, namesakes in grouped(runs, _regularizer_title).items():
+        by_name = grouped(namesakes, lambda run: settings[run.cell]["regularizer.name"])
+        for name, members in by_name.items():
+            own = {run.cell: _regularizer_settings(run, settings[run.cell]) for run in members}
+            axes = varying([list(own.values())])
+            for cell, values in own.items():
+                places[cell] = {"regularizer": f"{title} ({name})" if len(by_name) > 1 else title}
+                places[cell] |= {key: values[key] for key in axes if key in values}
+    return places
+
+
+def _regularizer_title(run: Run) -> str:
+    return run.settings.get("regularizer.label") or " + ".join(term.component.title for term in run.terms) or BASELINE
+
+
+def _regularizer_settings(run: Run, settings: Settings) -> Settings:
+    """A sum's terms are spelt out, so that a title can name just the setting that varies."""
+    own = {key: value for key, value in settings.items() if of_regularizer(key)}
+    own.pop("regularizer.label", None)
+    if own.pop("regularizer.terms", None):
+        titles = [term.component.title for term in run.terms]
+        for index, (title, term) in enumerate(zip(titles, run.settings["regularizer.terms"], strict=True), 1):
+            prefix = f"regularizer.{title}" if titles.count(title) == 1 else f"regularizer.term {index}"
+            own |= {f"{prefix}.{name}": hashable(value) for name, value in term.items() if name != "name"}
+    return own

@@ -1,0 +1,79 @@
+"""What the results say, in a sentence or two."""
+
+from collections import Counter
+
+from harness.reporting.analysis import Analysis, Effect, Scoring
+from harness.reporting.cells import unfinished
+from harness.reporting.statistics import BETTER, INCONCLUSIVE, WORSE, Difference, summarise
+from harness.reporting.wording import capitalised, p_value, signed
+from harness.text import count
+
+
+def finding(analysis: Analysis) -> str:
+    results = analysis.results
+    missing = unfinished(results)
+    if not any(result.status == "finished" for result in results):
+        return f"No run has finished{f': {missing}' if missing else ''}."
+    sentences = [_of_scoring(scoring) for scoring in analysis.scorings if scoring.references]
+    sentences = sentences or [_without_comparison(analysis.scorings[0])]
+    if any(result.uses_hidden_labels for result in results):
+        sentences.append("Some of these results were selected on hidden or test labels.")
+    if missing:
+        sentences.append(f"Not every run counts: of {len(results):,}, {missing}.")
+    return " ".join(sentences)
+
+
+def _of_scoring(scoring: Scoring) -> str:
+    reference = scoring.reference_title
+    opening = "With K estimated, " if scoring.suffix else ""
+    measured = [(effect, effect.on_all) for effect in scoring.effects if effect.on_all]
+    if not measured:
+        return capitalised(f"{opening}no seed has finished for both a regularizer and {reference}.")
+    effect, difference = max(measured, key=lambda pair: pair[1].delta)
+    size = _size(effect, difference)
+    if len(scoring.effects) == 1:
+        if difference.p is None:
+            return f"{opening}{effect.title} differs from {reference} by {size}."
+        if effect.verdict == INCONCLUSIVE:
+            return f"{opening}{effect.title} against {reference} is inconclusive: {size}.{_power(difference)}"
+        return f"{opening}{effect.title} is {effect.verdict} than {reference}: {size}."
+    settings = f"{len(scoring.effects)} regularizer settings"
+    verdicts = Counter(effect.verdict for effect in scoring.effects)
+    tally = ", ".join(f"{verdicts[verdict]} {verdict}" for verdict in (BETTER, WORSE, INCONCLUSIVE))
+    if all(effect.p_holm is None for effect in scoring.effects):
+        overall = f"none of the {settings} can be tested against {reference}"
+    else:
+        overall = f"{settings} against {reference}, after Holm's correction: {tally}"
+    highest = f"The highest, chosen on hidden labels, is {effect.title}: {size}."
+    return f"{capitalised(opening + overall)}. {highest}"
+
+
+def _size(effect: Effect, difference: Difference) -> str:
+    text = f"{signed(difference.delta)} points of All accuracy"
+    if len(effect.planned) > 1:
+        some = f"{len(effect.cells)} of " if len(effect.cells) < len(effect.planned) else ""
+        text += f", averaged over {some}{len(effect.planned)} cells"
+    if difference.low is None or difference.high is None:
+        return f"{text} (one seed: no interval, so this may be noise)"
+    corrected = "" if effect.p_holm == difference.p else f", Holm p {p_value(effect.p_holm)}"
+    interval = f"95% interval {signed(difference.low)} to {signed(difference.high)}"
+    return f"{text} ({interval}, {difference.n} paired seeds{corrected})"
+
+
+def _power(difference: Difference) -> str:
+    if not difference.detectable:
+        return " Every seed gave the same score with it as without."
+    return f" These seeds could have detected a difference of about {difference.detectable:.1f} points."
+
+
+def _without_comparison(scoring: Scoring) -> str:
+    text = "This recipe has no pair of regularizers to compare."
+    scores = {cell: summary for cell in scoring.cells if (summary := summarise(cell.values(scoring.all).values()))}
+    if len({cell.place["dataset"] for cell in scores}) != 1:
+        return text
+    best = max(scores, key=lambda cell: scores[cell].mean)
+    score = scores[best]
+    spread = "" if score.sd is None else f" ± {score.sd:.1f}"
+    rank = f", the highest of {len(scores)} cells, as judged on hidden labels" if len(scores) > 1 else ""
+    accuracy = f"{score.mean:.1f}{spread}% All accuracy{scoring.qualifier}"
+    return f"{best.title(without=['dataset'])} reaches {accuracy} over {count(score.n, 'seed')}{rank}. {text}"

@@ -1,0 +1,43 @@
+"""Replacing an earlier report without touching anything else in its folder."""
+
+import itertools
+import re
+from pathlib import Path
+
+from harness.errors import InputError, Problem
+from harness.files import read_json, replacing, write_json
+
+_MANIFEST = ".report-files.json"
+_OUR_NAMES = re.compile(r"((tables|figures)/)?\w[\w.-]*")
+
+
+def write_files(out: Path, files: dict[str, bytes]) -> list[str]:
+    """Returns a warning for each file that was in the way, and has been renamed."""
+    try:
+        earlier = _written_earlier(out)
+        moved = [_move_aside(out / name) for name in files if name not in earlier and (out / name).exists()]
+        # Claimed before they are written, so that an interrupted report is still known to be ours.
+        write_json(out / _MANIFEST, sorted(earlier | files.keys()))
+        for name, content in files.items():
+            with replacing(out / name) as partial:
+                partial.write_bytes(content)
+        for name in earlier - files.keys():
+            (out / name).unlink(missing_ok=True)
+        write_json(out / _MANIFEST, sorted(files))
+    except OSError as error:
+        message = f"cannot write the report to {error.filename or out}: {error.strerror}"
+        raise InputError(Problem(message, "Choose another folder with --out.")) from None
+    return moved
+
+
+def _written_earlier(out: Path) -> set[str]:
+    try:
+        return {name for name in read_json(out / _MANIFEST) if _OUR_NAMES.fullmatch(name)}
+    except (FileNotFoundError, ValueError, TypeError):
+        return set()
+
+
+def _move_aside(path: Path) -> str:
+    names = (path.with_stem(f"{path.stem}-kept-{number}") for number in itertools.count(1))
+    kept = path.rename(next(name for name in names if not name.exists()))
+    return f"{path.name} was not part of an earlier report, and has been kept as {kept.name}."

@@ -1,0 +1,1 @@
+"""index.html, with its template, style and script."""

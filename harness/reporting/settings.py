@@ -1,0 +1,47 @@
+"""Each cell's settings in a form that can be compared, grouped and shared."""
+
+import json
+from typing import Any
+
+from harness.recipe import Run
+from harness.recipe.schema import REGULARIZER_PLACEMENT, START
+from harness.reporting.grouping import grouped, varying
+from harness.reporting.paths import short_paths
+
+Settings = dict[str, Any]
+
+
+def cell_settings(runs: list[Run]) -> dict[str, Settings]:
+    """By `Run.cell`. Lists become JSON, and a plug-in loses the folders that do not tell it from another."""
+    cells = {run.cell: run for run in runs}
+    plugins = short_paths(term.component.name for run in cells.values() for term in run.terms)
+    settings = {cell: _flat(run, plugins) for cell, run in cells.items()}
+    # Two cells may have the same settings and differ only in the runs that they start from.
+    starts = {cell: _flat(run.start, plugins) for cell, run in cells.items() if run.start}
+    for alike in grouped(starts, lambda cell: frozenset(settings[cell].items())).values():
+        for key in varying([[starts[cell] for cell in alike]]):
+            for cell in alike:
+                settings[cell][START + key] = starts[cell].get(key)
+    return settings
+
+
+def _flat(run: Run, plugins: dict[str, str]) -> Settings:
+    settings = dict(run.settings)
+    if run.terms:
+        settings["regularizer.name"] = "+".join(plugins[term.component.name] for term in run.terms)
+    if terms := settings.get("regularizer.terms"):
+        settings["regularizer.terms"] = [term | {"name": plugins[term["name"]]} for term in terms]
+    return {key: hashable(value) for key, value in settings.items()}
+
+
+def hashable(value: Any) -> Any:
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else value
+
+
+def of_regularizer(key: str) -> bool:
+    return key.partition(".")[0] == "regularizer" or key in REGULARIZER_PLACEMENT
+
+
+def of_task(key: str) -> bool:
+    """Whether the setting changes the question, so that its values are not rivals."""
+    return key.partition(".")[0] in ("dataset", "evaluate", "vary")
