@@ -29,7 +29,7 @@ def _root(run: Run) -> Path:
     if root is None:
         fix = f"Set dataset.root, or set BIA_DATA to the folder that holds {name}/."
         raise InputError(Problem(f"nothing says where the {name} data lies", fix, "dataset.root"))
-    if not Path(root).exists():
+    if not Path(root).exists() and not run.reader.facts["looks_in_parent"]:
         fix = "A relative path starts at the recipe's folder."
         raise InputError(Problem(f"the {name} data is not there: {root} does not exist", fix, "dataset.root"))
     return Path(root)

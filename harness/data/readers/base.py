@@ -13,6 +13,8 @@ class Reader:
 
     revision: ClassVar[int] = 1
     needs_root: ClassVar[bool] = True
+    # Whether it can recognise its data in the parent of a root that does not exist, such as $BIA_DATA/<name>.
+    looks_in_parent: ClassVar[bool] = False
     # Sizes of the whole set where they are fixed, so that a plan can be made without the data.
     images: ClassVar[int | None] = None
     classes: ClassVar[int | None] = None

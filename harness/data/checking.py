@@ -1,0 +1,66 @@
+"""What `bia data check` says about a copy of a data set."""
+
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+from harness.data.opening import read_pool
+from harness.data.readers.base import Reader
+from harness.data.readers.benchmark import Benchmark, Copy
+from harness.data.split import make_split
+from harness.errors import InputError, Problem
+from harness.recipe import Run, load_recipe
+
+
+def usual_run(name: str, root: Path | None) -> Run:
+    """A run with the data set's preset split, and the root that a recipe would use."""
+    dataset = {"name": name} | ({"root": str(root)} if root else {})
+    try:
+        (run,) = load_recipe({"dataset": dataset}).runs
+    except InputError as error:
+        raise InputError(*(Problem(problem.message, problem.fix) for problem in error.problems)) from None
+    if run.reader.facts["needs_root"] and run.dataset.root is None:
+        fix = f"Give --root, or set BIA_DATA to the folder that holds {run.reader.name}/."
+        reader = run.reader.load()()
+        with reader.saying_where_to_get_it() if isinstance(reader, Benchmark) else nullcontext():
+            raise InputError(Problem(f"nothing says where the {run.reader.name} data lies", fix))
+    return run
+
+
+def check_data(name: str, root: Path | None) -> str:
+    """Decodes every training image. Raises InputError if the copy cannot be trained on."""
+    run = usual_run(name, root)
+    reader = run.reader.load()()
+    is_benchmark = isinstance(reader, Benchmark)
+    pool = read_pool(run)
+    with reader.saying_where_to_get_it() if is_benchmark else nullcontext():
+        summary = make_split(pool, run.dataset, run.split_seed).summary()
+    test_images, test_problem = _test_split(reader, Path(run.dataset.root or ""))
+    counts: dict[str, tuple[int, Any]] = {
+        "Training images": (summary["images"], reader.images),
+        "Classes": (len(set(pool.labels.tolist())), reader.classes),
+        "Known classes": (summary["known_classes"], run.dataset.known_classes),
+        "Labelled images": (summary["labelled"], is_benchmark and reader.labelled),
+        "Test images": (test_images, is_benchmark and reader.test_images),
+    }
+    found = pool.found if isinstance(pool, Copy) else filter(None, [run.dataset.root])
+    lines = [run.reader.title, *(f"  {path}" for path in found), "", f"{'':17}{'found':>9}{'expected':>10}"]
+    for what, (count, usual) in counts.items():
+        lines.append(f"{what:17}{count:9,}" + (f"{usual:10,}{'  differs' * (count != usual)}" if usual else ""))
+    lines += ["", f"Split fingerprint  {summary['split']}", f"Data fingerprint   {summary['fingerprint']}", ""]
+    if test_problem:
+        lines += ["The test split cannot be read; only method.selection: authors needs it.", test_problem, ""]
+    if pool.caveats:
+        lines += [*pool.caveats, "It can be used, and reports will say this."]
+        lines += [f"The usual copy comes from {reader.source}."] if is_benchmark else []
+    else:
+        lines.append("This copy passes the checks for the reference split." if is_benchmark else "Ready to use.")
+    return "\n".join(lines)
+
+
+def _test_split(reader: Reader, root: Path) -> tuple[int, str]:
+    try:
+        pool = reader.read_test(root)
+        return len(pool.images.digests()) if pool else 0, ""
+    except (InputError, OSError) as error:
+        return 0, str(error)

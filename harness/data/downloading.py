@@ -1,0 +1,94 @@
+"""Fetching the data sets whose makers offer them at a public address."""
+
+import hashlib
+import shutil
+import tarfile
+import zlib
+from contextlib import suppress
+from http.client import HTTPException
+from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
+from urllib.request import Request, urlopen
+
+from harness import progress
+from harness.data.checking import usual_run
+from harness.data.readers.benchmark import Benchmark
+from harness.errors import InputError, Problem
+
+_CHUNK = 1 << 20
+_PATIENCE_SECONDS = 60
+
+
+def download_data(name: str, root: Path | None) -> str:
+    """Fetch what `root` lacks, and say what was done. Nothing that is there is overwritten."""
+    run = usual_run(name, root)
+    reader = run.reader.load()()
+    if not isinstance(reader, Benchmark):
+        raise InputError(Problem(f"there is nothing to download for {run.reader.name}", run.reader.summary))
+    if not reader.downloads:
+        raise InputError(Problem(f"{reader.title} cannot be fetched for you", f"It comes from {reader.source}."))
+    root = Path(run.dataset.root or "")
+    missing = [(url, md5, root / made) for url, md5, made in reader.downloads if not (root / made).exists()]
+    with suppress(InputError, OSError):
+        if not reader.read(root).caveats and reader.read_test(root):
+            return f"{reader.title} is already there."
+    if not missing:
+        present = " and ".join(str(root / made) for _, _, made in reader.downloads)
+        return f"Nothing was fetched. To replace it with a fresh copy, first remove {present}."
+    for url, md5, target in missing:
+        try:
+            fetch(url, md5, target)
+        except (OSError, HTTPException) as error:
+            fix = f"Try again, or fetch it another way and unpack it in {root}."
+            raise InputError(Problem(f"cannot fetch {url}: {error}", fix)) from None
+    unchecked = "" if all(md5 for _, md5, _ in missing) else " No checksum is known for it."
+    return f"Fetched {reader.title} into {root}.{unchecked}"
+
+
+def fetch(url: str, md5: str | None, target: Path) -> None:
+    """Make `target`, whole or not at all: the file at `url` if it has that name, or else that entry of the archive."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".download-", dir=target.parent) as temporary:
+        file = Path(temporary, PurePosixPath(url).name)
+        found = _save(url, file)
+        if md5 and found != md5:
+            raise InputError(Problem(f"{url} has the MD5 {found}, not {md5}", "It was not used. Try again later."))
+        if file.name != target.name:
+            _unpack(file, target.name)
+        file.with_name(target.name).rename(target)
+
+
+def _save(url: str, file: Path) -> str:
+    checksum = hashlib.md5(usedforsecurity=False)
+    request = Request(url, headers={"User-Agent": "bia-harness"})
+    with urlopen(request, timeout=_PATIENCE_SECONDS) as response, file.open("wb") as out:
+        size = response.length
+        with progress.task(f"Downloading {file.name}", size) as advance:
+            while chunk := response.read(_CHUNK):
+                out.write(chunk)
+                checksum.update(chunk)
+                advance(len(chunk))
+        if size is not None and out.tell() < size:
+            raise ConnectionError(f"the connection ended after {out.tell():,} of {size:,} bytes")
+    return checksum.hexdigest()
+
+
+def _unpack(file: Path, wanted: str) -> None:
+    """Only plain files are written, by us and under `wanted`: no links, devices, owners or modes."""
+    try:
+        with tarfile.open(file) as archive, progress.task(f"Unpacking {file.name}", None) as advance:
+            for member in archive:
+                path = PurePosixPath(member.name.replace("\\", "/"))
+                leaves = path.is_absolute() or ".." in path.parts or ":" in member.name
+                if leaves or not (member.isfile() or member.isdir()):
+                    raise InputError(Problem(f"{file.name} was not unpacked: its entry {member.name} is not safe"))
+                if path.parts[:1] == (wanted,) and (content := archive.extractfile(member)):
+                    (file.parent / path).parent.mkdir(parents=True, exist_ok=True)
+                    with (file.parent / path).open("wb") as out:
+                        shutil.copyfileobj(content, out)
+                advance(1)
+    except (tarfile.TarError, EOFError, zlib.error) as error:
+        reason = str(error).partition("\n")[0].rstrip(":")
+        raise InputError(Problem(f"{file.name} is damaged or is not an archive: {reason}")) from None
+    if not file.with_name(wanted).exists():
+        raise InputError(Problem(f"{file.name} does not hold {wanted}"))

@@ -1,0 +1,111 @@
+"""What the readers of published data sets share: the class order, and noticing a copy that is not the usual one."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+
+from harness.data.images import ImageFiles
+from harness.data.listing import image_files
+from harness.data.pool import Pool
+from harness.data.readers.base import Reader
+from harness.errors import InputError, Problem
+from harness.recipe.presets import preset
+from harness.recipe.schema import DEFAULT_METHOD
+
+
+@dataclass(frozen=True, eq=False)
+class Copy(Pool):
+    """A pool, with the files and folders that it was read from."""
+
+    found: tuple[Path, ...] = ()
+
+
+@dataclass(kw_only=True)
+class Benchmark(Reader):
+    """A published data set, whose sizes and split are fixed."""
+
+    name: ClassVar[str]
+    title: ClassVar[str]
+    looks_in_parent: ClassVar[bool] = True
+    labelled: ClassVar[int]
+    test_images: ClassVar[int]
+    # Where people get it; and, if it may be fetched, each file's address, MD5 and the name that it has once unpacked.
+    source: ClassVar[str] = ""
+    downloads: ClassVar[tuple[tuple[str, str | None, str], ...]] = ()
+
+    def read_part(self, root: Path, test: bool) -> Copy:
+        """The training or the test images in the reference order, with the classes as the makers number them."""
+        raise NotImplementedError
+
+    def class_order(self) -> Sequence[int]:
+        """The makers' class indices in training order, known classes first."""
+        return range(self.classes or 0)
+
+    def read(self, root: Path) -> Copy:
+        pool = self._in_training_order(root, test=False)
+        return replace(pool, caveats=pool.caveats + self.differences(pool))
+
+    def read_test(self, root: Path) -> Copy:
+        return self._in_training_order(root, test=True)
+
+    @property
+    def known_classes(self) -> int:
+        return preset(DEFAULT_METHOD, self.name)["dataset.known_classes"]
+
+    def differences(self, pool: Pool) -> tuple[str, ...]:
+        """Caveats from the counts. The labelled draw depends on them, so one image more or less changes it."""
+        counts = {
+            "images": (len(pool.labels), self.images),
+            "classes": (len(np.unique(pool.labels)), self.classes),
+            "labelled images": (int((pool.labels < self.known_classes).sum()) // 2, self.labelled),
+        }
+        wrong = [f"{found:,} {what}, not {usual:,}" for what, (found, usual) in counts.items() if found != usual]
+        return (self.caveat(f"gives {'; '.join(wrong)}"),) if wrong else ()
+
+    def caveat(self, reason: str) -> str:
+        return f"Not the reference split: this copy of {self.title} {reason}."
+
+    @contextmanager
+    def saying_where_to_get_it(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            fix = f"Run: bia data download {self.name}" if self.downloads else ""
+            raise InputError(*error.problems, Problem(f"{self.title} comes from {self.source}.", fix)) from None
+
+    def _in_training_order(self, root: Path, test: bool) -> Copy:
+        with self.saying_where_to_get_it():
+            copy = self.read_part(root, test)
+            count = len(copy.class_names)
+            if not len(copy.labels):
+                raise InputError(Problem(f"{copy.found[0]} has no {'test' if test else 'training'} images"))
+            if not 0 <= copy.labels.min() <= copy.labels.max() < count:
+                raise InputError(Problem(f"{copy.found[0]} has labels outside its {count} classes"))
+            if len(set(copy.class_names)) < count:
+                raise InputError(Problem(f"two classes in {copy.found[-1]} have the same name"))
+        usual = [index for index in self.class_order() if index < count]
+        order = [*usual, *range(len(usual), count)]
+        return replace(copy, labels=np.argsort(order)[copy.labels], class_names=[copy.class_names[i] for i in order])
+
+
+def from_class_folders(folder: Path, names: list[str], caveats: tuple[str, ...] = ()) -> Copy:
+    """By class and then by file name. A class may have no folder."""
+    files = [image_files(folder / name) if (folder / name).is_dir() else [] for name in names]
+    paths = [file.relative_to(folder).as_posix() for members in files for file in members]
+    labels = np.repeat(np.arange(len(names)), [len(members) for members in files])
+    return Copy(ImageFiles(folder, paths), labels, names, caveats, (folder,))
+
+
+def by_file_name(folder: Path) -> dict[str, str]:
+    """Each image's path under `folder`, in order of file name, for the sets in which a name says which image it is."""
+    paths: dict[str, str] = {}
+    for file in sorted(image_files(folder), key=lambda file: file.name):
+        path = file.relative_to(folder).as_posix()
+        if paths.setdefault(file.name, path) != path:
+            message = f"{folder} has {file.name} twice: {paths[file.name]} and {path}"
+            raise InputError(Problem(message, "Remove one of them.", "dataset.root"))
+    return paths
