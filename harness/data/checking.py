@@ -19,23 +19,29 @@ def usual_run(name: str, root: Path | None) -> Run:
         (run,) = load_recipe({"dataset": dataset}).runs
     except InputError as error:
         raise InputError(*(Problem(problem.message, problem.fix) for problem in error.problems)) from None
-    if run.reader.facts["needs_root"] and run.dataset.root is None:
-        fix = f"Give --root, or set BIA_DATA to the folder that holds {run.reader.name}/."
-        reader = run.reader.load()()
-        with reader.saying_where_to_get_it() if isinstance(reader, Benchmark) else nullcontext():
-            raise InputError(Problem(f"nothing says where the {run.reader.name} data lies", fix))
     return run
 
 
+def named_root(run: Run) -> Path:
+    if run.reader.facts["needs_root"] and run.dataset.root is None:
+        fix = f"Give --root, or set BIA_DATA to the folder that holds {run.reader.name}/."
+        raise InputError(Problem(f"nothing says where the {run.reader.name} data lies", fix))
+    return Path(run.dataset.root or "")
+
+
 def check_data(name: str, root: Path | None) -> str:
-    """Decodes every training image. Raises InputError if the copy cannot be trained on."""
+    """Decodes every image. Raises InputError if the copy cannot be trained on."""
     run = usual_run(name, root)
     reader = run.reader.load()()
     is_benchmark = isinstance(reader, Benchmark)
-    pool = read_pool(run)
     with reader.saying_where_to_get_it() if is_benchmark else nullcontext():
-        summary = make_split(pool, run.dataset, run.split_seed).summary()
-    test_images, test_problem = _test_split(reader, Path(run.dataset.root or ""))
+        root = named_root(run)
+        pool = read_pool(run)
+        try:
+            summary = make_split(pool, run.dataset, run.split_seed).summary()
+        except InputError as error:
+            raise InputError(*error.problems, *map(Problem, pool.caveats)) from None
+    test_images, test_problem = _test_split(reader, root)
     counts: dict[str, tuple[int, Any]] = {
         "Training images": (summary["images"], reader.images),
         "Classes": (len(set(pool.labels.tolist())), reader.classes),

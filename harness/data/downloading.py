@@ -1,5 +1,6 @@
 """Fetching the data sets whose makers offer them at a public address."""
 
+import gzip
 import hashlib
 import shutil
 import tarfile
@@ -11,7 +12,7 @@ from tempfile import TemporaryDirectory
 from urllib.request import Request, urlopen
 
 from harness import progress
-from harness.data.checking import usual_run
+from harness.data.checking import named_root, usual_run
 from harness.data.readers.benchmark import Benchmark
 from harness.errors import InputError, Problem
 
@@ -27,7 +28,7 @@ def download_data(name: str, root: Path | None) -> str:
         raise InputError(Problem(f"there is nothing to download for {run.reader.name}", run.reader.summary))
     if not reader.downloads:
         raise InputError(Problem(f"{reader.title} cannot be fetched for you", f"It comes from {reader.source}."))
-    root = Path(run.dataset.root or "")
+    root = named_root(run)
     missing = [(url, md5, root / made) for url, md5, made in reader.downloads if not (root / made).exists()]
     with suppress(InputError, OSError):
         if not reader.read(root).caveats and reader.read_test(root):
@@ -76,7 +77,11 @@ def _save(url: str, file: Path) -> str:
 def _unpack(file: Path, wanted: str) -> None:
     """Only plain files are written, by us and under `wanted`: no links, devices, owners or modes."""
     try:
-        with tarfile.open(file) as archive, progress.task(f"Unpacking {file.name}", None) as advance:
+        with (
+            gzip.open(file) as stream,
+            tarfile.open(fileobj=stream, mode="r:") as archive,
+            progress.task(f"Unpacking {file.name}", None) as advance,
+        ):
             for member in archive:
                 path = PurePosixPath(member.name.replace("\\", "/"))
                 leaves = path.is_absolute() or ".." in path.parts or ":" in member.name
@@ -87,8 +92,9 @@ def _unpack(file: Path, wanted: str) -> None:
                     with (file.parent / path).open("wb") as out:
                         shutil.copyfileobj(content, out)
                 advance(1)
-    except (tarfile.TarError, EOFError, zlib.error) as error:
-        reason = str(error).partition("\n")[0].rstrip(":")
-        raise InputError(Problem(f"{file.name} is damaged or is not an archive: {reason}")) from None
+            while stream.read(_CHUNK):  # gzip compares its check value only at the very end
+                pass
+    except (tarfile.TarError, gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(Problem(f"{file.name} is damaged or is not an archive: {error}")) from None
     if not file.with_name(wanted).exists():
         raise InputError(Problem(f"{file.name} does not hold {wanted}"))
