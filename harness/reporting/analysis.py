@@ -16,7 +16,7 @@ ACCURACIES = {"acc_all": "All", "acc_old": "Old", "acc_new": "New", "acc_balance
 ESTIMATED_K = "_estimated_k"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Effect:
     """One regularizer setting's Δ by metric, averaged over `cells` within each seed. `planned` are all its cells."""
 
@@ -104,7 +104,7 @@ class Scoring:
     @cached_property
     def best_of_sweeps(self) -> set[Cell]:
         """A sweep is the cells of one task, method and regularizer, which differ in what could be tuned."""
-        means = {cell: sum(found.values()) / len(found) for cell in self.cells if (found := cell.values(self.all))}
+        means = {cell: found.mean for cell in self.cells if (found := cell.summary(self.all))}
         sweeps = grouped(means, lambda cell: cell.where(lambda key: of_task(key) or key in ("method", "regularizer")))
         return {max(sweep, key=means.__getitem__) for sweep in sweeps.values() if len(sweep) > 1}
 

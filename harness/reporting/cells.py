@@ -10,6 +10,7 @@ from harness.recipe import Run
 from harness.reporting.grouping import grouped, varying
 from harness.reporting.paths import short_paths
 from harness.reporting.settings import Settings, cell_settings, hashable, of_regularizer
+from harness.reporting.statistics import Summary, summarise
 from harness.reporting.wording import BASELINE, describe
 from harness.store.results import Result
 
@@ -39,6 +40,9 @@ class Cell:
         """By seed, for the seeds that have the metric."""
         found = {result.run.seed: result.metrics.get(metric) for result in self.results}
         return {seed: value for seed, value in found.items() if value is not None and math.isfinite(value)}
+
+    def summary(self, metric: str) -> Summary | None:
+        return summarise(self.values(metric).values())
 
     def where(self, keep: Callable[[str], bool]) -> Place:
         return tuple((key, value) for key, value in self.place.items() if keep(key))

@@ -4,7 +4,7 @@ from collections import Counter
 
 from harness.reporting.analysis import Analysis, Effect, Scoring
 from harness.reporting.cells import unfinished
-from harness.reporting.statistics import BETTER, INCONCLUSIVE, WORSE, Difference, summarise
+from harness.reporting.statistics import BETTER, INCONCLUSIVE, WORSE, Difference
 from harness.reporting.wording import capitalised, p_value, signed
 from harness.text import count
 
@@ -68,7 +68,7 @@ def _power(difference: Difference) -> str:
 
 def _without_comparison(scoring: Scoring) -> str:
     text = "This recipe has no pair of regularizers to compare."
-    scores = {cell: summary for cell in scoring.cells if (summary := summarise(cell.values(scoring.all).values()))}
+    scores = {cell: summary for cell in scoring.cells if (summary := cell.summary(scoring.all))}
     if len({cell.place["dataset"] for cell in scores}) != 1:
         return text
     best = max(scores, key=lambda cell: scores[cell].mean)

@@ -4,15 +4,21 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.recipe import Recipe
-from harness.reporting.analysis import analyse
+from harness.reporting.analysis import Analysis, analyse
 from harness.reporting.cautions import cautions
+from harness.reporting.figures.charts import charts
+from harness.reporting.figures.drawing import draw
 from harness.reporting.finding import finding
 from harness.reporting.folder import write_files
 from harness.reporting.formats.latex import to_latex
 from harness.reporting.formats.markdown import to_markdown
 from harness.reporting.formats.spreadsheet import to_csv
 from harness.reporting.frame import comparisons_frame, results_frame
+from harness.reporting.page.page import page
 from harness.reporting.tables.accuracy import accuracy_table
+from harness.reporting.tables.differences import comparisons_table, effects_table
+from harness.reporting.tables.matrices import matrix_tables
+from harness.reporting.tables.measures import geometry_table, k_table, overhead_table, stages_table
 from harness.reporting.tables.model import Table
 from harness.reporting.wording import printable
 from harness.store.results import Result
@@ -33,9 +39,22 @@ def write_report(recipe: Recipe, results: list[Result], out: Path) -> Report:
     analysis = analyse(recipe, results)
     headline, warnings = printable(finding(analysis)), cautions(analysis)
     main = [accuracy_table(analysis.file_name("main", one), one, recipe.report) for one in analysis.scorings]
+    effects = [effects_table(analysis.file_name("effects", one), one) for one in analysis.scorings if one.references]
+    others = _other_tables(analysis)
+    drawings = [draw(chart) for chart in charts(analysis)]
     texts = {"results.csv": to_csv(results_frame(results)), "comparisons.csv": to_csv(comparisons_frame(analysis))}
-    for table in main:
+    for table in [*main, *effects, *others]:
         texts |= {f"tables/{table.name}.tex": to_latex(table), f"tables/{table.name}.md": to_markdown(table)}
-    texts["index.html"] = "<!doctype html><title>Report</title>"
+    texts["index.html"] = page(analysis, headline, warnings, [*main, *effects], drawings, others)
     files = {name: text.encode(errors="replace") for name, text in texts.items()}
+    files |= {f"figures/{drawing.chart.name}.pdf": drawing.pdf for drawing in drawings}
     return Report(out / "index.html", headline, warnings + write_files(out, files), main)
+
+
+def _other_tables(analysis: Analysis) -> list[Table]:
+    tables: list[Table | None] = []
+    for scoring in analysis.scorings:
+        tables += matrix_tables(analysis.file_name("matrix", scoring), scoring)
+        tables.append(comparisons_table(analysis.file_name("comparisons", scoring), scoring))
+    tables += [make(analysis) for make in (k_table, stages_table, overhead_table, geometry_table)]
+    return [table for table in tables if table]

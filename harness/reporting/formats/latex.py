@@ -24,7 +24,13 @@ _TEXT = {letter: f"\\{letter}" for letter in "&%$#_{}"} | {
     "“": "{``}",
     "”": "{''}",
     "…": r"\ldots{}",
-    **dict(zip("ßøØłŁæÆœŒı", (rf"\{name}{{}}" for name in "ss o O l L ae AE oe OE i".split()), strict=True)),
+    **dict(
+        zip(
+            "ßøØłŁæÆœŒı",
+            (rf"\{name}{{}}" for name in ["ss", "o", "O", "l", "L", "ae", "AE", "oe", "OE", "i"]),
+            strict=True,
+        )
+    ),
 }
 _MATHS = {
     "−": "-",

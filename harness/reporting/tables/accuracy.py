@@ -1,9 +1,10 @@
 """The main table, in the field's form: data sets across, methods down, and each regularizer under its method."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 
+from harness.published import Published, published_for, quoted_rows
 from harness.recipe.report_settings import ReportSettings
 from harness.reporting.analysis import Scoring, hidden_label_mark
 from harness.reporting.cells import Cell, Place
@@ -11,8 +12,10 @@ from harness.reporting.settings import of_task
 from harness.reporting.statistics import averaged, t_test
 from harness.reporting.tables import captions
 from harness.reporting.tables.entries import delta_entry, leading_entry, mean_entry
+from harness.reporting.tables.footnotes import Footnotes
 from harness.reporting.tables.model import Entry, Group, Row, Table
-from harness.reporting.tables.pivot import Line, pivot
+from harness.reporting.tables.pivot import Line, Pivot, pivot
+from harness.reporting.tables.quoted import published_row, quoted_block
 from harness.reporting.wording import capitalised, describe, setting_value
 from harness.text import count
 
@@ -28,10 +31,11 @@ def accuracy_table(name: str, scoring: Scoring, settings: ReportSettings) -> Tab
     scores = {id(line): rows.scores(line) for block in layout.blocks for line in block}
     _embolden([(line, scores[id(line)]) for block in layout.blocks for line in block], len(scoring.metrics))
     blocks = [[row for line in block for row in (scores[id(line)], *rows.under(line))] for block in layout.blocks]
+    blocks += filter(None, [rows.quoted(layout)])
     titles = [_column_title(column) for column in layout.columns] + ["Average"] * with_average
     groups = [Group(title, list(scoring.metrics.values())) for title in titles]
     corner = f"{'Setting' if 'method' in across else 'Method'} ({count(rows.seeds, 'seed')})"
-    table = Table(name, f"Accuracy (%){scoring.qualifier}", "", corner, groups, blocks)
+    table = Table(name, f"Accuracy (%){scoring.qualifier}", "", corner, groups, blocks, rows.footnotes.notes)
     bold = "Bold is the highest mean for its data, not a test." if len(scores) > 1 else ""
     sentences = captions.of_means(scoring.cells), captions.of_deltas(scoring), bold
     return captions.captioned(table, scoring.cells, *sentences, captions.of_protocol(scoring.cells))
@@ -46,6 +50,7 @@ def _column_title(column: Place) -> str:
 class _Rows:
     scoring: Scoring
     with_average: bool
+    footnotes: Footnotes = field(default_factory=Footnotes)
 
     @cached_property
     def seeds(self) -> int:
@@ -78,7 +83,20 @@ class _Rows:
             found = self._values(line, lambda cell, metric: cell.values(f"{metric}_start"))
             entries = [Entry() if values is None else mean_entry(values.values()) for _, values in found]
             rows.append(Row(f"started from {starts[0].method.title}", entries, "aside"))
-        return rows
+        look_up = partial(published_for, estimated_k=bool(self.scoring.suffix))
+        return rows + self._padded(published_row(line, look_up, self._printed, len(self.scoring.metrics)))
+
+    def quoted(self, layout: Pivot) -> list[Row]:
+        look_up = partial(quoted_rows, estimated_k=bool(self.scoring.suffix))
+        return self._padded(quoted_block(layout, look_up, self._printed, len(self.scoring.metrics)))
+
+    def _printed(self, figure: Published) -> list[Entry]:
+        return self.footnotes.entries(figure, figure.all, figure.old, figure.new)
+
+    def _padded(self, rows: list[Row]) -> list[Row]:
+        """Published figures stay as printed, so they get no average of ours."""
+        blank = [Entry()] * len(self.scoring.metrics) * self.with_average
+        return [replace(row, entries=row.entries + blank) for row in rows]
 
     def _deltas(self, line: Line) -> Row:
         scoring = self.scoring

@@ -16,7 +16,10 @@ def mean_entry(values: Collection[float], style: str = ".1f") -> Entry:
     summary = summarise(values)
     if summary is None:
         return Entry(MISSING)
-    return Entry(format(summary.mean, style), "" if summary.sd is None else f"± {summary.sd:{style}}")
+    return Entry(
+        format(summary.mean, style).replace("-", "−"),
+        "" if summary.sd is None else f"± {summary.sd:{style.lstrip('+')}}",
+    )
 
 
 def leading_entry(cell: Cell, metric: str, marks: str, style: str = ".1f") -> Entry:

@@ -1,6 +1,7 @@
 """A table, before it is set in any format."""
 
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Literal
 
 from harness.reporting.grouping import even_parts
@@ -75,4 +76,5 @@ def _cut(block: list[Row], start: int, end: int) -> list[Row]:
     rows = [replace(row, entries=row.entries[start:end]) for row in block]
     filled = [any(entry.text for entry in row.entries) for row in rows]
     # The first row names the method for those under it.
-    return [row for index, row in enumerate(rows) if filled[index] or (index == 0 and any(filled))]
+    filled[0] |= rows[0].kind == "main" and any(filled)
+    return list(compress(rows, filled))

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from harness.reporting.cells import Cell, Place
 from harness.reporting.grouping import grouped
-from harness.reporting.settings import of_regularizer
 from harness.reporting.wording import describe
 
 
@@ -41,6 +40,9 @@ def pivot(cells: list[Cell], across: Sequence[str] = ("dataset",), down: Sequenc
     def column_of(cell: Cell) -> Place:
         return tuple((key, cell.place[key]) for key in across if key in cell.place)
 
+    def row_of(cell: Cell) -> Place:
+        return tuple(pair for pair in cell.regularizer if pair[0] not in across)
+
     def block_of(cell: Cell) -> Place:
         pairs = [pair for pair in cell.host if pair[0] not in across]
         return tuple(sorted(pairs, key=lambda pair: down.index(pair[0]) if pair[0] in down else len(down)))
@@ -51,7 +53,7 @@ def pivot(cells: list[Cell], across: Sequence[str] = ("dataset",), down: Sequenc
     blocks = []
     for block, members in sorted(grouped(cells, block_of).items(), key=lambda item: position(item[0])):
         members.sort(key=lambda cell: bool(cell.run.terms))
-        rows = grouped(members, lambda cell: cell.where(lambda key: of_regularizer(key) and key not in across))
+        rows = grouped(members, row_of)
         host, lines = describe(block), []
         for regularizer, own in rows.items():
             by_column = {frozenset(column_of(cell)): cell for cell in sorted(own, key=lambda c: -len(column_of(c)))}

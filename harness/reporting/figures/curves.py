@@ -1,0 +1,114 @@
+"""The final spectrum, and what was logged during training."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+
+from harness.reporting.analysis import Analysis, hidden_label_mark
+from harness.reporting.cells import Cell
+from harness.reporting.figures.model import Chart, Lines, Series
+from harness.reporting.figures.selection import MOST_PANELS, caption, of_bands, panel_groups, panel_title
+from harness.reporting.figures.styles import Styles
+from harness.reporting.grouping import grouped
+from harness.reporting.statistics import summarise
+from harness.reporting.wording import describe
+
+_SPECTRUM_LENGTH = 200
+# Smaller eigenvalues are rounding error, and would stretch a log scale over nothing.
+_SMALLEST_EIGENVALUE = 1e-9
+
+
+@dataclass(frozen=True)
+class _Logged:
+    metric: str
+    label: str
+    transform: Callable[[float], float] = float
+
+
+def spectra(analysis: Analysis, styles: Styles) -> Iterator[Chart]:
+    cells = [cell for cell in analysis.cells if any(result.eigenvalues for result in cell.finished)]
+    groups, left_out = panel_groups(cells, lambda cell: cell.host)
+    panels = [
+        Lines(panel_title(group), "Rank", "Eigenvalue", [_spectrum(cell, styles) for cell in group], log_y=True)
+        for group in groups
+    ]
+    text = f"The {_SPECTRUM_LENGTH} largest eigenvalues of the final features' second-moment matrix."
+    accuracy = "Numbers are All accuracy (%) with K known."
+    yield Chart("spectrum", "Eigenvalue spectrum", caption(cells, text, accuracy, of_bands(cells), left_out), panels)
+
+
+def _spectrum(cell: Cell, styles: Styles) -> Series:
+    seeds = (enumerate(result.eigenvalues[:_SPECTRUM_LENGTH], 1) for result in cell.finished)
+    series = _series(cell, styles, ({x: y for x, y in seed if y > _SMALLEST_EIGENVALUE} for seed in seeds))
+    accuracy = cell.summary("acc_all")
+    return replace(series, note=f"{accuracy.mean:.1f}" if accuracy else "")
+
+
+def eigenvalues(analysis: Analysis, styles: Styles) -> Iterator[Chart]:
+    cells = _trained(analysis)
+    twins = max(map(len, grouped(cells, lambda cell: cell.host).values()), default=1)
+    groups, left_out = panel_groups(cells, lambda cell: cell.host, panels_each=min(twins, MOST_PANELS))
+    panels = []
+    for cell in (cell for group in groups for cell in group[:MOST_PANELS]):
+        found = (_over_epochs(cell, styles, _Logged(f"eigenvalue_{rank}", "")) for rank in range(1, 11))
+        series = [replace(one, sd=(), style=replace(one.style, dashes=())) for one in found if one.x]
+        series = [replace(one, label=cell.place["regularizer"]) for one in series]
+        title = f"{cell.title()} {hidden_label_mark([cell])}".strip()
+        panels.append(Lines(title, "Epoch", "Eigenvalue", series, log_y=True, y_group=cell.host))
+    text = caption(cells, "Each line is one of the ten largest eigenvalues, averaged over seeds.", left_out)
+    yield Chart("eigenvalues", "Largest eigenvalues over training", text, panels, columns=2 if twins in (2, 4) else 3)
+
+
+def entropy(analysis: Analysis, styles: Styles) -> Iterator[Chart]:
+    logged = _Logged("vne", "Von Neumann entropy"), _Logged("rank99", "Log rank", lambda rank: math.log(max(rank, 1)))
+    text = "The rank is the number of eigenvalues that reach 99% of their sum."
+    yield _chart(analysis, styles, "entropy", "Entropy beside log rank", text, *logged)
+
+
+def frobenius(analysis: Analysis, styles: Styles) -> Iterator[Chart]:
+    text = "The squared Frobenius distance of the features' second-moment matrix from isotropy."
+    yield _chart(analysis, styles, "frobenius", "Frobenius distance", text, _Logged("frobenius", "Frobenius distance"))
+
+
+def training(analysis: Analysis, styles: Styles) -> Iterator[Chart]:
+    text = "Accuracy is with K known. A regularised run's loss includes its regularizer, so lower is not better."
+    logged = _Logged("acc_all", "All accuracy (%)"), _Logged("loss", "Loss")
+    yield _chart(analysis, styles, "training", "Training curves", text, *logged)
+
+
+def _trained(analysis: Analysis) -> list[Cell]:
+    return [cell for cell in analysis.cells if cell.run.epochs and cell.finished]
+
+
+def _chart(analysis: Analysis, styles: Styles, name: str, title: str, text: str, *logged: _Logged) -> Chart:
+    cells = _trained(analysis)
+    groups, left_out = panel_groups(cells, lambda cell: cell.host, panels_each=len(logged))
+    panels = [
+        Lines(panel_title(group), "Epoch", one.label, [_over_epochs(cell, styles, one) for cell in group])
+        for group in groups
+        for one in logged
+    ]
+    text = caption(cells, text, of_bands(cells), left_out)
+    return Chart(name, title, text, panels, columns=len(logged) if len(logged) > 1 else 3)
+
+
+def _over_epochs(cell: Cell, styles: Styles, logged: _Logged) -> Series:
+    """Only finished runs count, so that a mean does not jump where one of them stopped."""
+    seeds = (
+        {
+            epoch: logged.transform(found[logged.metric])
+            for epoch, found in result.curves.items()
+            if logged.metric in found
+        }
+        for result in cell.finished
+    )
+    return _series(cell, styles, seeds)
+
+
+def _series(cell: Cell, styles: Styles, seeds: Iterable[Mapping[int, float]]) -> Series:
+    values: dict[int, list[float]] = {}
+    for x, y in (point for seed in seeds for point in seed.items() if math.isfinite(point[1])):
+        values.setdefault(x, []).append(y)
+    points = {x: summary for x in sorted(values) if (summary := summarise(values[x]))}
+    means, sds = [one.mean for one in points.values()], [one.sd or 0 for one in points.values()]
+    return Series(describe(cell.regularizer), styles.of(cell), list(points), means, sds)

@@ -1,0 +1,74 @@
+"""A figure, before it is drawn."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from harness.reporting.statistics import Difference
+
+
+@dataclass(frozen=True)
+class Style:
+    """`dashes` are the lengths of alternating strokes and gaps; none gives a solid line."""
+
+    colour: str
+    dashes: tuple[float, ...] = ()
+    marker: str = "o"
+
+
+@dataclass(frozen=True)
+class Series:
+    """Means with their standard deviations. Without `x`, its one value is a level across the panel."""
+
+    label: str
+    style: Style
+    x: Sequence[float]
+    mean: Sequence[float]
+    sd: Sequence[float] = ()
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Lines:
+    """Panels with the same `y_group` have the same y range. `x_ticks` are for the few values of a swept axis."""
+
+    title: str
+    x_label: str
+    y_label: str
+    series: list[Series]
+    x_ticks: Sequence[float] = ()
+    log_y: bool = False
+    y_group: object = None
+
+
+@dataclass(frozen=True)
+class Interval:
+    label: str
+    style: Style
+    difference: Difference | None
+    conclusive: bool
+
+
+@dataclass(frozen=True)
+class Forest:
+    title: str
+    x_label: str
+    intervals: Sequence[Interval]
+    x_range: tuple[float, float]
+
+
+Panel = Lines | Forest
+
+
+@dataclass(frozen=True)
+class Chart:
+    """`name` is the stem of its file. `columns` keeps panels that belong together in one row."""
+
+    name: str
+    title: str
+    caption: str
+    panels: Sequence[Panel]
+    columns: int = 3
+
+    @property
+    def legend(self) -> dict[str, Style]:
+        return {one.label: one.style for panel in self.panels if isinstance(panel, Lines) for one in panel.series}

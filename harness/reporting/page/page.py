@@ -1,0 +1,51 @@
+"""Filling in the page's template."""
+
+from functools import cache
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from harness.reporting.analysis import Analysis
+from harness.reporting.figures.drawing import Drawing
+from harness.reporting.formats.latex import to_latex
+from harness.reporting.page import provenance
+from harness.reporting.page.runs import runs_listing
+from harness.reporting.tables.model import Table
+from harness.text import count
+
+
+@cache
+def _templates() -> Environment:
+    loader = FileSystemLoader(Path(__file__).parent)
+    templates = Environment(
+        loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    templates.filters |= {"latex": to_latex, "counted": count}
+    return templates
+
+
+def page(
+    analysis: Analysis,
+    finding: str,
+    warnings: list[str],
+    leading_tables: list[Table],
+    drawings: list[Drawing],
+    other_tables: list[Table],
+) -> str:
+    return (
+        _templates()
+        .get_template("page.html")
+        .render(
+            name=analysis.recipe.name,
+            cells=len(analysis.cells),
+            finding=finding,
+            warnings=warnings,
+            leading_tables=leading_tables,
+            drawings=drawings,
+            other_tables=other_tables,
+            runs=runs_listing(analysis),
+            command=provenance.command(analysis.recipe),
+            recorded=provenance.recorded(analysis),
+            shared_settings=provenance.shared_settings(analysis),
+        )
+    )

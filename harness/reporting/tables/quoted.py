@@ -1,0 +1,43 @@
+"""Rows of published figures, to go under ours."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from harness.published import Published, PublishedK
+from harness.recipe import Run
+from harness.reporting.tables.model import Entry, Row
+from harness.reporting.tables.pivot import Line, Pivot
+
+Figure = TypeVar("Figure")
+Quoted = TypeVar("Quoted", Published, PublishedK)
+
+
+def published_row(
+    line: Line, look_up: Callable[[Run], Figure | None], entries: Callable[[Figure], list[Entry]], width: int
+) -> list[Row]:
+    """One row, or none if no cell of the line has a published figure."""
+    return _rows("published", [look_up(cell.run) if cell else None for cell in line.cells], entries, width)
+
+
+def quoted_block(
+    layout: Pivot, look_up: Callable[[Run], list[Quoted]], entries: Callable[[Quoted], list[Entry]], width: int
+) -> list[Row]:
+    """The methods that the paper quotes and we do not run, where data sets go across."""
+    if any([key for key, _ in column] != ["dataset"] for column in layout.columns):
+        return []
+    columns = zip(*(line.cells for block in layout.blocks for line in block), strict=True)
+    found = [{one.method: one for cell in cells if cell for one in look_up(cell.run)} for cells in columns]
+    return [
+        row
+        for method in dict.fromkeys(method for column in found for method in column)
+        for row in _rows(f"{method}, published", [column.get(method) for column in found], entries, width)
+    ]
+
+
+def _rows(
+    label: str, figures: Sequence[Figure | None], entries: Callable[[Figure], list[Entry]], width: int
+) -> list[Row]:
+    if not any(figures):
+        return []
+    groups = [entries(figure) if figure else [] for figure in figures]
+    return [Row(label, [entry for group in groups for entry in group + [Entry()] * (width - len(group))], "aside")]
