@@ -1,6 +1,7 @@
 """Bad input, described so that the person who wrote it can mend it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from difflib import get_close_matches
 
@@ -39,6 +40,15 @@ class InputError(ValueError):
 
     def __str__(self) -> str:
         return "\n".join(map(str, self.problems))
+
+
+@contextmanager
+def collecting(problems: list[Problem]) -> Iterator[None]:
+    """Note an InputError's problems and go on, so that the user hears of them all at once."""
+    try:
+        yield
+    except InputError as error:
+        problems += error.problems
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

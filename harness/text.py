@@ -1,6 +1,8 @@
-"""Reading text files as people save them."""
+"""Reading text as people save it, and writing amounts as they read them."""
 
 import codecs
+from collections import Counter
+from collections.abc import Iterable
 
 
 def decode(content: bytes) -> str:
@@ -22,5 +24,16 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def tally(words: Iterable[str]) -> str:
+    return ", ".join(f"{number:,} {word}" for word, number in Counter(words).items())
+
+
 def size(byte_count: float) -> str:
     return f"{byte_count / 1e9:,.1f} GB" if byte_count >= 1e9 else f"{byte_count / 1e6:.3g} MB"
+
+
+def duration(seconds: float) -> str:
+    for unit, length, most in (("s", 1, 90), ("min", 60, 90), ("h", 3600, 48)):
+        if seconds < most * length:
+            return f"{seconds / length:.{1 if unit == 'h' else 0}f} {unit}"
+    return f"{seconds / 86400:,.1f} days"

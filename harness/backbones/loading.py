@@ -62,12 +62,12 @@ def _from_timm(settings: BackboneSettings) -> tuple[Any, Any, Any]:
         fix = fix if len(fix) < 400 else "Use a name from timm.list_models('vit_*'), or a Hugging Face owner/name."
         raise InputError(Problem(f"timm has no model '{name}'", fix, _KEY))
     model: Any = None
-    if timm.is_model_in_modules(name, ["vision_transformer", "deit", "eva"]):
+    if timm.models.is_model_in_modules(name, ["vision_transformer", "deit", "eva"]):
         model = timm.create_model(name, num_classes=0, img_size=settings.image_size)
     if not isinstance(model, VisionTransformer | Eva) or model.cls_token is None:
         fix = "Use a ViT, DeiT, DINO or EVA model, such as vit_base_patch16_224.dino."
         raise InputError(Problem(f"{name} is not a plain vision transformer with a class token", fix, _KEY))
-    description = timm.get_pretrained_cfg(name)
+    description = timm.models.get_pretrained_cfg(name)
     assert description is not None
     return model, description.mean, description.std
 

@@ -73,7 +73,7 @@ class Method(nn.Module):
     # For a result's protocol: what `cluster` does, and what `predict` does if that differs.
     clusters_by: ClassVar[str] = ""
     predicts_by: ClassVar[str | None] = None
-    # Its authors' rule for choosing an epoch, from harness.evaluation.selection.
+    # Its authors' rule for choosing an epoch, from harness.scoring.selection.
     authors_rule: ClassVar[str | None] = None
 
     def __post_init__(self) -> None:

@@ -1,9 +1,8 @@
 """Finding every mistake in what a recipe wrote, before any run is resolved."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 
-from harness.errors import InputError, Problem
+from harness.errors import InputError, Problem, collecting
 from harness.recipe.assignments import Assignment, likely_key
 from harness.recipe.catalogue import TERMS, Choice, chosen, settings_of, value_of
 from harness.recipe.components import Component, built_in
@@ -11,14 +10,6 @@ from harness.recipe.resolving import VARY, read_terms
 from harness.recipe.schema import DEFAULT_METHOD, NO_REGULARIZER
 
 _WITH_COMPONENTS = ("dataset", "method", "regularizer")
-
-
-@contextmanager
-def collecting(problems: list[Problem]) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        problems += error.problems
 
 
 def check(groups: list[list[Assignment]], overrides: list[Assignment], problems: list[Problem]) -> None:

@@ -8,11 +8,11 @@ from typing import Any
 from pydantic import ValidationError
 
 from harness.bounds import Seed
-from harness.errors import InputError, Origin, Problem, suggest
+from harness.errors import InputError, Origin, Problem, collecting, suggest
 from harness.recipe.assignments import Assignment, flatten, names_first
-from harness.recipe.checking import check, collecting
+from harness.recipe.checking import check
 from harness.recipe.grid import Grid, merged_grids, read_grid
-from harness.recipe.report_settings import ReportSettings
+from harness.recipe.report_settings import ReportSettings, report_problems
 from harness.recipe.resolving import Resolver
 from harness.recipe.runs import Run
 from harness.recipe.shipped import find_recipe
@@ -119,6 +119,11 @@ def load_recipe(source: RecipeSource, overrides: Overrides = ()) -> Recipe:
     check([*draft.files, *axis_values], draft.overrides, problems)
     report = _report_settings(draft.report, problems)
     runs = [] if problems else _runs(draft, grids, root)
+    if not problems:
+        problems += [
+            draft.report.get(key, root).problem(f"report.{key}", message, fix)
+            for key, message, fix in report_problems(report, runs)
+        ]
     if problems:
         raise InputError(*sorted(problems, key=_place))
     axes = list(dict.fromkeys(axis.key for grid in grids for axis in grid.axes))

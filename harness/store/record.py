@@ -32,32 +32,45 @@ class Record:
     def traceback(self) -> Path:
         return self.folder / "error.txt"
 
+    @property
+    def _journal(self) -> Path:
+        return self.folder / "journal.jsonl"
+
     def predictions(self, scoring: str) -> Path:
         return self.folder / f"predictions-{digest(scoring)[:8]}.npy"
 
     @cached_property
     def description(self) -> dict[str, Any]:
-        """`key`, `recipe`, `settings` (dotted), `seed`, `epochs`, `data`, `weights`, `start`, `locations`."""
+        """`uid`, `key`, `recipe`, `title`, `settings`, `seed`, `epochs`, `data`, `weights`, `start`, `locations`."""
         return read_json(self.folder / "run.json")
 
     def describe(self, description: dict[str, Any]) -> None:
         write_json(self.folder / "run.json", description)
         vars(self)["description"] = description
 
+    @property
+    def start(self) -> "Record | None":
+        """The record of the run that this one continues."""
+        name = self.description["start"]
+        return Record(self.folder.with_name(name)) if name else None
+
     def events(self) -> list[Event]:
-        return journal.read(self.folder / "journal.jsonl")
+        return journal.read(self._journal)
+
+    def journal_size(self) -> int:
+        return self._journal.stat().st_size if self._journal.exists() else 0
 
     def append(self, *events: Event) -> None:
-        journal.append(self.folder / "journal.jsonl", events)
+        journal.append(self._journal, events)
 
     def deliveries(self) -> dict[str, dict[str, Any]]:
         """For each tracker, latest last: the `run_id` there, its `experiment_id`, and how many events were `sent`."""
         path = self.folder / "tracking.json"
         return read_json(path) if path.exists() else {}
 
-    def note_delivery(self, tracker: str, delivery: dict[str, Any]) -> None:
+    def note_delivery(self, tracker: str, delivery: dict[str, Any] | None) -> None:
         others = {name: earlier for name, earlier in self.deliveries().items() if name != tracker}
-        write_json(self.folder / "tracking.json", others | {tracker: delivery})
+        write_json(self.folder / "tracking.json", others | ({tracker: delivery} if delivery else {}))
 
     @property
     def run_id(self) -> str:

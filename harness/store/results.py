@@ -43,11 +43,11 @@ def read_results(runs: list[Run], store: Store) -> list[Result]:
         elif record.description["key"] != run.key:
             results.append(Result(run, "stale", record.run_id, "its code has changed since it was trained"))
         else:
-            results.append(_result(run, History.of(record), store))
+            results.append(_result(run, History.of(record)))
     return results
 
 
-def _result(run: Run, history: History, store: Store) -> Result:
+def _result(run: Run, history: History) -> Result:
     record, description = history.record, history.record.description
     wanted = run.scorings()
     status = history.status(list(wanted.values()))
@@ -60,8 +60,8 @@ def _result(run: Run, history: History, store: Store) -> Result:
         for entry in [*history.all("trained"), *scores]:
             metrics |= entry["metrics"]
         curves[run.epochs] = curves.get(run.epochs, {}) | metrics
-        if run.start:
-            first = History.of(store.record(description["start"])).scores.get(run.start.scorings()["known"], {})
+        if run.start and record.start:
+            first = History.of(record.start).scores.get(run.start.scorings()["known"], {})
             metrics |= {f"{name}_start": value for name, value in first.get("metrics", {}).items() if "acc_" in name}
     tracker, delivery = next(reversed(record.deliveries().items()), ("", {}))
     page = "/#/experiments/{experiment_id}/runs/{run_id}"

@@ -1,6 +1,7 @@
 """The store's folder, and finding a run's record in it."""
 
 import time
+import uuid
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
@@ -70,8 +71,10 @@ class Store:
                 description = record.description
             else:
                 description = {
+                    "uid": uuid.uuid4().hex,
                     "key": run.key,
                     "recipe": recipe,
+                    "title": str(run),
                     "settings": run.settings,
                     "seed": run.seed,
                     "epochs": run.epochs,

@@ -1,0 +1,74 @@
+"""Running a recipe and reporting on it, for Python and for the command line."""
+
+import os
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from harness.errors import InputError, Problem
+from harness.execution.cohorts import DEFAULT_MAX_COHORT
+from harness.recipe import Recipe, load_recipe
+from harness.recipe.loading import Overrides, RecipeSource
+from harness.store.results import Result, read_results
+from harness.store.store import Store
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from harness.reporting.report import Report
+
+
+def run(
+    recipe: RecipeSource,
+    overrides: Overrides = (),
+    *,
+    store: str | Path = "runs",
+    out: str | Path | None = None,
+    device: str = "auto",
+    threads: int | None = None,
+    max_cohort: int = DEFAULT_MAX_COHORT,
+    loaders: int | None = None,
+) -> "DataFrame":
+    """Train what is missing, write the report, and return the rows of its results.csv.
+
+    Args:
+        recipe: A file, the name of a shipped recipe, or a recipe as a dict.
+        overrides: Such as `["train.epochs=5"]` or `{"train.epochs": 5}`.
+        store, out, device, threads, max_cohort, loaders: As the options of `bia run`.
+
+    Raises:
+        InputError: For bad input, before any training. A run that fails shows in the `status` column.
+    """
+    from harness.reporting.frame import results_frame
+
+    loaded, opened = load_recipe(recipe, overrides), Store(store)
+    folder = report_folder(loaded, out)
+    train(loaded, opened, device, threads, max_cohort, loaders)
+    return results_frame(report(loaded, opened, folder)[0])
+
+
+def train(recipe: Recipe, store: Store, device: str, threads: int | None, max_cohort: int, loaders: int | None) -> None:
+    limits = {"threads": (threads, 1), "max_cohort": (max_cohort, 1), "loaders": (loaders, 0)}
+    if low := [(name, least) for name, (value, least) in limits.items() if value is not None and value < least]:
+        raise InputError(*(Problem(f"must be at least {least}", key=name) for name, least in low))
+    from harness.devices import Machine
+    from harness.execution.launching import launch
+
+    launch(recipe, store, Machine.choose(device, loaders), max_cohort, threads)
+
+
+def report(recipe: Recipe, store: Store, folder: Path) -> "tuple[list[Result], Report]":
+    from harness.reporting.report import write_report
+
+    results = read_results(recipe.runs, store)
+    return results, write_report(recipe, results, folder)
+
+
+def report_folder(recipe: Recipe, out: str | Path | None) -> Path:
+    """Checked now, and not after days of training. A recipe's name never leads out of reports/."""
+    safe_name = re.sub(r'[\\/:*?"<>|\x00-\x1f]+', "-", recipe.name).strip(". -")[:80] or "recipe"
+    folder = Path("reports", safe_name) if out is None else Path(out).expanduser()
+    existing = next(place for place in (folder.absolute(), *folder.absolute().parents) if place.exists())
+    if not existing.is_dir() or not os.access(existing, os.W_OK):
+        raise InputError(Problem(f"cannot write the report in {existing}", "Give --out a folder that can be written."))
+    return folder

@@ -1,0 +1,17 @@
+"""The `bia` command: parse, call the Python API, print. Imports are late, so that help is instant."""
+
+import sys
+
+
+def main() -> None:
+    from harness.cli.commands import app
+    from harness.cli.console import reporting_to_terminal, say
+    from harness.errors import InputError
+
+    try:
+        with reporting_to_terminal():
+            app(prog_name="bia")
+    except InputError as error:
+        for problem in error.problems:
+            say(f"error: {problem}", "red")
+        sys.exit(2)

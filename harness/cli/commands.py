@@ -1,0 +1,155 @@
+"""The commands and their options."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from harness.cli import data
+from harness.cli.console import output, say
+
+if TYPE_CHECKING:
+    from harness.recipe import Recipe
+    from harness.store.results import Result
+    from harness.store.store import Store
+
+app = typer.Typer(
+    help="Does a regularizer really help Generalized Category Discovery? From a YAML recipe to a report.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.add_typer(data.app, name="data")
+
+RecipeArgument = Annotated[str, typer.Argument(metavar="RECIPE", help="A YAML file, or a shipped recipe's name.")]
+Overrides = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Such as train.epochs=5.")]
+StoreOption = Annotated[Path, typer.Option("--store", metavar="DIR", help="Where runs are kept.")]
+Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Where the report goes.  [default: reports/<name>]")]
+Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")]
+Threads = Annotated[int | None, typer.Option(min=1, metavar="N", help="CPU threads.  [default: all cores]")]
+MaxCohort = Annotated[int, typer.Option(min=1, metavar="N", help="The most runs that train side by side.")]
+Loaders = Annotated[int | None, typer.Option(min=0, metavar="N", help="Image-loading processes.  [default: by device]")]
+RUNS = Path("runs")
+
+
+def _open(recipe: str, overrides: list[str] | None, store: Path) -> "tuple[Recipe, Store]":
+    from harness.recipe import load_recipe
+    from harness.store.store import Store
+
+    return load_recipe(recipe, overrides or ()), Store(store)
+
+
+def _report(recipe: "Recipe", store: "Store", folder: Path) -> "list[Result]":
+    from harness import api
+    from harness.reporting.terminal import main_table
+
+    results, written = api.report(recipe, store, folder)
+    output.print(main_table(written))
+    output.print(written.finding)
+    for warning in written.warnings:
+        say(f"warning: {warning}", "yellow")
+    output.print(f"Report: {written.page}", soft_wrap=True)
+    return results
+
+
+@app.command()
+def run(
+    recipe: RecipeArgument,
+    overrides: Overrides = None,
+    store: StoreOption = RUNS,
+    out: Out = None,
+    device: Device = "auto",
+    threads: Threads = None,
+    max_cohort: MaxCohort = 64,
+    loaders: Loaders = None,
+) -> None:
+    """Train what is missing, resume what was cut off, and write the report."""
+    from harness import api
+
+    loaded, opened = _open(recipe, overrides, store)
+    folder = api.report_folder(loaded, out)
+    try:
+        api.train(loaded, opened, device, threads, max_cohort, loaders)
+    except KeyboardInterrupt:
+        say("Stopped. The same command resumes from the last checkpoints.")
+        raise typer.Exit(130) from None
+    if any(result.status != "finished" for result in _report(loaded, opened, folder)):
+        say("Some runs did not finish; `bia status` says why.", "red")
+        raise typer.Exit(1)
+
+
+@app.command()
+def plan(
+    recipe: RecipeArgument,
+    overrides: Overrides = None,
+    json: Annotated[bool, typer.Option("--json", help="Print the plan as JSON.")] = False,
+    store: StoreOption = RUNS,
+    device: Device = "auto",
+    max_cohort: MaxCohort = 64,
+) -> None:
+    """Show the runs, their cohorts, what is done, and the estimated cost. Needs no data."""
+    from harness.cli.plan import print_plan, print_plan_as_json
+    from harness.execution.planning import make_plan
+
+    loaded, opened = _open(recipe, overrides, store)
+    (print_plan_as_json if json else print_plan)(loaded, make_plan(loaded, opened, device, max_cohort))
+
+
+@app.command()
+def report(recipe: RecipeArgument, overrides: Overrides = None, store: StoreOption = RUNS, out: Out = None) -> None:
+    """Rebuild the report from the store alone, also for a half-finished grid."""
+    from harness import api
+
+    loaded, opened = _open(recipe, overrides, store)
+    opened.require()
+    _report(loaded, opened, api.report_folder(loaded, out))
+
+
+@app.command()
+def status(
+    recipe: Annotated[str | None, typer.Argument(metavar="[RECIPE]", help="Show only this recipe's runs.")] = None,
+    overrides: Overrides = None,
+    store: StoreOption = RUNS,
+) -> None:
+    """Show progress and failures."""
+    from harness.cli.status import print_status
+    from harness.recipe import load_recipe
+    from harness.store.store import Store
+
+    print_status(Store(store), load_recipe(recipe, overrides or ()) if recipe else None)
+
+
+@app.command("list")
+def list_available(
+    kind: Annotated[str | None, typer.Argument(help="methods, regularizers, datasets or recipes.")] = None,
+) -> None:
+    """List the methods, regularizers, data sets and shipped recipes. Name one kind to see its settings."""
+    from harness.cli.listing import print_available
+
+    print_available(kind)
+
+
+@app.command()
+def ui(
+    store: StoreOption = RUNS,
+    port: Annotated[int, typer.Option(min=1, max=65535, help="On 127.0.0.1.")] = 5000,
+) -> None:
+    """Serve MLflow's own interface on the store."""
+    from harness.store.store import Store
+    from harness.tracking.connection import LOCAL
+    from harness.tracking.feeding import deliver_all
+    from harness.tracking.tracker import Tracker
+    from harness.tracking.ui import ui_command
+
+    opened = Store(store)
+    opened.require()
+    tracker = Tracker(opened)
+    if tracker.name != LOCAL:
+        say(f"MLFLOW_TRACKING_URI is set, so the runs are at {tracker.name}. Unset it to browse the store itself.")
+        return
+    deliver_all(tracker, opened.records())
+    command = ui_command(opened, port)
+    say(f"MLflow is starting at http://127.0.0.1:{port}; Ctrl-C stops it.")
+    os.execv(command[0], command)

@@ -1,0 +1,112 @@
+"""Printing a plan."""
+
+import json
+
+from rich import box
+from rich.table import Table
+
+from harness.cli.console import output, say
+from harness.execution.planning import Plan, PlannedCohort
+from harness.recipe import Recipe, Run
+from harness.store.results import Result
+from harness.text import count, duration, size, tally
+
+_MAX_ROWS = 60
+
+
+def print_plan_as_json(recipe: Recipe, plan: Plan) -> None:
+    places = {run: place for place, run in enumerate(recipe.runs)}
+    runs = [
+        {"key": result.run.key, "status": result.status, "settings": result.run.nested_settings()}
+        | {"seed": result.run.seed, "starts_from": result.run.start and result.run.start.key}
+        for result in plan.results
+    ]
+    cohorts = [
+        {
+            "runs": [places[run] for run in planned.cohort.runs],
+            "seconds": planned.seconds,
+            "memory_bytes": planned.cost and round(planned.cost.memory_bytes),
+            "disk_bytes": planned.cost and round(planned.cost.disk_bytes),
+        }
+        for planned in plan.cohorts
+    ]
+    print(json.dumps({"name": recipe.name, "runs": runs, "cohorts": cohorts, "warnings": plan.warnings}))
+
+
+def print_plan(recipe: Recipe, plan: Plan) -> None:
+    statuses = tally(result.status for result in plan.results)
+    output.print(
+        f"{recipe.name}: {count(len(recipe.runs), 'run')} in {count(len(plan.cohorts), 'cohort')} ({statuses})"
+    )
+    cells: dict[str, list[Result]] = {}
+    for result in plan.results:
+        cells.setdefault(result.run.cell, []).append(result)
+    _table(
+        ["data set", "method", "regularizer", "axes", "seeds"],
+        [[*_cell_names(group[0].run, recipe), tally(result.status for result in group)] for group in cells.values()],
+    )
+    _table(
+        ["cohort", "data set", "methods", "seed", "runs", "time", "memory", "disk"],
+        [[str(place), *_cohort_row(planned)] for place, planned in enumerate(plan.cohorts, start=1)],
+    )
+    for method, changes in plan.overridden.items():
+        output.print(f"Overrides the {method} preset:")
+        for key, (presets, values) in changes.items():
+            output.print(f"  {key}: {_listed(presets)} -> {_listed(values)}", soft_wrap=True)
+    if rescoring := sum(result.needs_scoring for result in plan.results):
+        output.print(f"{count(rescoring, 'run')} will be scored from the saved weights, with no training.")
+    output.print(_total(plan))
+    for warning in plan.warnings:
+        say(f"warning: {warning}", "yellow")
+
+
+def _total(plan: Plan) -> str:
+    costs = [planned.cost for planned in plan.cohorts if planned.cost]
+    if len(costs) < len(plan.cohorts):
+        return "No estimate: the number of images is not known until the data is in place."
+    seconds = sum(planned.seconds or 0 for planned in plan.cohorts)
+    if not seconds:
+        return "Nothing is left to train."
+    return (
+        f"Rough estimate for what is left, without clustering: {duration(seconds)} on {plan.speed.description}; "
+        f"{size(max(cost.memory_bytes for cost in costs))} of memory; "
+        f"{size(sum(cost.disk_bytes for cost in costs))} of disk, caches included."
+    )
+
+
+def _cell_names(run: Run, recipe: Recipe) -> list[str]:
+    own = {name: value for term in run.terms for name, value in term.identity.items() if name != "name"}
+    values = {f"regularizer.{name}": value for name, value in own.items()}
+    values |= {key: run.settings[key] for key in recipe.axes if key in run.settings}
+    axes = " ".join(f"{key.rpartition('.')[2]}={value}" for key, value in values.items())
+    return [run.reader.name, run.method.name, run.regularizer_name, axes]
+
+
+def _cohort_row(planned: PlannedCohort) -> list[str]:
+    leader, runs, cost = planned.cohort.leader, planned.cohort.runs, planned.cost
+    methods = ", ".join(dict.fromkeys(run.method.name for run in runs))
+    costs = ["?"] * 3
+    if cost and planned.seconds is not None:
+        costs = [duration(planned.seconds), size(cost.memory_bytes), size(cost.disk_bytes)]
+    return [
+        leader.reader.name,
+        methods,
+        str(leader.seed),
+        str(len(runs)),
+        *(["done", "", ""] if planned.seconds == 0 else costs),
+    ]
+
+
+def _listed(values: list[object]) -> str:
+    return ", ".join("null" if value is None else str(value) for value in values)
+
+
+def _table(headings: list[str], rows: list[list[str]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD)
+    for heading in headings:
+        table.add_column(heading, overflow="fold")
+    for row in rows[:_MAX_ROWS]:
+        table.add_row(*row)
+    if len(rows) > _MAX_ROWS:
+        table.caption = f"and {len(rows) - _MAX_ROWS:,} more; --json lists them all"
+    output.print(table)

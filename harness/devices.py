@@ -1,0 +1,59 @@
+"""The machine that a worker trains on. None of this is part of a run's identity."""
+
+import os
+import platform
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Any
+
+import torch
+
+from harness.errors import InputError, Problem
+
+_PACKAGES = ("bia-harness", "torch", "timm", "numpy", "scipy", "scikit-learn", "pillow")
+
+
+@dataclass(frozen=True)
+class Machine:
+    device: torch.device
+    loaders: int = 0
+
+    @classmethod
+    def choose(cls, device: str = "auto", loaders: int | None = None) -> "Machine":
+        """On a CPU the cores are better spent on the model, so there images load in the same process."""
+        chosen = _device(device.lower())
+        if loaders is None:
+            cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+            loaders = 0 if chosen.type == "cpu" else min(cores - 1, 12)
+        return cls(chosen, loaders)
+
+    @property
+    def name(self) -> str:
+        if self.device.type == "cuda":
+            return torch.cuda.get_device_name(self.device)
+        return f"{self.device.type} ({platform.machine()})"
+
+    @property
+    def arithmetic(self) -> list[Any]:
+        """What decides the rounding of the trunk's output; a cache made otherwise is not reused."""
+        cpu = [torch.get_num_threads(), torch.backends.cpu.get_cpu_capability()] if self.device.type == "cpu" else []
+        return [self.name, *cpu, *map(version, ("torch", "timm", "pillow"))]
+
+    def environment(self) -> dict[str, Any]:
+        versions = {"python": platform.python_version()} | {package: version(package) for package in _PACKAGES}
+        return {"versions": versions, "device": self.name, "threads": torch.get_num_threads()}
+
+    def synchronize(self) -> None:
+        if self.device.type != "cpu":
+            torch.accelerator.synchronize(self.device)
+
+
+def _device(name: str) -> torch.device:
+    available = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    available += ["mps"] * torch.backends.mps.is_available() + ["cpu"]
+    name = {"auto": available[0], "cuda": "cuda:0"}.get(name, name)
+    if name not in available:
+        raise InputError(
+            Problem(f"this machine has no device '{name}'", f"It has: {', '.join(available)}.", "--device")
+        )
+    return torch.device(name)

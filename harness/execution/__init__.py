@@ -1,0 +1,1 @@
+"""From runs to cohorts, and from cohorts to a worker."""

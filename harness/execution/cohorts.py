@@ -1,0 +1,59 @@
+"""Grouping runs that draw the same images through the same frozen layers."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from harness.files import digest
+from harness.recipe import Run
+
+DEFAULT_MAX_COHORT = 64
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """Each of `trainings` is one set of weights: the runs with one key, which may be scored in several ways."""
+
+    trainings: list[list[Run]]
+
+    @property
+    def runs(self) -> list[Run]:
+        return [run for runs in self.trainings for run in runs]
+
+    @property
+    def leader(self) -> Run:
+        """Stands for all of them in what they share."""
+        return self.trainings[0][0]
+
+
+def pool_key(run: Run) -> str:
+    return digest([run.reader.name, run.dataset.root, run.arguments("dataset")])
+
+
+def split_key(run: Run) -> str:
+    """Label noise is left out: it changes what one run is told, not which images are drawn."""
+    return digest(run.section("dataset") | {"split_seed": run.split_seed, "label_noise": None})
+
+
+def backbone_key(run: Run) -> str:
+    return digest([run.backbone.name, run.backbone.weights, run.backbone.image_size])
+
+
+def trunk_key(run: Run) -> str:
+    return digest([split_key(run), backbone_key(run), max(run.backbone.trainable_blocks, 1)])
+
+
+def _stream_key(run: Run) -> str:
+    facts, train = run.method.facts, run.train
+    views = [train.flip, train.precision, run.banked_views, run.bank_seed]
+    alone = run.key if train.profile else None
+    method = [facts["trains"], facts["sampler"], facts["reads_pixels"], bool(run.start)]
+    return digest([trunk_key(run), run.seed, views, method, alone])
+
+
+def form_cohorts(runs: list[Run], max_cohort: int = DEFAULT_MAX_COHORT) -> list[Cohort]:
+    """In an order to train in: every run after the one that it starts from."""
+    streams: dict[str, dict[str, list[Run]]] = defaultdict(lambda: defaultdict(list))
+    for run in sorted(runs, key=lambda run: run.start is not None):
+        streams[_stream_key(run)][run.key].append(run)
+    groups = [list(by_key.values()) for by_key in streams.values()]
+    return [Cohort(group[first : first + max_cohort]) for group in groups for first in range(0, len(group), max_cohort)]

@@ -1,0 +1,108 @@
+"""What `bia run` would do, worked out without training, data or torch."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from harness.errors import InputError
+from harness.execution.cohorts import Cohort, form_cohorts, pool_key
+from harness.execution.estimates import Cost, Speed, cohort_cost
+from harness.recipe import Recipe, Run
+from harness.recipe.report_settings import runs_without_reference
+from harness.store.results import Result, read_results
+from harness.store.store import Store
+from harness.text import count
+
+
+@dataclass(frozen=True)
+class PlannedCohort:
+    """`cost` is that of the runs still to train; None where the number of images is not known."""
+
+    cohort: Cohort
+    cost: Cost | None
+    seconds: float | None
+
+
+@dataclass(frozen=True)
+class Plan:
+    results: list[Result]
+    cohorts: list[PlannedCohort]
+    speed: Speed
+    # For each method, the preset values that the recipe overrides: key to (preset's values, recipe's values).
+    overridden: dict[str, dict[str, tuple[list[object], list[object]]]]
+    warnings: list[str]
+
+
+def make_plan(recipe: Recipe, store: Store, device: str, max_cohort: int) -> Plan:
+    results = read_results(recipe.runs, store)
+    settled = {result.run for result in results if result.status in ("finished", "diverged") or result.needs_scoring}
+    speed, sizes = Speed.of(device), _Sizes()
+    made: set[object] = set()
+    planned = []
+    for cohort in form_cohorts(recipe.runs, max_cohort):
+        left = Cohort([runs for runs in cohort.trainings if not settled.issuperset(runs)])
+        images = sizes.images(cohort.leader) if left.trainings else None
+        cost = cohort_cost(left, images, made) if images else None if left.trainings else Cost(0, 0, 0)
+        planned.append(PlannedCohort(cohort, cost, cost and cost.flops / speed.flops[cohort.leader.train.precision]))
+    elsewhere = dict.fromkeys(result.recorded_elsewhere for result in results if result.recorded_elsewhere)
+    notes = [
+        f"Some runs were recorded with {place}; `bia run` reuses them if the content is the same."
+        for place in elsewhere
+    ]
+    return Plan(results, planned, speed, _overridden(recipe.runs), recipe_warnings(recipe) + notes)
+
+
+def recipe_warnings(recipe: Recipe) -> list[str]:
+    warnings = []
+    if alone := runs_without_reference(recipe.report, recipe.runs):
+        warnings.append(
+            f"No baseline for {count(len(alone), 'run')}, such as {alone[0]}, so no Δ can be given. "
+            f"Add '{recipe.report.against}' to the regularizer axis."
+        )
+    told = (run for run in recipe.runs if run.evaluate.k != "known" and run.settings.get("method.k") == "known")
+    for title in dict.fromkeys(run.method.title for run in told):
+        warnings.append(
+            f"{title} is scored with an estimated K, but trains with the true one. Set method.k: estimated."
+        )
+    return warnings
+
+
+class _Sizes:
+    """How many images a run has: from the reader's facts, or from listing the data where that is at hand."""
+
+    def __init__(self) -> None:
+        self._class_sizes: dict[str, list[float]] = {}
+
+    def images(self, run: Run) -> int | None:
+        key = pool_key(run)
+        if key not in self._class_sizes:
+            self._class_sizes[key] = self._read(run)
+        sizes, settings = self._class_sizes[key], run.dataset
+        return round(
+            sum(
+                min(size, settings.max_per_class or size) * settings.imbalance ** (-rank / max(len(sizes) - 1, 1))
+                for rank, size in enumerate(sizes)
+            )
+        )
+
+    def _read(self, run: Run) -> list[float]:
+        images, classes = run.reader.facts["images"], run.reader.facts["classes"]
+        if images and classes:
+            return [images / classes] * classes
+        import numpy as np
+
+        from harness.data.opening import read_pool
+
+        try:
+            return np.bincount(read_pool(run).labels).tolist()
+        except InputError:
+            return []
+
+
+def _overridden(runs: list[Run]) -> dict[str, dict[str, tuple[list[object], list[object]]]]:
+    found: dict[str, dict[str, tuple[list[object], list[object]]]] = defaultdict(dict)
+    for run in runs:
+        for key, preset_value in run.overridden_presets.items():
+            seen = found[run.method.name].setdefault(key, ([], []))
+            for values, value in zip(seen, (preset_value, run.settings[key]), strict=True):
+                values += [] if value in values else [value]
+    return dict(found)

@@ -1,0 +1,66 @@
+"""Everything that can be refused before training, once the data and weights are open."""
+
+import logging
+from collections.abc import Iterator
+
+from harness.backbones.cache import TokenCache
+from harness.errors import InputError, Problem, collecting
+from harness.execution.resources import Resources
+from harness.recipe import Run
+from harness.text import size
+from harness.training.regularization import build_term
+
+log = logging.getLogger(__name__)
+
+
+def check_runs(runs: list[Run], resources: Resources) -> None:
+    problems: list[Problem] = []
+    for run in runs:
+        with collecting(problems):
+            resources.data_summary(run)
+    if problems:  # fetching weights can be slow, so wrong data is reported first
+        raise InputError(*problems)
+    warnings: list[str] = []
+    for run in {run.cell: run for run in runs}.values():
+        with collecting(problems):
+            problems += _misfits(run, resources)
+            steps = len(resources.split(run).truth) // run.train.batch_size
+            warnings += run.method.load()(**run.arguments("method")).warnings(steps)
+    if problems:
+        raise InputError(*problems)
+    for warning in dict.fromkeys(warnings):
+        log.warning("%s", warning)
+
+
+def _misfits(run: Run, resources: Resources) -> Iterator[Problem]:
+    data = resources.split(run).training
+    images, k = len(data.labels), run.settings.get("method.k")
+    if run.epochs and run.train.batch_size > images:
+        yield Problem(f"is {run.train.batch_size}, but there are only {images} images", "Lower it.", "train.batch_size")
+    if isinstance(k, int) and not data.known_classes <= k <= images:
+        message = f"is {k}, and must lie between the {data.known_classes} known classes and the {images} images"
+        yield Problem(message, key="method.k")
+    if run.dataset.label_noise and data.known_classes < 2:
+        yield Problem("needs at least two known classes", key="dataset.label_noise")
+    model = resources.backbone(run).model
+    if run.backbone.trainable_blocks > len(model.blocks):
+        message = f"is {run.backbone.trainable_blocks}, but {run.backbone.name} has {len(model.blocks)} blocks"
+        yield Problem(message, key="backbone.trainable_blocks")
+    width = run.backbone.feature_dim or model.embed_dim * (1 if run.backbone.features == "cls" else 2)
+    for term in run.terms:
+        try:
+            build_term(term, width, data.classes)
+        except Exception as error:
+            message = f"{term.component.portable_name} cannot be built: {type(error).__name__}: {error}"
+            yield Problem(message, key="regularizer")
+
+
+def check_banks(runs: list[Run], resources: Resources) -> None:
+    """A view bank is part of a run's identity, so one that cannot be kept is refused, not done without."""
+    banks: set[TokenCache] = {bank for run in runs if run.banked_views and (bank := resources.feed(run).bank)}
+    promised = 0
+    for bank in sorted(banks, key=lambda bank: bank.key):
+        if obstacle := bank.obstacle(promised):
+            fix = "Bank fewer views, empty that folder, raise BIA_CACHE_GB, or point BIA_CACHE at a larger disk."
+            raise InputError(Problem(f"the bank needs {size(bank.byte_count)}, but {obstacle}", fix, "train.view_bank"))
+        promised += 0 if bank.is_whole else bank.byte_count

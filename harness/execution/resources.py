@@ -1,0 +1,59 @@
+"""The data and backbones of a launch, each opened once."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from harness.backbones.loading import load_backbone
+from harness.backbones.parts import Backbone, Trunk
+from harness.data.held_out import HeldOut
+from harness.data.opening import read_pool, read_test_pool
+from harness.data.pool import Pool
+from harness.data.split import Split, make_split
+from harness.devices import Machine
+from harness.errors import InputError
+from harness.execution.cohorts import backbone_key, pool_key, split_key
+from harness.recipe import Run
+from harness.scoring.selection import RULES
+from harness.training.feed import Feed
+
+
+@dataclass(eq=False)
+class Resources:
+    machine: Machine
+    _opened: dict[tuple[str, str], Any] = field(default_factory=dict)
+
+    def _once(self, kind: str, key: str, make: Any) -> Any:
+        """A refusal is remembered too, so that a grid does not ask an unreachable hub for each of its runs."""
+        if (kind, key) not in self._opened:
+            try:
+                self._opened[kind, key] = make()
+            except InputError as error:
+                self._opened[kind, key] = error
+        if isinstance(self._opened[kind, key], InputError):
+            raise self._opened[kind, key].with_traceback(None)
+        return self._opened[kind, key]
+
+    def pool(self, run: Run) -> Pool:
+        return self._once("pool", pool_key(run), lambda: read_pool(run))
+
+    def split(self, run: Run) -> Split:
+        return self._once("split", split_key(run), lambda: make_split(self.pool(run), run.dataset, run.split_seed))
+
+    def held_out(self, run: Run) -> HeldOut | None:
+        if not (run.selection_rule and RULES[run.selection_rule].reads_test_split):
+            return None
+        return self._once("test", split_key(run), lambda: HeldOut.of(read_test_pool(run), self.split(run).class_names))
+
+    def data_summary(self, run: Run) -> dict[str, Any]:
+        summary, held_out = self._once("summary", split_key(run), self.split(run).summary), self.held_out(run)
+        return summary | ({"test_fingerprint": held_out.fingerprint} if held_out else {})
+
+    def backbone(self, run: Run) -> Backbone:
+        return self._once("backbone", backbone_key(run), lambda: load_backbone(run.backbone))
+
+    def trunk(self, run: Run) -> Trunk:
+        return self.backbone(run).trunk(run.backbone.trainable_blocks)
+
+    def feed(self, run: Run, held_out: HeldOut | None = None) -> Feed:
+        source = held_out or self.split(run).training
+        return Feed(run, source.images, source.images_fingerprint, self.trunk(run), self.machine)

@@ -1,0 +1,1 @@
+"""The only code that is handed the hidden labels."""

@@ -1,0 +1,1 @@
+"""The only code that knows MLflow. It is fed from the journals, so training never waits for it."""

@@ -1,0 +1,1 @@
+"""The one loop that trains every method, a cohort at a time."""

@@ -1,0 +1,53 @@
+"""A run's checkpoint and final weights, kept in step with its journal.
+
+A file holds the events that led up to it, and they reach the journal only after it is on disk. So whenever a
+process dies, the journal can be completed from the file, with no event lost or repeated.
+"""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from harness.files import remove_partials, replacing
+from harness.store.history import History
+from harness.store.journal import Event
+from harness.store.record import Record
+
+log = logging.getLogger(__name__)
+FORMAT = 1
+State = dict[str, Any]
+
+
+def save(record: Record, path: Path, state: State, events: list[Event]) -> None:
+    with replacing(path) as partial:
+        torch.save(state | {"format": FORMAT, "events": events}, partial)
+    _complete_journal(record, events)
+
+
+def read(path: Path) -> State:
+    return torch.load(path, "cpu", weights_only=True)
+
+
+def restore(record: Record) -> State | None:
+    """The final weights if there are any, or else the checkpoint. A damaged file is set aside."""
+    remove_partials(record.folder)
+    for path in (record.weights, record.checkpoint):
+        if not path.exists():
+            continue
+        try:
+            state = read(path)
+        except Exception as error:  # a damaged archive can raise anything
+            log.warning("%s is damaged (%s), so its epochs will be trained again.", path, type(error).__name__)
+            path.replace(path.with_suffix(".damaged"))
+            continue
+        _complete_journal(record, state["events"])
+        return state
+    return None
+
+
+def _complete_journal(record: Record, events: list[Event]) -> None:
+    if events:
+        known = {(entry["event"], entry.get("step")) for entry in History.of(record).events}
+        record.append(*(entry for entry in events if (entry["event"], entry["step"]) not in known))

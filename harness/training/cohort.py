@@ -1,0 +1,198 @@
+"""Training runs side by side on one pass through the trunk. The loop knows no method by name."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from harness.backbones.parts import Tail
+from harness.data.sampling import epoch_draws
+from harness.data.split import UNLABELLED, TrainingSet, with_label_noise
+from harness.evaluation.estimate_k import estimate_k_by_kmeans
+from harness.methods.base import Task
+from harness.progress import Advance
+from harness.recipe import Run
+from harness.scoring.scorer import Scorer
+from harness.scoring.selection import RULES
+from harness.store.history import History
+from harness.store.journal import event
+from harness.training import checkpoints
+from harness.training.feed import Feed, batches
+from harness.training.learner import Learner
+from harness.training.member import Job, Member, sharing_time
+from harness.training.passes import features_of, shared_pass
+from harness.training.profiling import Profile
+from harness.training.random_state import restored_afterwards
+
+
+@dataclass(eq=False)
+class CohortLoop:
+    """`advance` is told each share of the cohort's training, from 0 to 1, as it is done."""
+
+    data: TrainingSet
+    feed: Feed
+    scorer: Scorer
+    test_feed: Feed | None
+    advance: Advance
+    _estimates: dict[tuple[object, ...], int] = field(default_factory=dict)
+
+    def train(self, jobs: list[Job]) -> None:
+        """The caller holds the jobs' locks."""
+        members = [Member(job) for job in jobs]
+        with restored_afterwards(self.feed.machine.device):
+            try:
+                self._train(members)
+            except Exception as error:  # in the shared work, so it ends everyone's
+                for member in _active(members):
+                    member.leave(error)
+
+    def _train(self, members: list[Member]) -> None:
+        for member in members:
+            with member.guarded():
+                self._join(member)
+        epochs = {epoch for member in _active(members) for epoch in range(member.epoch, member.run.epochs)}
+        self._finish(members)
+        for epoch in sorted(epochs):
+            # Runs that were cut off at different epochs join as the others reach them.
+            group = [member for member in _active(members) if member.epoch == epoch]
+            self._epoch(group, epoch, 1 / len(epochs))
+            for member in _active(group):
+                with member.guarded():
+                    member.end_epoch()
+                    member.checkpoint_if_due(len(group))
+            self._finish(group)
+
+    def _join(self, member: Member) -> None:
+        run, start, machine = member.run, member.record.start, self.feed.machine
+        state = checkpoints.restore(member.record)
+        member.record.append(event("started", environment=machine.environment()))
+        first_stage = None
+        if start and not state:
+            if not start.weights.exists():
+                raise RuntimeError(
+                    f"the run that it starts from has no weights: {run.start} is {History.of(start).status()}"
+                )
+            first_stage = checkpoints.read(start.weights)
+        noisy = with_label_noise(self.data.labels, self.data.known_classes, run.dataset.label_noise, run.seed)
+        labels = torch.from_numpy(noisy).to(machine.device)
+        saved = state or first_stage
+        classes = saved["classes"] if saved else self._classes(run, labels)
+        member.learner = Learner(
+            run, Task(labels, self.data.known_classes, classes, run.train, run.seed), self.feed.trunk
+        )
+        method = member.learner.method
+        if method.reads_file_order:
+            method.task = replace(method.task, file_order=self.scorer.file_order().to(machine.device))
+        if state:
+            member.resume(state)
+        elif first_stage:
+            member.learner.continue_from(first_stage)
+
+    def _classes(self, run: Run, labels: Tensor) -> int:
+        """The K to train with: the true one, a given one, or one estimated from the frozen features."""
+        k = run.settings.get("method.k", "known")
+        if k != "estimated":
+            return self.data.classes if k == "known" else k
+        k_max = run.settings["method.k_max"]
+        question = (run.dataset.label_noise, run.backbone.features, k_max)
+        if question not in self._estimates:
+            frozen = Tail(self.feed.trunk, replace(run.backbone, feature_dim=None))
+            features = normalize(features_of(frozen, self.feed.centre_views(), len(labels)), dim=1)
+            self._estimates[question] = estimate_k_by_kmeans(features, labels, self.data.known_classes, k_max=k_max)
+        return self._estimates[question]
+
+    def _epoch(self, group: list[Member], epoch: int, share: float) -> None:
+        if not group:
+            return
+        with sharing_time(group):
+            self.feed.fill_bank()
+        for member in group:
+            member.learner.profile = Profile(self.feed.machine) if member.run.train.profile else None
+        with _timing(group, "epoch"):
+            self._passes_before(group, epoch)
+            with sharing_time(group), _timing(group, "steps"):
+                self._steps(group, epoch, share)
+        for member in _active(group):
+            with member.guarded():
+                profile = member.learner.profile
+                member.latest = member.learner.end_epoch() | (profile.metrics() if profile else {})
+        self._evaluate(group, epoch + 1)
+
+    def _passes_before(self, group: list[Member], epoch: int) -> None:
+        count = len(self.data.labels)
+        for views in sorted({member.learner.method.views_before_epoch for member in group} - {0}):
+            shared_pass(
+                [member for member in _active(group) if member.learner.method.views_before_epoch == views],
+                self.feed.random_views(np.arange(count), views, "pass", epoch),
+                count,
+                lambda member, features: member.learner.method.begin_epoch(epoch, features),
+            )
+
+    def _steps(self, group: list[Member], epoch: int, share: float) -> None:
+        run = self.feed.run
+        draws = epoch_draws(self.data.labels != UNLABELLED, run.method.facts["sampler"], run.seed, epoch)
+        indices = torch.from_numpy(draws).to(self.feed.machine.device)
+        sizes = {member.run.train.batch_size for member in group}
+        total = sum(len(draws) // size for size in sizes)
+        for size, step, inputs in batches(self.feed.random_views(draws, 2, "steps", epoch), len(draws), sizes):
+            for member in _active(group):
+                if member.run.train.batch_size == size:
+                    with member.guarded():
+                        member.learner.step(inputs, indices[step * size : (step + 1) * size], epoch, step)
+            self.advance(share / total)
+            if not _active(group):
+                return
+
+    def _evaluate(self, group: list[Member], done: int) -> None:
+        """Add to the curves, and apply the authors' selection rule for the runs that opted in."""
+
+        def is_due(member: Member) -> bool:
+            every = member.run.evaluate.every
+            return every > 0 and done % every == 0 and done < member.run.epochs
+
+        def selects_on(member: Member, test_split: bool) -> bool:
+            rule = member.run.selection_rule
+            return rule is not None and RULES[rule].reads_test_split == test_split
+
+        def select(member: Member, features: Tensor) -> None:
+            member.consider(self.scorer.merit(member.run.selection_rule or "", member.learner.method, features[0]))
+
+        def on_training_images(member: Member, features: Tensor) -> None:
+            if is_due(member):
+                member.latest |= self.scorer.during_training(member.run, member.learner.method, features[0])
+            if selects_on(member, test_split=False):
+                select(member, features)
+
+        if due := [member for member in _active(group) if is_due(member) or selects_on(member, test_split=False)]:
+            shared_pass(due, self.feed.centre_views(), len(self.feed.images), on_training_images)
+        if self.test_feed and (due := [member for member in _active(group) if selects_on(member, test_split=True)]):
+            shared_pass(due, self.test_feed.centre_views(), len(self.test_feed.images), select)
+
+    def _finish(self, members: list[Member]) -> None:
+        ready = [member for member in _active(members) if member.epoch == member.run.epochs]
+        for member in ready:
+            with member.guarded():
+                member.save_weights()
+        if ready := _active(ready):
+            shared_pass(
+                ready,
+                self.feed.centre_views(),
+                len(self.feed.images),
+                lambda member, features: member.score(self.scorer, features[0]),
+            )
+
+
+def _active(members: list[Member]) -> list[Member]:
+    return [member for member in members if member.active]
+
+
+@contextmanager
+def _timing(group: list[Member], purpose: str) -> Iterator[None]:
+    with ExitStack() as stack:
+        for member in _active(group):
+            stack.enter_context(member.learner.timing(purpose))
+        yield

@@ -1,0 +1,158 @@
+"""What a cohort shares: the draws, the views and the trunk's output for them.
+
+Everything goes through the trunk in padded chunks of one size, cut at the same positions whoever is in the
+cohort, because a matrix product rounds differently at another shape.
+"""
+
+import logging
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from harness import progress
+from harness.backbones.cache import TokenCache
+from harness.backbones.parts import Inputs, Trunk
+from harness.data.images import Images
+from harness.data.views import Order, ViewLoader, random_crops
+from harness.devices import Machine
+from harness.files import digest
+from harness.precision import at_least_float32, autocast
+from harness.randomness import generator
+from harness.recipe import Run
+from harness.text import size
+
+log = logging.getLogger(__name__)
+CHUNK = 64
+# Raise it when the views or the trunk's output change, so that older caches are not read.
+_CACHE_REVISION = 1
+
+
+@dataclass(eq=False)
+class Feed:
+    """`run` is any run of the cohort; they agree on every setting that is read here."""
+
+    run: Run
+    images: Images
+    fingerprint: str
+    trunk: Trunk
+    machine: Machine
+
+    @cached_property
+    def _loader(self) -> ViewLoader:
+        pin_memory = self.machine.device.type == "cuda"
+        return ViewLoader(self.images, self.trunk.backbone.image_size, self.machine.loaders, pin_memory)
+
+    @property
+    def _reads_pixels(self) -> bool:
+        return self.run.method.facts["reads_pixels"]
+
+    def _cache(self, views: int, dtype: str, *more: object) -> TokenCache:
+        backbone = self.trunk.backbone
+        model = [self.run.backbone.name, backbone.checksum, backbone.mean, backbone.std, backbone.image_size]
+        key = digest([_CACHE_REVISION, self.fingerprint, model, self.trunk.depth, self.machine.arithmetic, views, more])
+        return TokenCache(key, (len(self.images), views, *backbone.token_shape), dtype)
+
+    @cached_property
+    def bank(self) -> TokenCache | None:
+        views = self.run.banked_views
+        return self._cache(views, "float16", self.run.bank_seed, self.run.train.flip) if views else None
+
+    def fill_bank(self) -> None:
+        if self.bank and not self.bank.is_whole:
+            count = len(self.images)
+            random = generator(self.run.bank_seed, "view bank")
+            crops = random_crops(random, count, self.run.banked_views, self.run.train.flip)
+            self._fill(self.bank, crops, "Filling the view bank")
+
+    def _fill(self, cache: TokenCache, crops: np.ndarray | None, description: str) -> None:
+        count = len(self.images)
+        with progress.task(description, count) as advance:
+
+            def chunks() -> Iterator[Tensor]:
+                for start, views in zip(range(0, count, CHUNK), self._live(np.arange(count), crops), strict=True):
+                    yield torch.stack(views, dim=1)[: count - start]
+                    advance(min(CHUNK, count - start))
+
+            cache.fill(chunks())
+
+    @cached_property
+    def _centre_cache(self) -> TokenCache | None:
+        if self._reads_pixels:
+            return None
+        cache = self._cache(1, "float32")
+        if obstacle := cache.obstacle():
+            log.info(
+                "Evaluation will not be cached (%s): %s. The results are the same.", size(cache.byte_count), obstacle
+            )
+            return None
+        if not cache.is_whole:
+            self._fill(cache, None, "Caching the evaluation pass")
+        return cache
+
+    def centre_views(self) -> Iterator[list[Tensor]]:
+        """Every image in order, under the evaluation transform, in float32."""
+        indices = np.arange(len(self.images))
+        if self._centre_cache:
+            yield from self._stored(self._centre_cache, indices, np.zeros((len(indices), 1), dtype=int))
+        else:
+            yield from self._live(indices, None)
+
+    def random_views(self, indices: np.ndarray, views: int, *purpose: str | int) -> Iterator[list[Tensor]]:
+        """Training views of these images, which depend only on the seed, the purpose and the position."""
+        random = generator(self.run.seed, "views", *purpose)
+        if self.bank:
+            return self._stored(
+                self.bank, indices, random.random((len(indices), self.bank.shape[1])).argsort()[:, :views]
+            )
+        return self._live(
+            indices, random_crops(random, len(indices), views, self.run.train.flip), self.run.train.precision
+        )
+
+    def _stored(self, cache: TokenCache, indices: np.ndarray, views: np.ndarray) -> Iterator[list[Tensor]]:
+        for start in range(0, len(indices), CHUNK):
+            part = slice(start, start + CHUNK)
+            yield [_padded(cache.read(indices[part], view).to(self.machine.device).float()) for view in views[part].T]
+
+    def _live(self, indices: np.ndarray, crops: np.ndarray | None, precision: str = "fp32") -> Iterator[list[Tensor]]:
+        parts = [slice(start, start + CHUNK) for start in range(0, len(indices), CHUNK)]
+        for views in self._loader.load(
+            [Order(indices[part], None if crops is None else crops[part]) for part in parts]
+        ):
+            yield [self._through_trunk(view, precision) for view in views]
+
+    @torch.no_grad()
+    def _through_trunk(self, pixels: Tensor, precision: str) -> Tensor:
+        pixels = self.trunk.backbone.normalised(_padded(pixels.to(self.machine.device, non_blocking=True)))
+        if self._reads_pixels:
+            return pixels
+        with autocast(self.machine.device, precision):
+            return at_least_float32(self.trunk(pixels))
+
+
+def _padded(rows: Tensor) -> Tensor:
+    return rows if len(rows) == CHUNK else torch.cat([rows, rows.new_zeros(CHUNK - len(rows), *rows.shape[1:])])
+
+
+def batches(chunks: Iterable[list[Tensor]], count: int, sizes: set[int]) -> Iterator[tuple[int, int, Inputs]]:
+    """Regroup `count` positions for each batch size, as (size, step, inputs). A last short batch is dropped."""
+    held: dict[int, list[Tensor]] = {}
+    steps = dict.fromkeys(sorted(sizes), 0)
+    for index, views in enumerate(chunks):
+        held[index * CHUNK] = views
+        for batch_size in steps:
+            while (end := (steps[batch_size] + 1) * batch_size) <= min((index + 1) * CHUNK, count):
+                first = end - batch_size
+                pieces = [
+                    chunk[view][max(first - start, 0) : end - start]
+                    for view in range(len(views))
+                    for start, chunk in held.items()
+                    if first - CHUNK < start < end
+                ]
+                yield batch_size, steps[batch_size], Inputs(torch.cat(pieces))
+                steps[batch_size] += 1
+        needed = min(batch_size * step for batch_size, step in steps.items())
+        held = {start: chunk for start, chunk in held.items() if start + CHUNK > needed}

@@ -1,0 +1,117 @@
+"""One run's own part of training: its model, optimisers and step."""
+
+import math
+from collections import defaultdict
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from harness.backbones.parts import Inputs, Tail, Trunk
+from harness.methods.base import Batch, Method, Task
+from harness.methods.optimising import set_rate
+from harness.recipe import Run
+from harness.training.checkpoints import State
+from harness.training.profiling import Profile
+from harness.training.random_state import reseed
+from harness.training.regularization import Regularization
+
+_CPU = torch.device("cpu")
+
+
+class DivergedError(ArithmeticError):
+    """The loss or the weights are no longer finite."""
+
+
+def build_method(run: Run, task: Task, trunk: Trunk) -> Method:
+    """The first weights are drawn on the CPU from the seed alone: twins, and devices, start alike."""
+    reseed(_CPU, run.seed, "initialisation")
+    method: Method = run.method.load()(**run.arguments("method"))
+    method.attach(task, trunk, Tail(trunk, run.backbone))
+    return method.to(task.labels.device).eval()
+
+
+class Learner:
+    def __init__(self, run: Run, task: Task, trunk: Trunk) -> None:
+        self.run, self.device = run, task.labels.device
+        self.method = build_method(run, task, trunk)
+        reseed(_CPU, run.seed, "regularizer initialisation")
+        self.regularization = Regularization(run.terms, self.method.tail.width, task.classes, run.seed).to(self.device)
+        self.optimizers = self.method.optimizers() if run.epochs else {}
+        if own := [parameter for parameter in self.regularization.parameters() if parameter.requires_grad]:
+            self.optimizers["regularizer"] = torch.optim.SGD(own, run.train.lr, run.train.momentum)
+        self.scaler = torch.amp.GradScaler(self.device.type, enabled=run.train.precision == "fp16")
+        self.profile: Profile | None = None
+        self._values: dict[str, list[Tensor]] = defaultdict(list)
+
+    def weights(self) -> State:
+        state = {"model": self.method.state_dict(), "regularizers": self.regularization.state_dict()}
+        return state | {"classes": self.method.task.classes}
+
+    def state(self) -> State:
+        optimizers = {name: optimizer.state_dict() for name, optimizer in self.optimizers.items()}
+        return self.weights() | {"optimizers": optimizers, "scaler": self.scaler.state_dict()}
+
+    def load(self, state: State) -> None:
+        self.method.load_state_dict(state["model"])
+        self.regularization.load_state_dict(state["regularizers"])
+        if "optimizers" in state:
+            for name, optimizer in self.optimizers.items():
+                optimizer.load_state_dict(state["optimizers"][name])
+            self.scaler.load_state_dict(state["scaler"])
+
+    def continue_from(self, first_stage: State) -> None:
+        """Take over the weights that both stages have. Nothing else carries over."""
+        self.method.load_state_dict(self.method.state_dict() | first_stage["model"])
+
+    def timing(self, purpose: str) -> AbstractContextManager[Any]:
+        return self.profile.timing(purpose) if self.profile else nullcontext()
+
+    def step(self, inputs: Inputs, indices: Tensor, epoch: int, step: int) -> None:
+        method = self.method.train()
+        steps_done = epoch * method.task.steps_per_epoch + step
+        reseed(self.device, self.run.seed, "step", steps_done)
+        method.schedule(self.optimizers, epoch, step)
+        batch = Batch(inputs, method.task.labels[indices], indices, epoch, step)
+        result = method.step(batch)
+        loss, terms, optimizers = result.loss, result.terms, [self.optimizers[result.optimizer]]
+        if self.run.terms and result.regularized:
+            with self.timing("forward"):
+                penalty, penalties = self.regularization(result, batch, steps_done)
+            if self.profile and penalty.requires_grad:
+                with self.timing("backward"):
+                    torch.autograd.grad(penalty, result.features, retain_graph=True, allow_unused=True)
+            loss, terms = loss + penalty, terms | penalties
+            if own := self.optimizers.get("regularizer"):
+                set_rate(own, self.rate)
+                optimizers.append(own)
+        self._descend(loss, optimizers)
+        method.eval()
+        for name, value in {"loss": loss, **{f"loss/{name}": value for name, value in terms.items()}}.items():
+            self._values[name].append(value.detach())
+
+    def _descend(self, loss: Tensor, optimizers: list[torch.optim.Optimizer]) -> None:
+        trained = [[one for group in optimizer.param_groups for one in group["params"]] for optimizer in optimizers]
+        self.scaler.scale(loss).backward(inputs=[parameter for parameters in trained for parameter in parameters])
+        for optimizer, parameters in zip(optimizers, trained, strict=True):
+            if any(parameter.grad is not None for parameter in parameters):
+                self.scaler.step(optimizer)
+                optimizer.zero_grad()
+        self.scaler.update()
+
+    @property
+    def rate(self) -> float:
+        return self.optimizers["model"].param_groups[0]["lr"]
+
+    def end_epoch(self) -> dict[str, float]:
+        """The epoch's mean losses. They are read only here, so that no step waits for the device."""
+        self.method.end_epoch()
+        means = {name: torch.stack(values).mean().item() for name, values in self._values.items()}
+        self._values.clear()
+        if not all(map(math.isfinite, means.values())) or not self.is_finite():
+            raise DivergedError
+        return means | {"lr": self.rate}
+
+    def is_finite(self) -> bool:
+        return bool(torch.stack([parameter.isfinite().all() for parameter in self.method.parameters()]).all())

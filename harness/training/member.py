@@ -1,0 +1,165 @@
+"""One run's life in a cohort: resuming, recording each epoch, saving, and leaving."""
+
+import copy
+import logging
+import time
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+from torch import Tensor
+
+from harness.files import replacing
+from harness.recipe import Run
+from harness.scoring.scorer import Scorer
+from harness.scoring.selection import RULES, Merit
+from harness.store.history import History
+from harness.store.journal import Event, event
+from harness.store.record import Record
+from harness.training import checkpoints
+from harness.training.checkpoints import State
+from harness.training.learner import DivergedError, Learner
+
+log = logging.getLogger(__name__)
+# Checkpoints are written at the end of an epoch, as often as keeps them under this share of the time.
+_CHECKPOINT_SHARE = 0.04
+
+
+@dataclass(frozen=True)
+class Job:
+    """One set of weights to train. Its `runs` have one key, and differ at most in how they are scored or named."""
+
+    runs: list[Run]
+    record: Record
+
+    @property
+    def run(self) -> Run:
+        return self.runs[0]
+
+    @property
+    def is_settled(self) -> bool:
+        """A diverged run would only diverge again; a failed one is tried again."""
+        scorings = [name for run in self.runs for name in run.scorings().values()]
+        return History.of(self.record).status(scorings) in ("finished", "diverged")
+
+
+class Member:
+    learner: Learner
+
+    def __init__(self, job: Job) -> None:
+        self.job, self.run, self.record = job, job.run, job.record
+        self.active = True
+        self.trained = False
+        self.epoch = 0
+        self.seconds = 0.0
+        # Under an authors' rule: the best epoch so far, with its `merit`, `k` and `weights`.
+        self.best: State = {}
+        self.latest: dict[str, float] = {}
+        self._unsaved: list[Event] = []
+        self._next_checkpoint = 0.0
+
+    @contextmanager
+    def guarded(self) -> Iterator[None]:
+        """Time the run's own work, and let whatever goes wrong in it end this run alone."""
+        started = time.perf_counter()
+        try:
+            yield
+        except Exception as error:
+            self.leave(error)
+        finally:
+            self.seconds += time.perf_counter() - started
+
+    def leave(self, error: Exception) -> None:
+        """Call this while handling `error`."""
+        self.active = False
+        learner = vars(self).pop("learner", None)
+        # Weights that have become NaN can make a user's regularizer raise before the epoch's check.
+        if isinstance(error, DivergedError) or (learner and not learner.is_finite()):
+            message = f"its loss or weights stopped being finite in epoch {self.epoch + 1}; try a lower train.lr"
+            self.record.append(*self._unsaved, event("diverged", message=message))
+            self.record.checkpoint.unlink(missing_ok=True)
+            log.warning("%s diverged: %s", self.run, message)
+        else:
+            message = f"{type(error).__name__}: {error}"
+            log.warning("%s failed: %s (the traceback is in %s)", self.run, message, self.record.traceback)
+            self.record.traceback.write_text(traceback.format_exc(), encoding="utf-8")
+            self.record.append(event("failed", message=message))
+
+    def resume(self, state: State) -> None:
+        self.learner.load(state)
+        self.epoch, self.seconds, self.best = state["epoch"], state["seconds"], state["best"]
+        self.trained = "optimizers" not in state
+
+    def consider(self, merit: Merit) -> None:
+        """Keep the epoch that has just ended if it is the best so far; the earliest wins a tie."""
+        self.latest["selection_score"], k = merit
+        if not self.best or merit[0] > self.best["merit"]:
+            self.best = {"epoch": self.epoch + 1, "merit": merit[0], "k": k}
+            self.best["weights"] = copy.deepcopy(self.learner.weights())
+
+    def end_epoch(self) -> None:
+        self.epoch += 1
+        self._unsaved.append(event("epoch", step=self.epoch, metrics=self.latest))
+
+    def checkpoint_if_due(self, cohort_size: int) -> None:
+        started = time.monotonic()
+        if self.epoch < self.run.epochs and started >= self._next_checkpoint:
+            checkpoints.save(
+                self.record, self.record.checkpoint, self._with_progress(self.learner.state()), self._unsaved
+            )
+            self._unsaved = []
+            self._next_checkpoint = started + (time.monotonic() - started) * cohort_size / _CHECKPOINT_SHARE
+
+    def _with_progress(self, state: State) -> State:
+        return state | {"epoch": self.epoch, "seconds": self.seconds, "best": self.best}
+
+    def save_weights(self) -> None:
+        if not self.trained:
+            kept = {"loss": "final_loss"} | {
+                name: name for name in ("peak_memory_mb", "regularizer_share", "epoch_seconds")
+            }
+            metrics = {kept[name]: value for name, value in self.latest.items() if name in kept}
+            if self.best:
+                self.learner.load(self.best.pop("weights"))
+                metrics["selected_epoch"] = self.best["epoch"]
+            self._unsaved.append(event("trained", step=self.epoch, metrics=metrics))
+            checkpoints.save(
+                self.record, self.record.weights, self._with_progress(self.learner.weights()), self._unsaved
+            )
+            self._unsaved, self.trained = [], True
+        self.record.checkpoint.unlink(missing_ok=True)
+
+    def score(self, scorer: Scorer, features: Tensor) -> None:
+        """Score the final weights in every way that is asked for and not yet recorded."""
+        method, started = self.learner.method, time.perf_counter()
+        marks = [RULES[self.run.selection_rule].description] if self.run.selection_rule else []
+        marks += ["pseudo-labels that depend on file order"] * method.reads_file_order
+        done = set(History.of(self.record).scores)
+        for run in self.job.runs:
+            for kind, name in run.scorings().items():
+                if name in done:
+                    continue
+                if kind == "known":
+                    score = scorer.with_known_k(run, method, features, marks)
+                    score.fields["metrics"]["seconds"] = self.seconds + time.perf_counter() - started
+                else:
+                    score = scorer.with_estimated_k(run, method, features, marks, self.best.get("k"))
+                with replacing(self.record.predictions(name)) as partial, partial.open("wb") as file:
+                    np.save(file, score.predictions)
+                self.record.append(event("scored", step=self.epoch, scoring=name, **score.fields))
+                done.add(name)
+        self.record.traceback.unlink(missing_ok=True)
+        self.active = False
+        del self.learner
+
+
+@contextmanager
+def sharing_time(group: list[Member]) -> Iterator[None]:
+    """Divide the time that was nobody's own equally among the group."""
+    started = time.perf_counter() - sum(member.seconds for member in group)
+    yield
+    shared = time.perf_counter() - sum(member.seconds for member in group) - started
+    for member in group:
+        member.seconds += shared / len(group)

@@ -1,0 +1,47 @@
+"""One pass over a set of images, shared by every run that asks for it."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+import torch
+from torch import Tensor
+
+from harness import progress
+from harness.backbones.parts import Inputs
+from harness.training.feed import CHUNK
+from harness.training.learner import DivergedError
+from harness.training.member import Member, sharing_time
+
+
+@torch.no_grad()
+def features_of(encode: Callable[[Inputs], Tensor], chunks: Iterable[list[Tensor]], count: int) -> Tensor:
+    """Images × d, from chunks of one view."""
+    return torch.cat([encode(Inputs(view)).clone() for (view,) in chunks])[:count]
+
+
+def shared_pass(
+    members: list[Member], chunks: Iterable[list[Tensor]], count: int, use: Callable[[Member, Tensor], None]
+) -> None:
+    """Give each member its features, views × images × d. They wait on the CPU, as a cohort's are many."""
+    collected: dict[Member, Tensor] = {}
+    with torch.no_grad(), sharing_time(members):
+        for start, views in _with_progress(chunks, count):
+            inputs = [Inputs(view) for view in views]
+            for member in (member for member in members if member.active):
+                with member.guarded():
+                    features = torch.stack([member.learner.method.features(view) for view in inputs])
+                    if member not in collected:
+                        collected[member] = torch.empty(len(views), count, features.shape[2])
+                    collected[member][:, start : start + CHUNK] = features[:, : count - start]
+    for member in (member for member in members if member.active):
+        with torch.no_grad(), member.guarded():
+            features = collected.pop(member).to(member.learner.device)
+            if not features.isfinite().all():
+                raise DivergedError
+            use(member, features)
+
+
+def _with_progress(chunks: Iterable[list[Tensor]], count: int) -> Iterator[tuple[int, list[Tensor]]]:
+    with progress.task("Computing features", count) as advance:
+        for start, views in zip(range(0, count, CHUNK), chunks, strict=True):
+            yield start, views
+            advance(min(CHUNK, count - start))

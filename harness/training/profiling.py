@@ -1,0 +1,52 @@
+"""The measurements of `train.profile`, for a run that has the device to itself."""
+
+import ctypes
+import re
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import torch
+
+from harness.devices import Machine
+
+
+class Profile:
+    """Seconds by purpose within one epoch, with the device synchronised around each, and the peak memory."""
+
+    def __init__(self, machine: Machine) -> None:
+        self.machine = machine
+        self.seconds = {"epoch": 0.0, "steps": 0.0, "forward": 0.0, "backward": 0.0}
+        if machine.device.type == "cuda":
+            torch.cuda.reset_peak_memory_stats(machine.device)
+        elif sys.platform == "linux":
+            with suppress(OSError, AttributeError):
+                ctypes.CDLL(None).malloc_trim(0)  # or the runs before would count
+                Path("/proc/self/clear_refs").write_text("5")
+
+    @contextmanager
+    def timing(self, purpose: str) -> Iterator[None]:
+        self.machine.synchronize()
+        started = time.perf_counter()
+        yield
+        self.machine.synchronize()
+        self.seconds[purpose] += time.perf_counter() - started
+
+    def metrics(self) -> dict[str, float]:
+        """The regularizer's backward pass is timed in an extra pass of its own, which the totals leave out."""
+        seconds = self.seconds
+        share = (seconds["forward"] + seconds["backward"]) / (seconds["steps"] - seconds["backward"])
+        return {
+            "epoch_seconds": seconds["epoch"] - seconds["backward"],
+            "regularizer_share": 100 * share,
+        } | self._peak()
+
+    def _peak(self) -> dict[str, float]:
+        """Of the GPU's allocator, or of the whole process on Linux. Elsewhere no peak can be reset."""
+        if self.machine.device.type == "cuda":
+            return {"peak_memory_mb": torch.cuda.max_memory_allocated(self.machine.device) / 2**20}
+        if sys.platform == "linux" and (found := re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())):
+            return {"peak_memory_mb": int(found[1]) / 1024}
+        return {}

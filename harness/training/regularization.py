@@ -1,0 +1,52 @@
+"""Adding a run's regularizers to any method's step."""
+
+import torch
+from torch import Tensor, nn
+
+from harness.methods.base import Batch, Step
+from harness.randomness import derived_seed
+from harness.recipe.plugins import OPAQUE
+from harness.recipe.runs import Term
+from harness.regularizers import Context
+
+
+def build_term(term: Term, feature_dim: int, classes: int) -> nn.Module:
+    """Only what the recipe changed is passed on, so that the constructor's defaults keep their types."""
+    settings = term.component.settings
+    arguments = {name: value for name, value in term.arguments.items() if value not in (OPAQUE, settings[name].default)}
+    supplied = {"feature_dim": feature_dim, "num_classes": classes}
+    return term.component.load()(
+        **arguments, **{name: supplied[name] for name in getattr(term.component, "supplied", ())}
+    )
+
+
+class Regularization(nn.Module):
+    def __init__(self, terms: tuple[Term, ...], feature_dim: int, classes: int, seed: int) -> None:
+        super().__init__()
+        self.terms, self.seed = terms, seed
+        self.parts = nn.ModuleList(build_term(term, feature_dim, classes) for term in terms)
+        names = [term.component.portable_name for term in terms]
+        self.names = [name if names.count(name) == 1 else f"{name}_{place + 1}" for place, name in enumerate(names)]
+
+    def forward(self, step: Step, batch: Batch, steps_done: int) -> tuple[Tensor, dict[str, Tensor]]:
+        """The weighted sum, and each unweighted term."""
+        features = step.features.unflatten(0, (2, -1))
+        context = Context(
+            labels=batch.labels.clone(),
+            indices=batch.indices.clone(),
+            outputs={name: output.unflatten(0, (2, -1)) for name, output in step.outputs.items()},
+            epoch=batch.epoch,
+            step=steps_done,
+            generator=torch.Generator(features.device).manual_seed(derived_seed(self.seed, "regularizer", steps_done)),
+        )
+        total = features.new_zeros(())
+        values = {}
+        for name, term, part in zip(self.names, self.terms, self.parts, strict=True):
+            value = part(features, context)
+            if not isinstance(value, Tensor) or value.numel() != 1:
+                found = f"shape {tuple(value.shape)}" if isinstance(value, Tensor) else type(value).__name__
+                raise TypeError(f"{name} must return a tensor with one value, and returned {found}")
+            values[name] = value.reshape(()).to(features)
+            ramp = min(batch.epoch / term.warmup_epochs, 1) if term.warmup_epochs else 1
+            total = total + term.weight * ramp * values[name]
+        return total, values
