@@ -1,3 +1,4 @@
+import logging
 import os
 import re
 import unicodedata
@@ -15,6 +16,7 @@ from harness.data.tables import Row, raise_first, read_table
 from harness.errors import InputError, Problem
 from harness.text import plain_name
 
+log = logging.getLogger(__name__)
 # The headings that mean each column, without case, spaces, dashes or underscores. An earlier one wins.
 _HEADINGS = {
     "path": ("path", "filepath", "imagepath", "imgpath", "file", "filename", "imagefile", "imagename", "image", "img"),
@@ -22,7 +24,6 @@ _HEADINGS = {
     "split": ("split",),
 }
 _TEST_NAMES = ("test", "val", "valid", "validation")
-_HEADER_FIX = "Head one column 'path' and another 'label'."
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,10 @@ class Csv(Reader):
 
     def read(self, root: Path) -> Copy:
         table = _training_table(root)
-        return _pool(table, [entry for entry in _entries(table) if entry.split == "train"])
+        pool = _pool(table, [entry for entry in _entries(table) if entry.split == "train"])
+        if lone := [pool.class_names[label] for label in np.flatnonzero(np.bincount(pool.labels) == 1)]:
+            log.warning("In %s, these labels have one image each. Are they misspelt? %s", table, ", ".join(lone[:20]))
+        return pool
 
     def read_test(self, root: Path) -> Copy | None:
         table = _training_table(root)
@@ -70,7 +74,7 @@ def _entries(table: Path) -> list[_Entry]:
     columns, width, rows = _body(table, read_table(table))
     listed, problems = [], []
     for row in rows:
-        path, label = row.cell(columns["path"]).replace("\\", "/"), row.cell(columns["label"])
+        path, label = row.cell(columns["path"]).replace("\\", "/"), _label(row.cell(columns["label"]))
         split = row.cell(columns["split"]).lower() if "split" in columns else "train"
         if row.cells[0].startswith("#") and not _names_a_file(path):
             continue
@@ -81,7 +85,7 @@ def _entries(table: Path) -> list[_Entry]:
             problems.append(row.problem(f"'{path}' has no label", fix) if path else row.problem("has no path"))
         elif split not in ("train", *_TEST_NAMES):
             problems.append(row.problem(f"the split '{split}' is unknown", "Write train, val or test."))
-        listed.append(_Entry(row, path, _label(label), split))
+        listed.append(_Entry(row, path, label, split))
     raise_first(problems)
     return listed
 
@@ -96,8 +100,9 @@ def _body(table: Path, rows: list[Row]) -> tuple[dict[str, int], int, list[Row]]
     used = sorted({column for row in filled for column, cell in enumerate(row.cells) if cell})
     with_files = [column for column in used if filled and _names_a_file(filled[-1].cell(column))]
     if len(used) != 2 or len(with_files) != 1:
-        seen = f"; its first row is {', '.join(filled[0].cells)}" if filled else ""
-        raise InputError(Problem(f"cannot tell the path and label columns of {table}{seen}", _HEADER_FIX))
+        seen = f"; its first row is {', '.join(filled[0].cells)}" if filled else "; no row has two cells"
+        fix = "Head one column 'path' and another 'label'."
+        raise InputError(Problem(f"cannot tell the path and label columns of {table}{seen}", fix))
     (path,) = with_files
     first = next(place for place, row in enumerate(rows) if _names_a_file(row.cell(path)))
     return {"path": path, "label": sum(used) - path}, used[-1] + 1, rows[first:]
@@ -121,8 +126,15 @@ def _names_a_file(cell: str) -> bool:
 
 
 def _label(cell: str) -> str:
-    """A spreadsheet may show the class 3 as 3.0 or 3,00."""
-    return re.sub(r"^(\d+)[.,]0{1,2}$", r"\1", " ".join(unicodedata.normalize("NFC", cell).split()))
+    """Empty if the cell stands for a missing value. A spreadsheet may show the class 10 as 10.0, 10,00 or 1E+01."""
+    label = " ".join(unicodedata.normalize("NFC", cell).replace("\0", "").split())
+    if re.fullmatch(r"(?i)nan|null|#?n/a|#[a-z/0]+[!?]", label):
+        return ""
+    number = unicodedata.normalize("NFKC", label)
+    if re.fullmatch(r"(?i)\d+[.,]00?|\d([.,]\d+)?e\+0\d", number):
+        value = float(number.replace(",", "."))
+        return f"{value:.0f}" if value.is_integer() else label
+    return number if number.isdecimal() else label
 
 
 def _pool(table: Path, listed: list[_Entry]) -> Copy:
