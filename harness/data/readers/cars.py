@@ -120,7 +120,7 @@ def _class_names(root: Path, folder: Path) -> list[str]:
     if path := _beside(root, folder, "cars_meta.mat"):
         with _matlab(path) as content:
             return [str(name) for name in content["class_names"]]
-    if path := _beside(root, folder, "names.csv"):
+    if path := _beside(None, folder, "names.csv"):  # too common a name to look for farther away
         names = [max(row.cells, key=len) for row in read_table(path)]
         # A header is told from a class by its lack of a model year.
         has_header = len(names) > 1 and not re.search(r"\d{4}$", names[0]) and re.search(r"\d{4}$", names[1])
@@ -128,14 +128,14 @@ def _class_names(root: Path, folder: Path) -> list[str]:
     return list(class_list("cars"))
 
 
-def _beside(root: Path, folder: Path, name: str) -> Path | None:
-    """An annotation file of the copy that `folder` belongs to, which may lie outside car_data/car_data/."""
+def _beside(root: Path | None, folder: Path, name: str) -> Path | None:
+    """An annotation file of the copy that `folder` belongs to, past any doubled folders; or else one near `root`."""
     places = [name, f"devkit/{name}", f"car_devkit/devkit/{name}"]
     top = folder.parent
     while top.name in ("car_data", folder.name):
         top = top.parent
     nearby = (base / place for base in (folder.parent, top) for place in places)
-    return next((path for path in nearby if path.is_file()), None) or find(root, places)
+    return next((path for path in nearby if path.is_file()), None) or (root and find(root, places))
 
 
 @contextmanager

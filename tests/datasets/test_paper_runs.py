@@ -1,0 +1,68 @@
+"""Each of the paper's recipes, shrunk, from made-up trees in the real layouts to a report."""
+
+import pytest
+
+import harness
+from harness.recipe import load_recipe
+from tests.datasets import trees
+from tests.datasets.test_paper_recipes import RECIPES
+
+CLASSES = 4
+SIZES = {"cub": 256, "cars": 128, "cifar100": 128, "aircraft": 24, "imagenet100": 24, "herbarium19": 24}
+SHRUNK = {
+    "seeds": [0],
+    "backbone": {"name": "test_vit", "weights": "random", "image_size": 32},
+    "dataset.known_classes": 2,
+    "dataset.max_per_class": 6,
+    "train.batch_size": 12,
+    "train.epochs": 1,
+    "evaluate.restarts": 1,
+    "evaluate.k_max": 6,
+    "method.hidden_dim": 16,
+}
+# Settings that only some methods have. SPTNet's period must fit in an epoch for it to train its model.
+SHRUNK_WHERE_KNOWN = {"method.output_dim": 16, "method.period": 2}
+# Drawing is the slowest part, so only the figures that the paper has are drawn: `report.figures`, and a file for each.
+FIGURES = {
+    "competitors": {"eigenvalues": "eigenvalues"},
+    "sensitivity": {"sensitivity": "accuracy-by-regularizer-weight"},
+    "geometry": {"entropy": "entropy", "frobenius": "frobenius", "spectrum": "spectrum"},
+    "bures-vs-nuclear": {"training": "training"},
+}
+
+
+@pytest.fixture(scope="module")
+def workspace(tmp_path_factory):
+    """The data, and one store, so that runs which several recipes share are trained once."""
+    folder = tmp_path_factory.mktemp("paper")
+    for name, size in SIZES.items():
+        getattr(trees, name)(folder / "data" / name, trees.cycling(CLASSES, size // CLASSES))
+    return folder
+
+
+def overrides_for(recipe):
+    settings = {key for run in recipe.runs for key in run.settings}
+    overrides = SHRUNK | {key: value for key, value in SHRUNK_WHERE_KNOWN.items() if key in settings}
+    if "train.batch_size" in recipe.axes:  # keep the axis, and as many images as its largest batch
+        del overrides["train.batch_size"]
+        overrides["dataset.max_per_class"] = max(run.train.batch_size for run in recipe.runs) // CLASSES
+    return overrides
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_a_shrunk_recipe_runs_to_a_report(workspace, monkeypatch, name):
+    monkeypatch.setenv("BIA_DATA", str(workspace / "data"))
+    out = workspace / "reports" / name
+    figures = FIGURES.get(name, {})
+    overrides = overrides_for(load_recipe(f"paper/{name}")) | {"report.figures": list(figures)}
+    results = harness.run(f"paper/{name}", overrides, store=workspace / "store", out=out, device="cpu", loaders=0)
+    assert results["status"].tolist() == ["finished"] * RECIPES[name][0]
+    assert results["acc_all_estimated_k" if name == "unknown-k" else "acc_all"].gt(0).all()
+    page = (out / "index.html").read_text(encoding="utf-8")
+    assert "Not the reference split" in page
+    assert "BIA Table" not in page
+    assert (out / "tables/main.tex").is_file()
+    assert set(figures.values()) <= {path.stem for path in out.glob("figures/*.pdf")}
+    if name == "overhead":
+        assert (results[["epoch_seconds", "peak_memory_mb"]] > 0).all(axis=None)
+        assert (results.query("regularizer == 'bia'")["regularizer_share"] > 0).all()
