@@ -5,7 +5,7 @@ from collections import Counter
 from harness.reporting.analysis import Analysis, Effect, Scoring
 from harness.reporting.cells import unfinished
 from harness.reporting.statistics import BETTER, INCONCLUSIVE, WORSE, Difference
-from harness.reporting.wording import capitalised, p_value, signed
+from harness.reporting.wording import capitalised, listed, p_value, signed
 from harness.text import count
 
 
@@ -19,7 +19,7 @@ def finding(analysis: Analysis) -> str:
     if any(result.uses_hidden_labels for result in results):
         sentences.append("Some of these results were selected on hidden or test labels.")
     if missing:
-        sentences.append(f"Not every run counts: of {len(results):,}, {missing}.")
+        sentences.append(f"Some of the {len(results):,} runs have no result: {missing}.")
     return " ".join(sentences)
 
 
@@ -39,11 +39,15 @@ def _of_scoring(scoring: Scoring) -> str:
         return f"{opening}{effect.title} is {effect.verdict} than {reference}: {size}."
     settings = f"{len(scoring.effects)} regularizer settings"
     verdicts = Counter(effect.verdict for effect in scoring.effects)
-    tally = ", ".join(f"{verdicts[verdict]} {verdict}" for verdict in (BETTER, WORSE, INCONCLUSIVE))
+    tally = listed(
+        f"{number or 'none'} {'are' if number > 1 else 'is'} {verdict}"
+        for verdict in (BETTER, WORSE, INCONCLUSIVE)
+        if (number := verdicts[verdict]) or verdict == BETTER
+    )
     if all(effect.p_holm is None for effect in scoring.effects):
         overall = f"none of the {settings} can be tested against {reference}"
     else:
-        overall = f"{settings} against {reference}, after Holm's correction: {tally}"
+        overall = f"of {settings} compared with {reference}, {tally} after Holm's correction"
     highest = f"The highest, chosen on hidden labels, is {effect.title}: {size}."
     return f"{capitalised(opening + overall)}. {highest}"
 

@@ -10,14 +10,20 @@ from harness.reporting.statistics import BETTER, WORSE
 from harness.reporting.tables.model import Entry, Table
 from harness.reporting.wording import printable
 
-_STYLES = {BETTER: "blue", WORSE: "dark_orange3"}
+_MOST_ROWS = 300
+_STYLES = {BETTER: "dark_cyan", WORSE: "dark_orange3"}
 
 
 def main_table(report: Report) -> RenderableType:
     """The accuracies, one data set under another so that they fit 80 columns."""
     parts: list[RenderableType] = []
     for table in report.main_tables:
-        parts += map(_panel, table.panels(most_columns=1))
+        panels = table.panels(most_columns=1)
+        rows = sum(len(block) for panel in panels for block in panel.blocks)
+        if rows > _MOST_ROWS:
+            parts.append(_text(f"{table.title}: its {rows:,} rows are too many for a terminal. See the page."))
+            continue
+        parts += map(_panel, panels)
         parts += (_text(text, "dim") for text in (table.caption, *table.notes))
     return Group(*parts)
 

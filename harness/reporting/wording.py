@@ -54,8 +54,8 @@ def listed(items: Iterable[str], most: int = 4) -> str:
     words = list(dict.fromkeys(items))
     if len(words) > most:
         words = [*words[: most - 1], f"{len(words) - most + 1:,} more"]
-    separator = "; " if any("," in word for word in words) else ", "
-    return " and ".join(filter(None, (separator.join(words[:-1]), *words[-1:])))
+    separator, last = ("; ", "; and ") if any("," in word for word in words) else (", ", " and ")
+    return last.join(filter(None, (separator.join(words[:-1]), *words[-1:])))
 
 
 def printable(text: str) -> str:

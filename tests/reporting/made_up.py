@@ -10,6 +10,7 @@ from harness.store.store import Store
 
 ENVIRONMENT = {"versions": {"torch": "2.9.1", "timm": "1.0.32"}, "device": "cpu", "threads": 1}
 DATA = {"fingerprint": "f00d", "split": "5eed", "images": 900, "labelled": 200, "known_classes": 5, "classes": 10}
+HOSTILE = '=<script>alert(1)</script> $\\x{ & 50%_#^~ [b]|é λ 中" -- `\x1b'
 BASE = {"dataset": "digits", "train": {"epochs": 4}, "evaluate": {"every": 2}, "seeds": [0, 1, 2]}
 
 

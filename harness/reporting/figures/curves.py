@@ -39,9 +39,13 @@ def spectra(analysis: Analysis, styles: Styles) -> Iterator[Chart]:
 
 def _spectrum(cell: Cell, styles: Styles) -> Series:
     seeds = (enumerate(result.eigenvalues[:_SPECTRUM_LENGTH], 1) for result in cell.finished)
-    series = _series(cell, styles, ({x: y for x, y in seed if y > _SMALLEST_EIGENVALUE} for seed in seeds))
+    series = _series(cell, styles, ({x: _visible(y) for x, y in seed} for seed in seeds))
     accuracy = cell.summary("acc_all")
     return replace(series, note=f"{accuracy.mean:.1f}" if accuracy else "")
+
+
+def _visible(eigenvalue: float) -> float:
+    return max(eigenvalue, _SMALLEST_EIGENVALUE)
 
 
 def eigenvalues(analysis: Analysis, styles: Styles) -> Iterator[Chart]:
@@ -50,7 +54,7 @@ def eigenvalues(analysis: Analysis, styles: Styles) -> Iterator[Chart]:
     groups, left_out = panel_groups(cells, lambda cell: cell.host, panels_each=min(twins, MOST_PANELS))
     panels = []
     for cell in (cell for group in groups for cell in group[:MOST_PANELS]):
-        found = (_over_epochs(cell, styles, _Logged(f"eigenvalue_{rank}", "")) for rank in range(1, 11))
+        found = (_over_epochs(cell, styles, _Logged(f"eigenvalue_{rank}", "", _visible)) for rank in range(1, 11))
         series = [replace(one, sd=(), style=replace(one.style, dashes=())) for one in found if one.x]
         series = [replace(one, label=cell.place["regularizer"]) for one in series]
         title = f"{cell.title()} {hidden_label_mark([cell])}".strip()

@@ -20,8 +20,7 @@ def forests(analysis: Analysis, styles: Styles) -> Iterator[Chart]:
         if not tests:
             continue
         ends = [0, *(end for test in tests for end in (test.low, test.delta, test.high) if end is not None)]
-        margin = 0.06 * (max(ends) - min(ends)) or 1
-        x_label, x_range = f"Δ All{scoring.qualifier} (points)", (min(ends) - margin, max(ends) + margin)
+        x_label, x_range = f"Δ All{scoring.qualifier} (points)", (min(ends), max(ends))
         panels = [
             Forest(title, x_label, part, x_range)
             for title, intervals in groups

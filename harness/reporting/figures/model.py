@@ -8,11 +8,11 @@ from harness.reporting.statistics import Difference
 
 @dataclass(frozen=True)
 class Style:
-    """`dashes` are the lengths of alternating strokes and gaps; none gives a solid line."""
+    """`dashes` are the lengths of alternating strokes and gaps; none gives a solid line. Markers have `corners`."""
 
     colour: str
     dashes: tuple[float, ...] = ()
-    marker: str = "o"
+    corners: int = 20
 
 
 @dataclass(frozen=True)

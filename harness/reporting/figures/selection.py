@@ -9,7 +9,7 @@ from harness.reporting.grouping import grouped
 from harness.reporting.tables.captions import of_seeds, seed_count
 from harness.reporting.wording import READ_HIDDEN_LABELS, describe
 
-MOST_PANELS = 24
+MOST_PANELS = 36
 
 
 def panel_groups(cells: list[Cell], key: Callable[[Cell], Any], panels_each: int = 1) -> tuple[list[list[Cell]], str]:

@@ -10,6 +10,7 @@ from harness.reporting.figures.drawing import Drawing
 from harness.reporting.formats.latex import to_latex
 from harness.reporting.page import provenance
 from harness.reporting.page.runs import runs_listing
+from harness.reporting.page.svg import paint, path_data
 from harness.reporting.tables.model import Table
 from harness.text import count
 
@@ -20,7 +21,7 @@ def _templates() -> Environment:
     templates = Environment(
         loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    templates.filters |= {"latex": to_latex, "counted": count}
+    templates.filters |= {"latex": to_latex, "counted": count, "path_data": path_data, "paint": paint}
     return templates
 
 

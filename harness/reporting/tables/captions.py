@@ -31,7 +31,7 @@ def of_deltas(scoring: Scoring) -> str:
     text = f"Δ is the difference from {scoring.reference_title} in points, paired by seed"
     if seed_count(scoring.cells) == 1:
         return f"{text}."
-    return f"{text}, with its 95% t interval: ↑ better, ↓ worse, otherwise inconclusive."
+    return f"{text}, with its 95% t interval: ▲ better, ▼ worse, otherwise inconclusive."
 
 
 def of_protocol(cells: list[Cell]) -> str:

@@ -23,7 +23,7 @@ def effects_table(name: str, scoring: Scoring) -> Table:
     columns = [*(f"Δ {title}" for title in scoring.metrics.values()), "Cells", "Seeds", "Holm p", "Verdict on All"]
     caption = (
         "Each setting's Δ is averaged over its cells within each seed, then tested across seeds. "
-        "The verdict needs a p below 0.05 after Holm's correction over these settings."
+        "Only All is tested, and its verdict needs a p below 0.05 after Holm's correction over these settings."
     )
     title = f"Overall effect{scoring.qualifier}"
     table = Table(name, title, caption, "Regularizer", [Group("", columns)], [rows])
@@ -40,7 +40,7 @@ def _effect_row(effect: Effect, scoring: Scoring, seeds: int, mark: str) -> Row:
     cells = len(effect.cells)
     entries = [
         replace(first, marks=ARROWS[effect.verdict] + mark, verdict=effect.verdict),
-        *others,
+        *(replace(entry, marks="", verdict="") for entry in others),
         Entry(str(cells) if cells == len(effect.planned) else f"{cells} of {len(effect.planned)}"),
         Entry(str(difference.n if difference else 0)),
         Entry(p_value(effect.p_holm)),

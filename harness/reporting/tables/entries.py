@@ -9,7 +9,7 @@ from harness.reporting.tables.model import Entry
 from harness.reporting.wording import MISSING, signed
 from harness.text import count
 
-ARROWS = {BETTER: "↑", WORSE: "↓", INCONCLUSIVE: ""}
+ARROWS = {BETTER: "▲", WORSE: "▼", INCONCLUSIVE: ""}
 
 
 def mean_entry(values: Collection[float], style: str = ".1f") -> Entry:
@@ -37,14 +37,14 @@ def delta_entry(difference: Difference | None, seeds: int, with_remark: bool = F
     """Says how many pairs it has where that is fewer than `seeds`."""
     if difference is None:
         return Entry(MISSING)
-    detail = interval(difference)
-    if detail and difference.n < seeds:
-        detail += f" n={difference.n}"
-    if not detail and (with_remark or seeds > 1):
-        detail = "one seed"
-    remark = verdict_in_words(difference) if with_remark and difference.n > 1 else ""
-    verdict = difference.verdict
-    return Entry(signed(difference.delta), marks=ARROWS[verdict], detail=detail, remark=remark, verdict=verdict)
+    return Entry(
+        signed(difference.delta),
+        spread=f"(n={difference.n})" if 1 < difference.n < seeds else "",
+        marks=ARROWS[difference.verdict],
+        detail=interval(difference) or "one seed" * (with_remark or seeds > 1),
+        remark=verdict_in_words(difference) if with_remark and difference.n > 1 else "",
+        verdict=difference.verdict,
+    )
 
 
 def interval(difference: Difference) -> str:

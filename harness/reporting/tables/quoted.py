@@ -16,7 +16,9 @@ def published_row(
     line: Line, look_up: Callable[[Run], Figure | None], entries: Callable[[Figure], list[Entry]], width: int
 ) -> list[Row]:
     """One row, or none if no cell of the line has a published figure."""
-    return _rows("published", [look_up(cell.run) if cell else None for cell in line.cells], entries, width)
+    return _rows(
+        f"{line.label}, published", [look_up(cell.run) if cell else None for cell in line.cells], entries, width
+    )
 
 
 def quoted_block(

@@ -1,0 +1,46 @@
+import os
+import shutil
+
+import pytest
+
+from harness.reporting.report import write_report
+from tests.reporting.made_up import DATA, HOSTILE, noisy_accuracy, recipe_of, results_of
+
+
+@pytest.fixture(scope="session")
+def program():
+    """Finds a program. CI installs them all, so there a missing one is a failure."""
+
+    def find(*names):
+        path = next(filter(None, map(shutil.which, names)), None)
+        if path is None:
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{names[0]} is not installed")
+        return path
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def full_report(tmp_path_factory):
+    """Every table and figure, with a failure, and with hostile text wherever a user can put some."""
+    folder = tmp_path_factory.mktemp("full")
+    sweep = {"regularizer.variance": [10, 25], "regularizer.covariance": [1, 5]}
+    recipe = recipe_of(
+        name=HOSTILE,
+        report={},
+        dataset={"name": "folder", "root": str(folder / "birds & <b>bees_$")},
+        train={"epochs": 4, "profile": True, "view_bank": 4},
+        evaluate={"every": 2, "k": "both"},
+        grid=[
+            {"method": ["kmeans", {"name": "sptnet", "selection": "authors"}], "regularizer": ["none", "bia"]},
+            {"regularizer": [{"name": "vicreg", "label": HOSTILE}]} | sweep,
+        ],
+    )
+    results = results_of(
+        recipe,
+        folder / "runs",
+        lambda run: "failed" if run.start and run.terms and run.seed == 2 else noisy_accuracy(run),
+        message=lambda run: f"{HOSTILE} in {folder}/image.png",
+        data=lambda run: DATA | {"caveats": [HOSTILE]},
+    )
+    return write_report(recipe, results, folder / "report")
