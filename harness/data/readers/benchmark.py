@@ -74,8 +74,11 @@ class Benchmark(Reader):
         try:
             yield
         except InputError as error:
-            fix = f"Run: bia data download {self.name}" if self.downloads else ""
-            raise InputError(*error.problems, Problem(f"{self.title} comes from {self.source}.", fix)) from None
+            *others, last = error.problems
+            hint = f"{self.title} comes from {self.source}."
+            hint += f" To fetch it: bia data download {self.name}" if self.downloads else ""
+            fix = f"{last.fix.removesuffix(hint).strip()} {hint}".strip()
+            raise InputError(*others, replace(last, fix=fix)) from None
 
     def _in_training_order(self, root: Path, test: bool) -> Copy:
         with self.saying_where_to_get_it():
