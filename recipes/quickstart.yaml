@@ -2,7 +2,7 @@
 dataset: digits
 backbone: {name: facebook/dinov2-small, image_size: 56}
 method: {name: simgcd, hidden_dim: 512}
-train: {epochs: 10, lr: 0.01, view_bank: 4}  # the preset rate of 0.1 collapses this backbone
+train: {epochs: 10, lr: 0.01, view_bank: 2}  # the preset rate of 0.1 collapses this backbone
 evaluate: {every: 1}
 seeds: [0, 1, 2]
 grid:

@@ -1,6 +1,7 @@
 import os
 
 import pytest
+import torch
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -14,3 +15,6 @@ def private_environment(tmp_path_factory):
     os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
     for name in ("BIA_DATA", "MLFLOW_TRACKING_URI"):
         os.environ.pop(name, None)
+    # The test models are so small that more threads only wait for each other.
+    os.environ["OMP_NUM_THREADS"] = "1"
+    torch.set_num_threads(1)

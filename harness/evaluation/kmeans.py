@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 from sklearn.cluster import KMeans
-from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
+from threadpoolctl import threadpool_limits
 from torch import Tensor
 
 from harness.evaluation.anchored import TOLERANCE, AnchoredPoints

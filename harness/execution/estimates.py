@@ -9,7 +9,14 @@ from harness.execution.cohorts import Cohort, trunk_key
 from harness.recipe import Run
 
 # Width and depth by the size in a model's name. An unknown model is taken for a base one.
-_SIZES = {"test_vit": (64, 6), "tiny": (192, 12), "small": (384, 12), "large": (1024, 24), "huge": (1280, 32), "giant": (1536, 40)}
+_SIZES = {
+    "test_vit": (64, 6),
+    "tiny": (192, 12),
+    "small": (384, 12),
+    "large": (1024, 24),
+    "huge": (1280, 32),
+    "giant": (1536, 40),
+}
 _SHORT_NAMES = {"vits": "small", "vitl": "large", "vitg": "giant"}
 _GPU_FLOPS = {"fp32": 15e12, "bf16": 100e12, "fp16": 100e12}
 # A CPU runs a transformer at about this share of its speed on one large matrix product.

@@ -78,17 +78,10 @@ class CMS(Contrastive):
     def cluster(self, embeddings: Tensor, k: int, options: EvaluateSettings, quick: bool = False) -> Tensor:
         if quick:
             return ward_tree(embeddings).cut(k)
-        # In-place steps depend on the order of the rows; the authors have the labelled ones first.
-        order = (self.task.labels < 0).int().argsort(stable=True)
-        (clusters,) = mean_shift_clusters(
-            embeddings[order],
-            self.task.labels[order],
-            [k],
-            neighbours=self.neighbours,
-            alpha=self.alpha,
-            in_place=options.mean_shift == "in_place",
-        )
-        return clusters.to(order.device)[order.argsort()]
+        labels, in_place = self.task.labels, options.mean_shift == "in_place"
+        return mean_shift_clusters(
+            embeddings, labels, [k], neighbours=self.neighbours, alpha=self.alpha, in_place=in_place
+        )[0]
 
     def estimate_k(self, embeddings: Tensor, options: EvaluateSettings) -> int:
         return estimate_k_by_ward(embeddings, self.task.labels, self.task.known_classes)

@@ -19,7 +19,11 @@ def sgd(parameters: Iterable[nn.Parameter], train: TrainSettings, decay_vectors:
         },
         {"params": [one for one in trained if not decay_vectors and one.ndim <= 1], "weight_decay": 0.0},
     ]
-    return torch.optim.SGD([group for group in groups if group["params"]], train.lr, train.momentum, fused=True)
+    optimizer = torch.optim.SGD([group for group in groups if group["params"]], train.lr, train.momentum, fused=True)
+    # The fused step leaves its momentum uninitialised if float16 overflow makes it skip the first step.
+    for parameter in trained if train.momentum else ():
+        optimizer.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+    return optimizer
 
 
 def cosine_rate(train: TrainSettings, epoch: int) -> float:

@@ -27,6 +27,7 @@ def check(groups: list[list[Assignment]], overrides: list[Assignment], problems:
             misnamed.add(assignment.section)
     named["method"] = named["method"] or [built_in("method")[DEFAULT_METHOD]]
     named = {section: list(dict.fromkeys(choices)) for section, choices in named.items()}
+    renamed = {assignment.section for assignment in overrides if assignment.is_name} & set(_WITH_COMPONENTS)
     for group in [*groups, overrides]:
         names = {assignment.section: assignment for assignment in group if assignment.is_name}
         problems += _repeats(group) if group is not overrides else []
@@ -34,8 +35,16 @@ def check(groups: list[list[Assignment]], overrides: list[Assignment], problems:
             section = assignment.section
             beside = names[section].values.get(None) if assignment.beside_name and section in names else None
             candidates = [beside] if beside else named.get(section, [])
+            # The recipe may have written it for a component that the command line has replaced.
+            orphaned = section in renamed and group is not overrides and bool(_owners(assignment))
             with collecting(problems):
-                _check_setting(assignment, candidates, may_be_unknown=section in misnamed and not beside)
+                _check_setting(assignment, candidates, may_be_unknown=not beside and (section in misnamed or orphaned))
+
+
+def _owners(assignment: Assignment) -> list[str]:
+    """The built-in components that have this setting."""
+    section = assignment.section
+    return [one.name for one in built_in(section).values() if assignment.setting in settings_of(section, one)]
 
 
 def _repeats(group: list[Assignment]) -> Iterator[Problem]:
@@ -64,7 +73,7 @@ def _check_setting(assignment: Assignment, candidates: list[Choice], may_be_unkn
     if section in _WITH_COMPONENTS:
         titles = [choice.portable_name if isinstance(choice, Component) else choice for choice in candidates]
         message = f"not a setting of {' or '.join(titles or [NO_REGULARIZER])}"
-        if owners := [other.name for other in built_in(section).values() if name in settings_of(section, other)]:
+        if owners := _owners(assignment):
             fix = f"It is a setting of {', '.join(owners)}."
         if candidates == [TERMS]:
             fix = "Give each of the terms its own."

@@ -200,6 +200,7 @@ def _runs(draft: _Draft, grids: list[Grid], root: Node) -> list[Run]:
                 cells.setdefault(stage.cell, stage)
     # Someone who pins a name on the command line, to run the baseline alone, means to leave axes idle.
     if not draft.problems and not any(assignment.is_name for assignment in draft.overrides):
+        resolver.applied.update(assignment for assignment in in_axes if assignment.key in draft.pinned)
         draft.problems += [
             axis.node.problem(f"grid.{axis.key}", "applies to no run", "Remove it, or add a run that has it.")
             for axis in axes

@@ -22,7 +22,7 @@ from harness.store.history import History
 from harness.store.journal import event
 from harness.training import checkpoints
 from harness.training.feed import Feed, batches
-from harness.training.learner import Learner
+from harness.training.learner import Learner, build_method
 from harness.training.member import Job, Member, sharing_time
 from harness.training.passes import features_of, shared_pass
 from harness.training.profiling import Profile
@@ -81,10 +81,8 @@ class CohortLoop:
         labels = torch.from_numpy(noisy).to(machine.device)
         saved = state or first_stage
         classes = saved["classes"] if saved else self._classes(run, labels)
-        member.learner = Learner(
-            run, Task(labels, self.data.known_classes, classes, run.train, run.seed), self.feed.trunk
-        )
-        method = member.learner.method
+        method = build_method(run, Task(labels, self.data.known_classes, classes, run.train, run.seed), self.feed.trunk)
+        member.learner = Learner(run, method)
         if method.reads_file_order:
             method.task = replace(method.task, file_order=self.scorer.file_order().to(machine.device))
         if state:

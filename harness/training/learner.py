@@ -33,9 +33,9 @@ def build_method(run: Run, task: Task, trunk: Trunk) -> Method:
 
 
 class Learner:
-    def __init__(self, run: Run, task: Task, trunk: Trunk) -> None:
-        self.run, self.device = run, task.labels.device
-        self.method = build_method(run, task, trunk)
+    def __init__(self, run: Run, method: Method) -> None:
+        task = method.task
+        self.run, self.method, self.device = run, method, task.labels.device
         reseed(_CPU, run.seed, "regularizer initialisation")
         self.regularization = Regularization(run.terms, self.method.tail.width, task.classes, run.seed).to(self.device)
         self.optimizers = self.method.optimizers() if run.epochs else {}
@@ -68,7 +68,8 @@ class Learner:
     def timing(self, purpose: str) -> AbstractContextManager[Any]:
         return self.profile.timing(purpose) if self.profile else nullcontext()
 
-    def step(self, inputs: Inputs, indices: Tensor, epoch: int, step: int) -> None:
+    def step(self, inputs: Inputs, indices: Tensor, epoch: int, step: int) -> Tensor:
+        """Take one optimiser step, and return the loss before it."""
         method = self.method.train()
         steps_done = epoch * method.task.steps_per_epoch + step
         reseed(self.device, self.run.seed, "step", steps_done)
@@ -90,6 +91,7 @@ class Learner:
         method.eval()
         for name, value in {"loss": loss, **{f"loss/{name}": value for name, value in terms.items()}}.items():
             self._values[name].append(value.detach())
+        return loss.detach()
 
     def _descend(self, loss: Tensor, optimizers: list[torch.optim.Optimizer]) -> None:
         trained = [[one for group in optimizer.param_groups for one in group["params"]] for optimizer in optimizers]

@@ -1,0 +1,118 @@
+import os
+
+import huggingface_hub
+import pytest
+import timm
+import torch
+import transformers
+from safetensors.torch import save_file
+
+from harness import InputError
+from harness.backbones.loading import load_backbone
+from harness.backbones.parts import Inputs, Tail
+from harness.recipe.schema import BackboneSettings
+
+SMALL = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "patch_size": 8, "image_size": 32}
+
+
+def features(settings, pixels):
+    trunk = load_backbone(settings).trunk(1)
+    with torch.no_grad():
+        return Tail(trunk, settings)(Inputs(trunk(pixels)))
+
+
+def pixels_of(size):
+    return torch.randn(2, 3, size, size, generator=torch.Generator().manual_seed(0))
+
+
+@pytest.mark.parametrize(
+    ("repository", "size", "mean"),
+    [
+        ("facebook/dinov2-small", 56, 0.485),
+        ("facebook/dinov2-small", 224, 0.485),
+        ("google/vit-base-patch16-224", 64, 0.5),
+    ],
+)
+def test_pretrained_repositories_give_transformers_own_features(repository, size, mean):
+    settings = BackboneSettings(repository, image_size=size)
+    try:
+        assert load_backbone(settings).mean[0] == mean
+    except InputError as error:
+        if os.environ.get("CI"):
+            raise
+        pytest.skip(str(error))
+    options = {"interpolate_pos_encoding": True} if "google" in repository else {}
+    with torch.no_grad():
+        theirs = transformers.AutoModel.from_pretrained(repository)(pixels_of(size), **options).last_hidden_state[:, 0]
+    torch.testing.assert_close(features(settings, pixels_of(size)), theirs, rtol=0, atol=2e-4)
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        transformers.ViTConfig(intermediate_size=50, **SMALL),
+        transformers.ViTConfig(intermediate_size=64, qkv_bias=False, **SMALL),
+        transformers.Dinov2Config(**SMALL),
+        transformers.Dinov2Config(use_swiglu_ffn=True, **SMALL),
+    ],
+    ids=["vit", "vit without qkv bias", "dinov2", "dinov2 with swiglu"],
+)
+def test_a_saved_transformers_folder_loads_without_the_hub(config, tmp_path):
+    torch.manual_seed(0)
+    model = transformers.AutoModel.from_config(config).eval()
+    for parameter in model.parameters():
+        parameter.data.normal_(0, 0.3)
+    model.save_pretrained(tmp_path)
+    ours = features(BackboneSettings("me/mine", str(tmp_path), 32), pixels_of(32))
+    torch.testing.assert_close(ours, model(pixels_of(32)).last_hidden_state[:, 0], rtol=0, atol=1e-5)
+
+
+@pytest.mark.parametrize("save", [save_file, torch.save, lambda state, path: torch.save({"state_dict": state}, path)])
+def test_a_local_timm_file_loads_whatever_it_is_called(save, tmp_path):
+    model = timm.create_model("test_vit", img_size=32).eval()
+    save(model.state_dict(), tmp_path / "download")
+    ours = features(BackboneSettings("test_vit", str(tmp_path / "download"), 32), pixels_of(32))
+    torch.testing.assert_close(ours, model.forward_features(pixels_of(32))[:, 0])
+    assert load_backbone(BackboneSettings("test_vit", str(tmp_path / "download"), 64)).token_shape == (17, 64)
+
+
+def test_random_weights_are_always_the_same():
+    first, second = (load_backbone(BackboneSettings("test_vit", "random", 32)) for _ in range(2))
+    assert first.checksum == second.checksum
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        (BackboneSettings("vit_base_patch16_244"), "Did you mean 'vit_base_patch16_224'"),
+        (BackboneSettings("vit_base_patch16_224.dinno"), "Did you mean 'vit_base_patch16_224.dino'"),
+        (BackboneSettings("resnet18", "random"), "not a plain vision transformer"),
+        (BackboneSettings("test_vit", "random", 40), "Use 32 or 48"),
+        (BackboneSettings("test_vit", "nowhere.pt"), "no weights at nowhere.pt"),
+    ],
+)
+def test_wrong_settings_are_named(settings, message):
+    with pytest.raises(InputError, match=message):
+        load_backbone(settings)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"), [({"depth": 5}, "is missing"), ({"depth": 7}, "has no place"), ({"embed_dim": 32}, "size")]
+)
+def test_weights_of_another_model_are_refused(options, message, tmp_path):
+    torch.save(timm.create_model("test_vit", **options).state_dict(), tmp_path / "other.pt")
+    with pytest.raises(InputError, match=f"do not fit test_vit: .*{message}"):
+        load_backbone(BackboneSettings("test_vit", str(tmp_path / "other.pt"), 32))
+
+
+def test_a_file_that_is_not_weights_is_refused(tmp_path):
+    (tmp_path / "page.pth").write_text("<html>Sign in</html>")
+    with pytest.raises(InputError, match=r"cannot read .*page.pth as weights"):
+        load_backbone(BackboneSettings("test_vit", str(tmp_path / "page.pth"), 32))
+
+
+def test_weights_that_cannot_be_fetched_name_the_model_and_the_way_round(monkeypatch, tmp_path):
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    with pytest.raises(InputError, match=r"(?s)cannot fetch test_vit .*backbone\.weights: PATH"):
+        load_backbone(BackboneSettings("test_vit", image_size=32))

@@ -1,0 +1,97 @@
+"""Putting a reference case's numbers into the real method classes."""
+
+from dataclasses import fields
+
+import torch
+from torch import nn
+
+from harness.backbones.parts import Inputs
+from harness.methods.base import Batch, Task
+from harness.methods.heads import Directions
+from harness.recipe import Run
+from harness.recipe.schema import TrainSettings
+from harness.training.learner import Learner
+from tests.parity import assert_matches, tensor
+
+OUR_NAMES = {
+    "tau_u": "unsup_temperature",
+    "tau_s": "sup_temperature",
+    "tau_p": "student_temperature",
+    "tau_t_start": "teacher_temperature_start",
+    "tau_t_end": "teacher_temperature_end",
+    "warmup_epochs": "teacher_warmup_epochs",
+    "memax_weight": "entropy_weight",
+    "k": "neighbours",
+    "border": "patch_border",
+    "lr_prompt": "prompt_lr",
+    "lr_model": "lr",
+}
+
+
+def settings_for(kind, params):
+    renamed = {OUR_NAMES.get(name, name): value for name, value in params.items()}
+    return {field.name: renamed[field.name] for field in fields(kind) if field.name in renamed}
+
+
+def task_for(params, images=2, classes=2, **defaults):
+    train = TrainSettings(**defaults | settings_for(TrainSettings, params) | {"batch_size": images})
+    return Task(torch.full((images * params.get("steps_per_epoch", 1),), -1), 1, classes, train, 0)
+
+
+class Passthrough(nn.Module):
+    """A tail for cases that give the backbone's features."""
+
+    def __init__(self, width):
+        super().__init__()
+        self.width = width
+
+    def forward(self, inputs):
+        return inputs.values
+
+
+def with_head(kind, case):
+    """The method with the case's head, and that head's parameters under the case's names."""
+    given = {name: tensor(values) for name, values in case.inputs.items()}
+    sizes = {"hidden_dim": len(given["W1"]), "projection_dim": len(given["W3"]), "output_dim": len(given["V"])}
+    method = kind(**settings_for(kind, case.params | sizes))
+    method.attach(task_for(case.params, len(given["labels"]), len(given["V"])), None, Passthrough(given["h"].shape[1]))
+    method.double()
+    parameters = {"V": next(part for part in method.modules() if isinstance(part, Directions)).weight}
+    for number, layer in enumerate(method.projector[::2], start=1):
+        parameters |= {f"W{number}": layer.weight, f"b{number}": layer.bias}
+    for name, parameter in parameters.items():
+        parameter.data.copy_(given[name])
+    return method, parameters
+
+
+def labels_of(case):
+    return torch.tensor(case.inputs["labels"])
+
+
+def batch_of(case, rows, step=0):
+    labels = labels_of(case)
+    return Batch(Inputs(rows), labels, torch.arange(len(labels)), case.params.get("epoch", 0), step)
+
+
+def assert_loss(case, loss, terms=None, **leaves):
+    """The loss, the terms that the case lists, and the gradient of each named leaf."""
+    expected = case.expected
+    assert_matches(loss, expected["total" if "total" in expected else "loss"])
+    for name, value in (terms or {}).items():
+        assert_matches(value, expected[name])
+    for name, gradient in zip(leaves, torch.autograd.grad(loss, list(leaves.values())), strict=True):
+        assert_matches(gradient, expected[f"grad_{name}"])
+
+
+def losses_of_training(method, case, rows, before_epoch=lambda epoch: None):
+    """Step the method through the training loop's own learner, on one repeated batch."""
+    labels = labels_of(case)
+    method.task.labels[: len(labels)] = labels
+    learner = Learner(Run({"method.name": method.name}, 0), method)
+    losses = []
+    for epoch in range(case.params["epochs"]):
+        with torch.no_grad():
+            before_epoch(epoch)
+        steps = range(case.params["steps_per_epoch"])
+        losses += [learner.step(Inputs(rows), torch.arange(len(labels)), epoch, step).item() for step in steps]
+    return losses

@@ -1,0 +1,112 @@
+from types import SimpleNamespace
+
+import pytest
+import torch
+from torch import nn
+
+from harness.backbones.parts import Inputs
+from harness.methods.optimising import cosine_rate
+from harness.methods.sptnet import Prompts, SPTNet
+from harness.recipe.presets import preset
+from tests.methods.cases import assert_loss, batch_of, labels_of, losses_of_training, settings_for, task_for
+from tests.parity import assert_matches, case, tensor
+
+FLOOR = preset("sptnet", "cub")["train.lr_floor_ratio"]
+
+
+class ToyTail(nn.Linear):
+    @property
+    def width(self):
+        return self.out_features
+
+    def forward(self, inputs):
+        return super().forward(inputs.values)
+
+
+class ToyTrunk(SimpleNamespace):
+    def __call__(self, pixels):
+        return torch.tanh(pixels.flatten(1) @ self.frozen.T)
+
+
+def toy(found):
+    """The method around the case's toy network, its parameters by the case's names, and the batch's rows."""
+    given = {name: tensor(values) for name, values in found.inputs.items()}
+    backbone = SimpleNamespace(image_size=given["view1"].shape[-1], patch_size=found.params["patch_size"])
+    method = SPTNet(**settings_for(SPTNet, found.params), hidden_dim=1)
+    task = task_for(found.params, len(given["labels"]), len(given["prototypes"]), lr_floor_ratio=FLOOR)
+    method.attach(task, ToyTrunk(backbone=backbone, frozen=given["F"]), ToyTail(*given["W"].T.shape))
+    method.projector = nn.Linear(*given["U"].T.shape)
+    method.double()
+    parameters = {"patch_prompt": method.prompter.patch, "frame_prompt": method.prompter.frame}
+    parameters |= {"W": method.tail.weight, "b": method.tail.bias, "prototypes": method.prototypes.weight}
+    parameters |= {"U": method.projector.weight, "c": method.projector.bias}
+    for name, parameter in parameters.items():
+        parameter.data.copy_(given[name])
+    return method, parameters, torch.cat([given["view1"], given["view2"]])
+
+
+@pytest.mark.parametrize("name", ["patch_prompt", "both_prompts"])
+def test_parity_prompts(name):
+    found = case("sptnet", name)
+    images, params = tensor(found.inputs["images"]), found.params
+    prompts = Prompts(images.shape[-1], params["patch_size"], params["border"], params.get("frame_width", 0)).double()
+    prompts.patch.data.copy_(tensor(found.inputs["patch_prompt"]))
+    prompts.frame.data.copy_(tensor(found.inputs.get("frame_prompt", 1.0)))
+    assert_matches(prompts(images), found.expected["prompted"])
+
+
+def test_the_prompts_have_the_published_sizes():
+    prompts = Prompts(224, 16, 1, 30)
+    assert (3 * prompts.patch_mask.sum(), 3 * prompts.frame_mask.sum()) == (35_280, 69_840)
+
+
+def test_parity_sptnet_loss_terms():
+    found = case("sptnet", "loss_terms")
+    projections, logits = (tensor(found.inputs[name], grad=True) for name in ("projections", "logits"))
+    method = SPTNet(**settings_for(SPTNet, found.params))
+    loss, terms = method.loss(projections, logits, labels_of(found), found.params["epoch"])
+    terms["classification"], terms["distillation"] = terms.pop("sup_ce"), terms.pop("distill")
+    assert_loss(found, loss, terms, projections=projections, logits=logits)
+
+
+@pytest.mark.parametrize(("kind", "step"), [("prompt", 0), ("model", 19)])
+def test_parity_step_gradients(kind, step):
+    found = case("sptnet", "step_gradients")
+    method, parameters, rows = toy(found)
+    result = method.step(batch_of(found, rows, step))
+    assert result.optimizer == kind
+    assert_matches(result.loss, found.expected[f"{kind}_step_loss"])
+    result.loss.backward()
+    for name, expected in found.expected[f"{kind}_step_grads"].items():
+        assert_matches(parameters[name].grad, expected)
+
+
+def test_parity_alternating_run():
+    found = case("sptnet", "alternating_run")
+    method, parameters, rows = toy(found)
+    assert_matches(losses_of_training(method, found, rows), found.expected["losses"])
+    for name, expected in found.expected["final"].items():
+        assert_matches(parameters[name], expected)
+    assert_matches(method.prototypes(method.features(Inputs(rows[: len(rows) // 2]))), found.expected["eval_logits"])
+
+
+def test_parity_phase_schedule():
+    found = case("sptnet", "phase_schedule")
+    method = SPTNet(period=found.params["period"])
+    epoch = [int(method.kind_of_step(step) == "model") for step in range(found.params["steps_per_epoch"])]
+    assert [epoch] * found.params["epochs"] == found.expected["is_model_step"]
+
+
+def test_parity_learning_rates():
+    found = case("sptnet", "learning_rates")
+    method = SPTNet(**settings_for(SPTNet, found.params))
+    method.task = task_for(found.params, lr_floor_ratio=FLOOR)
+    assert_matches([method.prompt_rate(step) for step in found.inputs["steps"]], found.expected["lr_prompt"])
+    assert_matches(
+        [cosine_rate(method.task.train, epoch) for epoch in found.inputs["epochs"]], found.expected["lr_model"]
+    )
+
+
+def test_an_epoch_too_short_for_a_model_step_is_warned_of():
+    assert "never the model" in SPTNet().warnings(19)[0]
+    assert SPTNet().warnings(20) == []

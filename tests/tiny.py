@@ -1,0 +1,89 @@
+"""A recipe small enough to train in a moment, and ways to train it without MLflow or a report."""
+
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from harness import progress
+from harness.devices import Machine
+from harness.execution.launching import enrol, train_missing
+from harness.execution.preflight import check_runs
+from harness.execution.resources import Resources
+from harness.recipe import load_recipe
+from harness.store.results import read_results
+from harness.store.store import Store
+from harness.training import checkpoints
+
+TINY = {
+    "dataset": {"name": "digits", "max_per_class": 15},
+    "backbone": {"name": "test_vit", "weights": "random", "image_size": 32},
+    "method": {"hidden_dim": 32},
+    "train": {"epochs": 3, "batch_size": 32, "lr": 0.01},
+    "evaluate": {"every": 0},
+}
+# Method settings that shrink a method further, where it has them.
+SHRUNK = {"gcd": {"output_dim": 64}, "cms": {"output_dim": 64}, "selex": {"output_dim": 64}, "sptnet": {"period": 2}}
+
+
+def method(name, **settings):
+    return {"name": name} | SHRUNK.get(name, {}) | settings
+
+
+def train(folder, overrides=None, *, max_cohort=64, loaders=0, device="cpu", resources=Resources):
+    """Train the tiny recipe under these overrides, and return each run's result."""
+    recipe, store = load_recipe(TINY, overrides or {}), Store(folder)
+    opened = resources(Machine.choose(device, loaders))
+    check_runs(recipe.runs, opened)
+    store.create()
+    train_missing(enrol(recipe, store, opened), opened, max_cohort)
+    return read_results(recipe.runs, store)
+
+
+def record_of(folder, result):
+    return Store(folder).match([result.run])[0]
+
+
+def weights(folder, result):
+    assert result.status == "finished", result.message
+    state = checkpoints.read(record_of(folder, result).weights)
+    own = {f"regularizer {name}": value for name, value in state["regularizers"].items() if torch.is_tensor(value)}
+    return state["model"] | own
+
+
+def identical(first, second):
+    assert first.keys() == second.keys()
+    return all(torch.equal(first[name], second[name]) for name in first)
+
+
+@contextmanager
+def interrupted_at(share, cohort=1):
+    """Ctrl-C once that cohort has done this share of its steps."""
+
+    @contextmanager
+    def display(description, total):
+        done = 0
+
+        def advance(units):
+            nonlocal done
+            done += units
+            if description.startswith(f"Cohort {cohort}/") and done >= share:
+                raise KeyboardInterrupt
+
+        yield advance
+
+    with progress.shown_on(display), pytest.raises(KeyboardInterrupt):
+        yield
+
+
+def image_tree(root, classes=4, per_class=8, seed=0):
+    """Noisy patches of one colour to a class."""
+    random = np.random.default_rng(seed)
+    for label, colour in enumerate(np.random.default_rng(0).integers(40, 215, (classes, 3))):
+        (root / f"class{label}").mkdir(parents=True)
+        for index in range(per_class):
+            pixels = (colour + random.integers(-40, 40, (20, 24, 3))).astype(np.uint8)
+            Image.fromarray(pixels).save(root / f"class{label}" / f"{index}.png")
+    return root
