@@ -38,7 +38,7 @@ class ReportSettings(BaseModel):
             raise ValueError("should be a name or a list of names")
         spellings = {f"{name}.name": name for name in COMPONENTS} | {"backbone": "backbone.name"}
         spellings |= {name: name for name in (*COMPONENTS, *FIGURES)}
-        return tuple(dict.fromkeys(spellings.get(name.lower(), name) for name in names))
+        return tuple(dict.fromkeys(spellings.get(name.lower()) or str(name) for name in names))
 
 
 def report_problems(settings: ReportSettings, runs: list[Run]) -> list[tuple[str, str, str]]:

@@ -26,7 +26,7 @@ from harness.store.results import Result
 
 @dataclass(frozen=True)
 class Report:
-    """`main_tables` has the accuracies under each kind of K that the recipe asks for."""
+    """`main_tables` has the accuracies under each kind of K that the recipe asks for, and any overhead."""
 
     page: Path
     finding: str
@@ -39,6 +39,7 @@ def write_report(recipe: Recipe, results: list[Result], out: Path) -> Report:
     analysis = analyse(recipe, results)
     headline, warnings = printable(finding(analysis)), cautions(analysis)
     main = [accuracy_table(analysis.file_name("main", one), one, recipe.report) for one in analysis.scorings]
+    main += filter(None, [overhead_table(analysis)])
     effects = [effects_table(analysis.file_name("effects", one), one) for one in analysis.scorings if one.references]
     others = _other_tables(analysis)
     drawings = [draw(chart) for chart in charts(analysis)]
@@ -56,5 +57,5 @@ def _other_tables(analysis: Analysis) -> list[Table]:
     for scoring in analysis.scorings:
         tables += matrix_tables(analysis.file_name("matrix", scoring), scoring)
         tables.append(comparisons_table(analysis.file_name("comparisons", scoring), scoring))
-    tables += [make(analysis) for make in (k_table, stages_table, overhead_table, geometry_table)]
+    tables += [make(analysis) for make in (k_table, stages_table, geometry_table)]
     return [table for table in tables if table]

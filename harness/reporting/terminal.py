@@ -15,7 +15,7 @@ _STYLES = {BETTER: "dark_cyan", WORSE: "dark_orange3"}
 
 
 def main_table(report: Report) -> RenderableType:
-    """The accuracies, one data set under another so that they fit 80 columns."""
+    """The main tables, one data set under another so that they fit 80 columns."""
     parts: list[RenderableType] = []
     for table in report.main_tables:
         panels = table.panels(most_columns=1)

@@ -6,6 +6,7 @@ from typing import Any
 
 from harness.recipe.report_settings import COMPONENTS
 from harness.recipe.schema import START
+from harness.reporting.paths import without_folders
 
 BASELINE = "Baseline"
 BEST_OF_SWEEP = "†"
@@ -32,7 +33,7 @@ def setting_name(key: str) -> str:
 def setting_value(value: Any) -> str:
     if isinstance(value, bool):
         return "on" if value else "off"
-    text = "default" if value is None else f"{value:.10g}" if isinstance(value, float) else str(value)
+    text = "default" if value is None else f"{value:.10g}" if isinstance(value, float) else without_folders(str(value))
     return text if len(text) <= _LONGEST_VALUE else f"{text[: _LONGEST_VALUE // 2]}…{text[-_LONGEST_VALUE // 2 :]}"
 
 

@@ -84,7 +84,8 @@ def fill_store(recipe, folder, accuracy=noisy_accuracy, **changes):
     for run in recipe.runs:
         if (outcome := accuracy(run)) == "pending":
             continue
-        facts = {"data": DATA, "weights": "c0ffee", "environment": ENVIRONMENT, "message": "the loss is not finite"}
+        data = DATA | {"fingerprint": digest(run.dataset.root)[:16]}
+        facts = {"data": data, "weights": "c0ffee", "environment": ENVIRONMENT, "message": "the loss is not finite"}
         facts |= {name: change(run) or facts[name] for name, change in changes.items()}
         start = run.start and records[run.start.key]
         record = records[run.key] = store.enrol(run, recipe.name, facts["data"], facts["weights"], start)

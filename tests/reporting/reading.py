@@ -17,7 +17,7 @@ class Written:
         return (self.report.page.parent / name).read_text(encoding="utf-8")
 
     def csv(self, name):
-        return pd.read_csv(self.report.page.parent / f"{name}.csv", float_precision="round_trip")
+        return pd.read_csv(self.report.page.parent / f"{name}.csv")
 
     def names(self, folder):
         return {path.stem for path in (self.report.page.parent / folder).iterdir()}

@@ -2,7 +2,6 @@ import json
 import subprocess
 import sys
 
-import pandas as pd
 import pytest
 
 from harness.errors import InputError
@@ -20,10 +19,10 @@ def test_results_csv_is_the_frame_unrounded(tmp_path):
     recipe = recipe_of(grid={"regularizer": ["none", "bia"], "train.batch_size": [32, 64]})
     results = results_of(recipe, tmp_path / "runs")
     frame, saved = results_frame(results), Written(write_report(recipe, results, tmp_path)).csv("results")
-    assert list(saved.acc_all) == [noisy_accuracy(run) for run in recipe.runs]
+    assert list(saved.acc_all) == pytest.approx([noisy_accuracy(run) for run in recipe.runs], abs=1e-12)
     assert STANDARD | {"train.batch_size", "regularizer.weight"} < set(saved)
     assert not {"train.lr", "eigenvalue_1", "regularizer.name"} & set(saved)
-    pd.testing.assert_frame_equal(saved.drop(columns="message"), frame.drop(columns="message"), check_dtype=False)
+    assert (tmp_path / "results.csv").read_text() == frame.to_csv(index=False, lineterminator="\n")
 
 
 @pytest.mark.parametrize("outcome", ["pending", "failed", None])

@@ -33,6 +33,8 @@ def spectra(analysis: Analysis, styles: Styles) -> Iterator[Chart]:
         for group in groups
     ]
     text = f"The {_SPECTRUM_LENGTH} largest eigenvalues of the final features' second-moment matrix."
+    if any(min(series.mean, default=1) <= _SMALLEST_EIGENVALUE for panel in panels for series in panel.series):
+        text += f" Those under {_SMALLEST_EIGENVALUE:g} are drawn at that value."
     accuracy = "Numbers are All accuracy (%) with K known."
     yield Chart("spectrum", "Eigenvalue spectrum", caption(cells, text, accuracy, of_bands(cells), left_out), panels)
 

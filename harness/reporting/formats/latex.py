@@ -6,7 +6,6 @@ from dataclasses import replace
 from harness.reporting.tables.model import Entry, Row, Table
 from harness.reporting.wording import printable
 
-_LINES_ON_A_PAGE = 40
 _TEXT = {letter: f"\\{letter}" for letter in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -43,8 +42,8 @@ _MATHS = {
     "∞": r"\infty",
     "‖": r"\|",
     "→": r"\rightarrow",
-    "▲": r"\bigtriangleup",
-    "▼": r"\bigtriangledown",
+    "▲": r"\Uparrow",
+    "▼": r"\Downarrow",
     "†": r"\dagger",
     "‡": r"\ddagger",
     "²": "^2",
@@ -76,7 +75,7 @@ def _character(letter: str) -> str:
         return f"${_MATHS[letter]}$"
     if letter.isascii():
         return letter
-    base, *accents = unicodedata.normalize("NFD", letter)
+    base, *accents = list(unicodedata.normalize("NFD", letter))
     if base.isascii() and base.isalpha() and len(accents) == 1 and accents[0] in _ACCENTS:
         return f"\\{_ACCENTS[accents[0]]}{{{base}}}"
     return " " if letter.isspace() else f"{{[}}U+{ord(letter):04X}{{]}}"
@@ -86,7 +85,7 @@ def to_latex(table: Table) -> str:
     """One float, or several where the table is too long for a page."""
     floats: list[list[Table]] = [[]]
     for part in (part for panel in table.panels() for part in _pages(panel)):
-        if floats[-1] and sum(map(_height, [*floats[-1], part])) > _LINES_ON_A_PAGE:
+        if floats[-1] and sum(map(_height, [*floats[-1], part])) > _room(part):
             floats.append([])
         floats[-1].append(part)
     texts = [_float(table, parts, first=index == 0) for index, parts in enumerate(floats)]
@@ -95,6 +94,11 @@ def to_latex(table: Table) -> str:
     return "% Needs \\usepackage{booktabs}. With \\usepackage{graphicx}, a wide table shrinks to fit.\n" + joint.join(
         texts
     )
+
+
+def _room(table: Table) -> int:
+    """The lines that fit on a page with the notes. A wide table is shrunk, so more of its lines do."""
+    return max(20, (56 if table.is_wide else 41) - len(table.notes))
 
 
 def _lines(row: Row) -> int:
@@ -108,25 +112,25 @@ def _height(table: Table) -> int:
 def _pages(table: Table) -> list[Table]:
     pages = [replace(table, blocks=[])]
     for block in table.blocks:
-        for piece in _pieces(block):
-            if pages[-1].blocks and _height(pages[-1]) + sum(map(_lines, piece)) > _LINES_ON_A_PAGE:
+        for piece in _pieces(block, _room(table)):
+            if pages[-1].blocks and _height(pages[-1]) + sum(map(_lines, piece)) > _room(table):
                 pages.append(replace(table, blocks=[]))
             pages[-1].blocks.append(piece)
     return pages
 
 
-def _pieces(block: list[Row]) -> list[list[Row]]:
+def _pieces(block: list[Row], room: int) -> list[list[Row]]:
     """A block too long for a page is cut, and each piece repeats the baseline that the others refer to."""
     pieces: list[list[Row]] = [[]]
     for row in block:
-        if row.kind == "main" and sum(map(_lines, pieces[-1])) > _LINES_ON_A_PAGE - 8:
+        if row.kind == "main" and sum(map(_lines, pieces[-1])) > room - 8:
             pieces.append(block[:1] if row.label.startswith("+") else [])
         pieces[-1].append(row)
     return pieces
 
 
 def _float(table: Table, parts: list[Table], first: bool) -> str:
-    caption = f"{table.title}. {table.caption}" if first else f"{table.title}, continued."
+    caption = f"{table.title}{'' if first else ', continued'}. {table.caption}"
     lines = [r"\begin{table}[htbp]", r"\centering", rf"\caption{{{escape(caption)}}}"]
     lines += [rf"\label{{tab:{table.name}}}"] * first + [r"\small\setlength{\tabcolsep}{4pt}"]
     for part in parts:

@@ -8,7 +8,7 @@ from harness.reporting.wording import printable
 
 
 def escape(text: str) -> str:
-    """For use within a line: none of ours begins with the user's text."""
+    """For use within a line: no line of ours begins with a user's text."""
     return re.sub(r"[\\`*_\[\]|~$]", r"\\\g<0>", html.escape(printable(text), quote=False))
 
 

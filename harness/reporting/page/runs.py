@@ -8,6 +8,8 @@ from harness.reporting.analysis import Analysis
 from harness.reporting.cells import Cell
 from harness.reporting.grouping import varying
 from harness.reporting.paths import without_folders
+from harness.reporting.tables.captions import captioned
+from harness.reporting.tables.model import Entry, Group, Row, Table
 from harness.reporting.wording import READ_HIDDEN_LABELS, capitalised, setting_name, setting_value
 from harness.store.results import Result
 
@@ -21,6 +23,7 @@ class Field:
 
     text: str
     number: float | None = None
+    marks: str = ""
 
 
 @dataclass(frozen=True)
@@ -34,9 +37,11 @@ class ListedRun:
 
 @dataclass(frozen=True)
 class Listing:
+    """`table` is the same list for LaTeX, and has the caption."""
+
     headings: list[str]
     runs: list[ListedRun]
-    uses_hidden_labels: bool
+    table: Table
 
 
 def runs_listing(analysis: Analysis) -> Listing:
@@ -50,7 +55,12 @@ def runs_listing(analysis: Analysis) -> Listing:
     measures |= {name: how for name, how in _MEASURES.items() if any(name in one.metrics for one in analysis.results)}
     headings = [*(capitalised(setting_name(key)) for key in keys), "Seed", *(title for title, _ in measures.values())]
     runs = [_listed(cell, result, keys, measures) for cell in analysis.cells for result in cell.results]
-    return Listing(headings, runs, any(result.uses_hidden_labels for result in analysis.results))
+    rows = [
+        Row(run.fields[0].text, [*(Entry(one.text, marks=one.marks) for one in run.fields[1:]), Entry(run.status)])
+        for run in runs
+    ]
+    table = Table("runs", "Runs", "", headings[0], [Group("", [*headings[1:], "Status"])], [rows])
+    return Listing(headings, runs, captioned(table, analysis.cells))
 
 
 def _listed(cell: Cell, result: Result, keys: list[str], measures: dict[str, tuple[str, str]]) -> ListedRun:
@@ -59,7 +69,7 @@ def _listed(cell: Cell, result: Result, keys: list[str], measures: dict[str, tup
     for name, (_, style) in measures.items():
         value = result.metrics.get(name, math.nan)
         mark = READ_HIDDEN_LABELS * (result.uses_hidden_labels and name.startswith("acc_all"))
-        fields.append(Field(f"{value:{style}}{mark}", value) if math.isfinite(value) else Field(""))
+        fields.append(Field(format(value, style), value, mark) if math.isfinite(value) else Field(""))
     # A tracking address may hold a password, and the page will be shared.
     url = re.sub(r"(?<=://)[^/]*@", "", result.url, count=1)
     return ListedRun(fields, result.status, without_folders(result.message), result.run_id, url)

@@ -5,7 +5,7 @@ from string import ascii_lowercase
 
 from harness.published import Published, PublishedK, PublishedOverhead
 from harness.reporting.tables.model import Entry
-from harness.reporting.wording import MISSING, listed
+from harness.reporting.wording import MISSING
 
 
 @dataclass
@@ -29,6 +29,6 @@ class Footnotes:
     def notes(self) -> list[str]:
         if not self.sources:
             return []
-        sources = listed(sorted(self.sources), most=len(self.sources))
+        sources = "; ".join(sorted(set(self.sources)))
         origin = f"Published figures are as printed in {sources}, with no spread over seeds. They were not run here."
         return [origin, *(f"({letter}) {note}" for note, letter in self.letters.items())]

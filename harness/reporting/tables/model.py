@@ -60,6 +60,10 @@ class Table:
     def has_group_titles(self) -> bool:
         return any(group.title for group in self.groups)
 
+    @property
+    def is_wide(self) -> bool:
+        return len(self.columns) >= 8
+
     def panels(self, most_columns: int = MOST_COLUMNS) -> list["Table"]:
         """The table cut between its groups into narrower ones, each without the rows that it leaves empty."""
         widest = max((len(group.columns) for group in self.groups), default=1)

@@ -34,8 +34,12 @@ def pivot(cells: list[Cell], across: Sequence[str] = ("dataset",), down: Sequenc
     for pair in (pair for cell in cells for pair in cell.place.items()):
         ranks.setdefault(pair, len(ranks))
 
-    def position(place: Place) -> list[int]:
-        return [ranks[pair] for pair in place]
+    def position(place: Place) -> list[tuple[str, bool, float]]:
+        """Numbers go by size, after anything else, which keeps the grid's order."""
+        return [
+            (key, True, value) if type(value) in (int, float) else (key, False, ranks[key, value])
+            for key, value in place
+        ]
 
     def column_of(cell: Cell) -> Place:
         return tuple((key, cell.place[key]) for key in across if key in cell.place)
