@@ -70,7 +70,7 @@ class Table:
         panels, start = [], 0
         for groups in even_parts(self.groups, max(1, most_columns // widest)):
             end = start + sum(len(group.columns) for group in groups)
-            blocks = [_cut(block, start, end) for block in self.blocks]
+            blocks = [_cut(block, start, end) for block in self.blocks if block]
             panels.append(replace(self, groups=list(groups), blocks=[block for block in blocks if block]))
             start = end
         return panels or [self]
