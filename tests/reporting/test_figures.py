@@ -27,6 +27,13 @@ def test_a_sweep_is_drawn_in_order_with_its_band_and_the_baseline(tmp_path):
     assert [one.difference.delta for one in found["forest"].panels[0].intervals] == [4, 1, 2]
 
 
+def test_curves_are_the_mean_and_deviation_over_finished_seeds(tmp_path):
+    chart = charts_of(tmp_path, lambda run: [40.0, 44.0, "diverged"][run.seed], grid={})["training"]
+    ((accuracy,), (loss,)) = (panel.series for panel in chart.panels)
+    assert (accuracy.x, loss.x) == ([2, 4], [1, 2, 3, 4])
+    assert (accuracy.mean[-1], accuracy.sd[-1]) == pytest.approx((42, np.std([40, 44], ddof=1)))
+
+
 def test_each_regularizer_keeps_one_colour_of_its_own(tmp_path):
     found = charts_of(tmp_path, grid={"regularizer": ["vicreg", "none", "bia"], "train.batch_size": [32, 64]})
     assert len(found) == 7

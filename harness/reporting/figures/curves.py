@@ -4,13 +4,14 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from harness.reporting.analysis import Analysis, hidden_label_mark
 from harness.reporting.cells import Cell
 from harness.reporting.figures.model import Chart, Lines, Series
 from harness.reporting.figures.selection import MOST_PANELS, caption, of_bands, panel_groups, panel_title
 from harness.reporting.figures.styles import Styles
 from harness.reporting.grouping import grouped
-from harness.reporting.statistics import summarise
 from harness.reporting.wording import describe
 
 _SPECTRUM_LENGTH = 200
@@ -112,9 +113,9 @@ def _over_epochs(cell: Cell, styles: Styles, logged: _Logged) -> Series:
 
 
 def _series(cell: Cell, styles: Styles, seeds: Iterable[Mapping[int, float]]) -> Series:
-    values: dict[int, list[float]] = {}
-    for x, y in (point for seed in seeds for point in seed.items() if math.isfinite(point[1])):
-        values.setdefault(x, []).append(y)
-    points = {x: summary for x in sorted(values) if (summary := summarise(values[x]))}
-    means, sds = [one.mean for one in points.values()], [one.sd or 0 for one in points.values()]
-    return Series(describe(cell.regularizer), styles.of(cell), list(points), means, sds)
+    points = [point for seed in seeds for point in seed.items() if math.isfinite(point[1])]
+    x, y = np.array(points, dtype=float).reshape(-1, 2).T
+    places, at, counts = np.unique(x, return_inverse=True, return_counts=True)
+    means = np.bincount(at, y) / counts
+    sds = np.sqrt(np.bincount(at, (y - means[at]) ** 2) / np.maximum(counts - 1, 1))
+    return Series(describe(cell.regularizer), styles.of(cell), places.tolist(), means.tolist(), sds.tolist())

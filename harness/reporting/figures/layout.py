@@ -4,9 +4,10 @@ Matplotlib's own axes take ten times as long, and a large grid has hundreds of p
 """
 
 import textwrap
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from harness.reporting.figures.marks import FAINT, Label, Picture, Shape
 from harness.reporting.figures.model import Forest, Lines, Panel, Series, Style
@@ -56,8 +57,8 @@ def _wrapped(text: str, width: int, lines: int = 1) -> list[str]:
     return textwrap.wrap(text, width)
 
 
-def _stroke(x: Iterable[float], y: Iterable[float], style: Style) -> Shape:
-    return Shape(np.column_stack([list(x), list(y)]), style.colour, 1.3, style.dashes)
+def _stroke(x: ArrayLike, y: ArrayLike, style: Style) -> Shape:
+    return Shape(np.column_stack([x, y]), style.colour, 1.3, style.dashes)
 
 
 def _key(picture: Picture, x: float, y: float, style: Style, text: str) -> None:

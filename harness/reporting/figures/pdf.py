@@ -3,8 +3,10 @@
 import io
 import warnings
 from collections.abc import Sequence
+from functools import cache
 
 import matplotlib.style
+import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.backend_bases import RendererBase
 from matplotlib.backends.backend_pdf import PdfPages
@@ -44,6 +46,11 @@ def to_pdf(chart: Chart, pictures: list[Picture]) -> bytes:
     return content.getvalue()
 
 
+@cache
+def _font(size: float) -> FontProperties:
+    return FontProperties(family=_FONTS, size=size * _ENLARGEMENT)
+
+
 def _height(row: Sequence[Picture]) -> float:
     return max(picture.height for picture in row)
 
@@ -77,12 +84,12 @@ class _Placed(Artist):
         context.set_alpha(shape.opacity)
         context.set_linewidth(shape.width if shape.stroke else 0)
         context.set_dashes(0, shape.dashes or None)
-        path = Path([*shape.points, shape.points[0]], closed=True) if shape.fill else Path(shape.points)
+        path = Path(np.vstack([shape.points, shape.points[0]]), closed=True) if shape.fill else Path(shape.points)
         renderer.draw_path(context, path, self.onto_page, to_rgba(shape.fill, shape.opacity) if shape.fill else None)
         context.restore()
 
     def _draw_label(self, renderer: RendererBase, label: Label) -> None:
-        font = FontProperties(family=_FONTS, size=label.size * _ENLARGEMENT)
+        font = _font(label.size)
         x, y = self.onto_page.transform((label.x, label.y))
         if share := _SHARE_BEFORE_ANCHOR[label.anchor]:
             before = share * renderer.get_text_width_height_descent(label.text, font, ismath=False)[0]

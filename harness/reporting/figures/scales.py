@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from matplotlib.ticker import LogLocator, MaxNLocator
@@ -23,7 +24,7 @@ class Scale:
     end: float
     log: bool = False
 
-    @property
+    @cached_property
     def _limits(self) -> np.ndarray:
         low, high = self._straightened([self.low, self.high])
         margin = _MARGIN * (high - low if high - low > 1e-9 * abs(high) else abs(high) or 1)

@@ -10,6 +10,8 @@ from harness.reporting.tables.captions import of_seeds, seed_count
 from harness.reporting.wording import READ_HIDDEN_LABELS, describe
 
 MOST_PANELS = 36
+# A panel with more lines than this counts as two: it takes that much longer to read, and to draw.
+_CROWDED = 6
 
 
 def panel_groups(cells: list[Cell], key: Callable[[Cell], Any], panels_each: int = 1) -> tuple[list[list[Cell]], str]:
@@ -17,7 +19,8 @@ def panel_groups(cells: list[Cell], key: Callable[[Cell], Any], panels_each: int
     groups = list(grouped(cells, key).values())
     kinds = grouped(range(len(groups)), lambda at: (groups[at][0].place["dataset"], groups[at][0].place["method"]))
     ranked = sorted((rank, at) for positions in kinds.values() for rank, at in enumerate(positions))
-    kept = sorted(at for _, at in ranked[: MOST_PANELS // panels_each])
+    crowded = any(len({cell.regularizer for cell in group}) > _CROWDED for group in groups)
+    kept = sorted(at for _, at in ranked[: max(1, MOST_PANELS // (panels_each * (1 + crowded)))])
     left_out = f"There is room for {len(kept)} of {len(groups)} settings: pin an axis to see the others."
     return [groups[at] for at in kept], left_out * (len(kept) < len(groups))
 
