@@ -1,6 +1,7 @@
 """A recipe small enough to train in a moment, and ways to train it without MLflow or a report."""
 
 from contextlib import contextmanager
+from itertools import product
 
 import numpy as np
 import pytest
@@ -81,9 +82,9 @@ def interrupted_at(share, cohort=1):
 def image_tree(root, classes=4, per_class=8, seed=0):
     """Noisy patches of one colour to a class."""
     random = np.random.default_rng(seed)
-    for label, colour in enumerate(np.random.default_rng(0).integers(40, 215, (classes, 3))):
+    for label, colour in enumerate(128 + 85 * np.array([*product((-1, 1), repeat=3)][:classes])):
         (root / f"class{label}").mkdir(parents=True)
         for index in range(per_class):
-            pixels = (colour + random.integers(-40, 40, (20, 24, 3))).astype(np.uint8)
+            pixels = (colour + random.integers(-40, 40, (36, 40, 3))).astype(np.uint8)
             Image.fromarray(pixels).save(root / f"class{label}" / f"{index}.png")
     return root

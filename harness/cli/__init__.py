@@ -1,5 +1,6 @@
 """The `bia` command: parse, call the Python API, print. Imports are late, so that help is instant."""
 
+import io
 import sys
 
 
@@ -8,6 +9,8 @@ def main() -> None:
     from harness.cli.console import reporting_to_terminal, say
     from harness.errors import InputError
 
+    if isinstance(sys.stdout, io.TextIOWrapper):  # not every terminal or pipe can take Δ
+        sys.stdout.reconfigure(errors="replace")
     try:
         with reporting_to_terminal():
             app(prog_name="bia")

@@ -57,18 +57,22 @@ class _Bars:
 @contextmanager
 def _lines(description: str, total: float | None) -> Iterator[progress.Advance]:
     """For a log file: a line now and then for each task that takes a while."""
-    started = last_line = time.monotonic()
-    done = 0.0
+    done, last_line = 0.0, time.monotonic()
+    # The pace is measured from the first finished unit, since a task may open with a long wait for a cache.
+    first: tuple[float, float] | None = None
 
     def advance(units: float) -> None:
-        nonlocal done, last_line
+        nonlocal done, last_line, first
         done, now = done + units, time.monotonic()
-        if now - last_line >= _SECONDS_BETWEEN_LINES and done > 0:
-            last_line = now
+        if first is None:
+            first, last_line = (now, done), now
+        elif now - last_line >= _SECONDS_BETWEEN_LINES and done > first[1]:
+            last_line, elapsed = now, now - first[0]
             if total:
-                say(f"{description}: {done / total:.0%}, {duration((now - started) * max(total / done - 1, 0))} left")
+                left = elapsed * max(total - done, 0) / (done - first[1])
+                say(f"{description}: {done / total:.0%}, {duration(left)} left")
             else:
-                say(f"{description}: {duration(now - started)} so far")
+                say(f"{description}: {duration(elapsed)} so far")
 
     yield advance
 

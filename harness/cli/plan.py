@@ -102,9 +102,9 @@ def _listed(values: list[object]) -> str:
 
 
 def _table(headings: list[str], rows: list[list[str]]) -> None:
-    table = Table(box=box.SIMPLE_HEAD)
+    table = Table(box=box.SIMPLE_HEAD, collapse_padding=True, pad_edge=False)
     for heading in headings:
-        table.add_column(heading, overflow="fold")
+        table.add_column(heading, overflow="fold", min_width=13 if heading == "methods" else None)
     for row in rows[:_MAX_ROWS]:
         table.add_row(*row)
     if len(rows) > _MAX_ROWS:

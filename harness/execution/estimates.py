@@ -90,8 +90,8 @@ class _Shape:
         return 4 * self.tokens * self.width
 
 
-def cohort_cost(cohort: Cohort, images: int, made: set[object]) -> Cost:
-    """`made` holds the caches that earlier cohorts pay for, and gains this cohort's."""
+def cohort_cost(cohort: Cohort, images: int, made: set[object] | None = None) -> Cost:
+    """`made` holds the caches that earlier cohorts pay for, and gains this cohort's. Without it caches are free."""
     leader, runs = cohort.leader, [runs[0] for runs in cohort.trainings]
     shape = _Shape.of(leader)
     trunk_flops = (shape.depth - max(leader.backbone.trainable_blocks, 1)) * shape.block_flops
@@ -99,7 +99,7 @@ def cohort_cost(cohort: Cohort, images: int, made: set[object]) -> Cost:
     if not leader.method.facts["reads_pixels"]:
         bank = (trunk_key(leader), leader.banked_views, leader.bank_seed)
         for cache, count, share in ((trunk_key(leader), 1, 1.0), (bank, leader.banked_views, 0.5)):
-            if cache not in made:
+            if made is not None and cache not in made:
                 made.add(cache)
                 views, disk = views + count, disk + images * count * shape.token_bytes * share
         if not leader.banked_views:

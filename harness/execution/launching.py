@@ -73,8 +73,7 @@ def train_missing(records: dict[Run, Record], resources: Resources, max_cohort: 
         *(count(len(records) - len(missing), "run"), len(missing) - len(untrained), len(untrained)),
         *(count(len(cohorts), "cohort"), resources.machine.name),
     )
-    made: set[object] = set()
-    weights = [cohort_cost(cohort, len(resources.split(cohort.leader).truth), made).flops for cohort in cohorts]
+    weights = [cohort_cost(cohort, len(resources.split(cohort.leader).truth)).flops for cohort in cohorts]
     with progress.task("All cohorts", sum(weights)) as advance_all:
         for place, (cohort, weight) in enumerate(zip(cohorts, weights, strict=True), start=1):
             with _cohort_progress(cohort, f"{place}/{len(cohorts)}", weight, advance_all) as advance:

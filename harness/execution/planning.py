@@ -42,7 +42,8 @@ def make_plan(recipe: Recipe, store: Store, device: str, max_cohort: int) -> Pla
         left = Cohort([runs for runs in cohort.trainings if not settled.issuperset(runs)])
         images = sizes.images(cohort.leader) if left.trainings else None
         cost = cohort_cost(left, images, made) if images else None if left.trainings else Cost(0, 0, 0)
-        planned.append(PlannedCohort(cohort, cost, cost and cost.flops / speed.flops[cohort.leader.train.precision]))
+        seconds = cost.flops / speed.flops[cohort.leader.train.precision] if cost else None
+        planned.append(PlannedCohort(cohort, cost, seconds))
     elsewhere = dict.fromkeys(result.recorded_elsewhere for result in results if result.recorded_elsewhere)
     notes = [
         f"Some runs were recorded with {place}; `bia run` reuses them if the content is the same."

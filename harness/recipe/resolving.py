@@ -39,9 +39,9 @@ class Resolver:
         self.floating = floating
         self.applied: set[Assignment] = set()
 
-    def resolve(self, assignments: list[Assignment], method: Component | None = None) -> Run:
-        """The point's run for seed 0. `method` is given for a first stage, in place of the one named."""
-        choices, written = self._in_force(assignments, method)
+    def resolve(self, assignments: list[Assignment], first_stage: Component | None = None) -> Run:
+        """The point's run for seed 0. The `first_stage` method takes the place of one that starts from it."""
+        choices, written = self._in_force(assignments, first_stage)
         reader, method = choices["dataset"], choices["method"]
         assert isinstance(reader, Component)
         assert isinstance(method, Component)

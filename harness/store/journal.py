@@ -18,6 +18,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from pydantic_core import from_json
+
 Event = dict[str, Any]
 
 
@@ -31,7 +33,7 @@ def read(path: Path) -> list[Event]:
         lines = path.read_bytes().split(b"\n")[:-1]
     except FileNotFoundError:
         return []
-    return [json.loads(line) for line in lines]
+    return from_json(b"[%b]" % b",".join(lines))  # a report may read half a million lines
 
 
 def append(path: Path, events: Iterable[Event]) -> None:

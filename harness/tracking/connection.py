@@ -14,13 +14,14 @@ from harness.files import remove_partials, replacing
 from harness.store.store import Store
 
 LOCAL = "local"
-# MLflow's own defaults send telemetry, and wait four minutes for a server that is down.
+# MLflow's own defaults send telemetry, wait four minutes for a server that is down, and start job runners with the UI.
 _DEFAULTS = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
     "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "0",
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "20",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
     "MLFLOW_LOGGING_LEVEL": "WARNING",
 }
 

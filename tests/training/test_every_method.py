@@ -4,6 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import timm
+import torch
+from PIL import Image
 
 from harness.execution.resources import Resources
 from harness.recipe.components import built_in
@@ -34,7 +37,7 @@ def without_time(curves):
 
 
 def test_its_company_and_loader_processes_change_nothing(alone, tmp_path):
-    own = {"method": [alone[0]["method"]]}
+    own = {"method": [alone[0]["method"], method("simgcd")]}
     others = [
         {"method": [method("cms"), method("kmeans")]},
         own
@@ -69,19 +72,39 @@ def test_scrambling_the_hidden_labels_changes_no_weight(alone, tmp_path):
     assert not result.uses_hidden_labels
 
 
+@pytest.fixture(scope="module")
+def learnable(tmp_path_factory):
+    """Six classes that differ in red and green, under a random blue that dominates the frozen features."""
+    root, random = tmp_path_factory.mktemp("learnable"), np.random.default_rng(0)
+    for label, angle in enumerate(np.radians([0, 120, 240, 60, 180, 300])):
+        (root / str(label)).mkdir()
+        for index in range(32):
+            colour = np.array([128 + 30 * np.cos(angle), 128 + 30 * np.sin(angle), random.uniform(40, 215)])
+            pixels = (colour + random.normal(0, 8, (36, 36, 3))).clip(0, 255)
+            Image.fromarray(pixels.astype(np.uint8)).save(root / str(label) / f"{index}.png")
+    # Under timm's own small weights the class token hardly depends on the image.
+    torch.manual_seed(0)
+    model = timm.create_model("test_vit", img_size=32)
+    for name, parameter in model.named_parameters():
+        if parameter.ndim == 2:
+            torch.nn.init.orthogonal_(parameter, 1.0 if "attn" in name else 0.3)
+    torch.save(model.state_dict(), root / "model.pt")
+    return {"dataset": {"name": "folder", "root": root, "max_per_class": None}, "backbone.weights": root / "model.pt"}
+
+
 @pytest.mark.parametrize("name", METHODS)
-def test_it_learns(name, tmp_path):
-    """Far above chance, which scores about 22 here; and training beats the same run held still."""
-    overrides = {"method": method(name), "evaluate.restarts": 3, "dataset.max_per_class": 25, "train.epochs": 12}
-    if name in TRAINED:
-        overrides |= {"train.view_bank": 4, "method.hidden_dim": 256, "grid": {"train.lr": [1e-12, 0.03]}}
-    results = [result for result in train(tmp_path, overrides) if result.run.method.name == name]
-    print(name, [(r.metrics["acc_all"], r.metrics["acc_old"], r.metrics.get("final_loss")) for r in results])
-    assert results[-1].metrics["acc_all"] > 35
-    if name in TRAINED:
-        still, trained = (result.metrics for result in results)
-        assert trained["final_loss"] < still["final_loss"]
-        assert trained["acc_all"] > still["acc_all"]
+def test_it_learns(name, learnable, tmp_path):
+    """Training must beat the same run held still; a method that does not train, chance (about 26 here)."""
+    overrides = learnable | {"method": method(name), "evaluate.restarts": 3}
+    if name not in TRAINED:
+        assert train(tmp_path, overrides)[0].metrics["acc_all"] > 33
+        return
+    overrides |= {"train": {"epochs": 10, "view_bank": 2}, "method.hidden_dim": 256, "grid.train.lr": [1e-12, 0.03]}
+    if METHODS[name].facts["starts_from"]:  # or the first stage would do the learning
+        overrides |= {"method.start.train": {"epochs": 1, "lr": 1e-12}}
+    still, trained = (result.metrics for result in train(tmp_path, overrides)[-2:])
+    assert trained["final_loss"] < still["final_loss"]
+    assert trained["acc_all"] > still["acc_all"] + 10
 
 
 @pytest.mark.parametrize("name", TRAINED)
