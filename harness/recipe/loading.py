@@ -50,6 +50,11 @@ class _Draft:
     seeds: list[int] = field(default_factory=lambda: [0])
     report: dict[str, Node] = field(default_factory=dict)
 
+    @property
+    def is_narrowed(self) -> bool:
+        """Whoever pins a name, to run the baseline alone, means to leave the others' axes and tables idle."""
+        return any(assignment.is_name for assignment in self.overrides)
+
     def add_file(self, root: Node, chain: tuple[Path, ...]) -> None:
         if not isinstance(root.value, dict):
             fix = "A recipe starts with lines such as 'dataset: digits'. Put a space after each colon."
@@ -123,6 +128,7 @@ def load_recipe(source: RecipeSource, overrides: Overrides = ()) -> Recipe:
         problems += [
             draft.report.get(key, root).problem(f"report.{key}", message, fix)
             for key, message, fix in report_problems(report, runs)
+            if not (draft.is_narrowed and key != "figures" and draft.report[key] not in dict(given).values())
         ]
     if problems:
         raise InputError(*sorted(problems, key=_place))
@@ -198,8 +204,7 @@ def _runs(draft: _Draft, grids: list[Grid], root: Node) -> list[Run]:
             run = resolver.resolve(assignments)
             for stage in filter(None, (run.start, run)):
                 cells.setdefault(stage.cell, stage)
-    # Someone who pins a name on the command line, to run the baseline alone, means to leave axes idle.
-    if not draft.problems and not any(assignment.is_name for assignment in draft.overrides):
+    if not draft.problems and not draft.is_narrowed:
         resolver.applied.update(assignment for assignment in in_axes if assignment.key in draft.pinned)
         draft.problems += [
             axis.node.problem(f"grid.{axis.key}", "applies to no run", "Remove it, or add a run that has it.")

@@ -123,3 +123,10 @@ def test_a_dict_is_a_recipe_too():
     assert column(recipe, "train.lr") == [0.5, 0.5]
     with pytest.raises(InputError, match="Did you mean 'quickstart'"):
         load_recipe("quikstart")
+
+
+@pytest.mark.parametrize("name", ["paper/vicreg-sweep", "paper/bures-vs-nuclear"])
+def test_the_baseline_can_be_pinned_although_the_report_section_names_regularizers(name):
+    assert set(column(load_recipe(name, ["regularizer=none"]), "regularizer.name")) == {"none"}
+    with pytest.raises(InputError, match="no run has the regularizer"):
+        load_recipe(name, ["regularizer=none", "report.against=mine"])

@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from harness.published import Published, PublishedK
 from harness.recipe import Run
+from harness.reporting.cells import Cell
 from harness.reporting.tables.model import Entry, Row
 from harness.reporting.tables.pivot import Line, Pivot
 
@@ -16,9 +17,8 @@ def published_row(
     line: Line, look_up: Callable[[Run], Figure | None], entries: Callable[[Figure], list[Entry]], width: int
 ) -> list[Row]:
     """One row, or none if no cell of the line has a published figure."""
-    return _rows(
-        f"{line.label}, published", [look_up(cell.run) if cell else None for cell in line.cells], entries, width
-    )
+    figures = [look_up(run) if run else None for run in map(_comparable_run, line.cells)]
+    return _rows(f"{line.label}, published", figures, entries, width)
 
 
 def quoted_block(
@@ -28,12 +28,17 @@ def quoted_block(
     if any([key for key, _ in column] != ["dataset"] for column in layout.columns):
         return []
     columns = zip(*(line.cells for block in layout.blocks for line in block), strict=True)
-    found = [{one.method: one for cell in cells if cell for one in look_up(cell.run)} for cells in columns]
+    found = [{one.method: one for run in map(_comparable_run, cells) if run for one in look_up(run)} for cells in columns]
     return [
         row
         for method in dict.fromkeys(method for column in found for method in column)
         for row in _rows(f"{method}, published", [column.get(method) for column in found], entries, width)
     ]
+
+
+def _comparable_run(cell: Cell | None) -> Run | None:
+    """The cell's run, unless its copy of the data cannot give the reference split."""
+    return cell.run if cell and not any(result.data.get("caveats") for result in cell.results) else None
 
 
 def _rows(
