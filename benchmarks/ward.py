@@ -51,9 +51,7 @@ def measure(library: str, points: int, options: argparse.Namespace) -> Measureme
         cuts = {k: tree.cut(k).cpu().numpy() for k in ks}
     seconds = time.perf_counter() - start
     bytes_per_unit = 1 if sys.platform == "darwin" else 1024
-    return Measurement(
-        seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * bytes_per_unit / 1e9, cuts
-    )
+    return Measurement(seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * bytes_per_unit / 1e9, cuts)
 
 
 def measure_in_child(library: str, points: int, options: argparse.Namespace) -> Measurement:

@@ -20,7 +20,7 @@ DEFAULT_BUDGET_GB = 50.0
 _DISK_RESERVE = 1e9
 
 
-def _budget() -> float:
+def budget_bytes() -> float:
     text = os.environ.get("BIA_CACHE_GB") or str(DEFAULT_BUDGET_GB)
     try:
         return float(text) * 1e9
@@ -50,7 +50,7 @@ class TokenCache:
 
     def obstacle(self, promised: int = 0) -> str | None:
         """Why it cannot be kept, if it cannot. `promised` bytes are about to go to other caches."""
-        budget = _budget()
+        budget = budget_bytes()
         if self.is_whole:
             return None
         try:

@@ -30,9 +30,13 @@ def image_files(folder: Path, above: tuple[Path, ...] = ()) -> list[Path]:
     for path in entries(folder):
         if path.is_dir():
             found += image_files(path, (*above, folder.resolve()))
-        elif path.suffix.lower() in _IMAGE_ENDINGS or _opens_as_image(path):
+        elif is_image(path):
             found.append(path)
     return found
+
+
+def is_image(path: Path) -> bool:
+    return not path.is_dir() and (path.suffix.lower() in _IMAGE_ENDINGS or _opens_as_image(path))
 
 
 def _opens_as_image(path: Path) -> bool:

@@ -36,9 +36,7 @@ class AnchoredPoints:
         self.labels = checked_labels(labels, x)
         needed = max(int(labels.max()) + 1, 1)
         if k < needed:
-            raise ValueError(
-                f"k is {k} but must be at least {needed}, because each labelled class c owns cluster c."
-            )
+            raise ValueError(f"k is {k} but must be at least {needed}, because each labelled class c owns cluster c.")
         self.k = k
         order = order_by_value(x) if order is None else order
         is_free = self.labels[order] < 0

@@ -70,8 +70,7 @@ def build_hierarchy(
     labels = checked_labels(labels, x)
     if not int(labels.max()) < known_classes <= classes:
         raise ValueError(
-            "Expected largest label < known_classes ≤ classes, "
-            f"got {int(labels.max())}, {known_classes} and {classes}."
+            f"Expected largest label < known_classes ≤ classes, got {int(labels.max())}, {known_classes} and {classes}."
         )
     chooser = choices or RandomChoices(seed)
     order = order_by_value(x)

@@ -106,9 +106,7 @@ def mean_shift_clusters(
     return [search.clusters for search in search_rounds(x, labels, ks, shift, max_rounds)]
 
 
-def search_rounds(
-    x: Tensor, labels: Tensor, ks: Sequence[int], shift: MeanShift, max_rounds: int
-) -> list[Search]:
+def search_rounds(x: Tensor, labels: Tensor, ks: Sequence[int], shift: MeanShift, max_rounds: int) -> list[Search]:
     """Shift and cluster until each K has stopped improving. All share the embeddings and the trees."""
     x = checked_features(x)
     labels = checked_labels(labels, x)

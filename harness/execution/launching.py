@@ -16,7 +16,6 @@ from harness.execution.preflight import check_banks, check_runs
 from harness.execution.resources import Resources
 from harness.execution.worker import train_cohort
 from harness.recipe import Recipe, Run
-from harness.store.history import History
 from harness.store.record import Record
 from harness.store.store import Store
 from harness.text import count
@@ -58,11 +57,13 @@ def enrol(recipe: Recipe, store: Store, resources: Resources) -> dict[Run, Recor
 
 
 def train_missing(records: dict[Run, Record], resources: Resources, max_cohort: int) -> None:
+    awaited = {records[run].start for run in records if run.start and not Job([run], records[run]).is_settled}
+
     def job(runs: list[Run]) -> Job:
-        return Job(runs, records[runs[0]])
+        return Job(runs, records[runs[0]], records[runs[0]] in awaited)
 
     missing = [run for run in records if not job([run]).is_settled]
-    untrained = [run for run in missing if not History.of(records[run]).last("trained")]
+    untrained = [run for run in missing if not records[run].weights.exists()]
     cohorts = form_cohorts(missing, max_cohort)
     check_banks(untrained, resources)
     if not missing:

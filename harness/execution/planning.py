@@ -8,6 +8,7 @@ from harness.execution.cohorts import Cohort, form_cohorts, pool_key
 from harness.execution.estimates import Cost, Speed, cohort_cost
 from harness.recipe import Recipe, Run
 from harness.recipe.report_settings import runs_without_reference
+from harness.recipe.schema import START
 from harness.store.results import Result, read_results
 from harness.store.store import Store
 from harness.text import count
@@ -53,7 +54,7 @@ def make_plan(recipe: Recipe, store: Store, device: str, max_cohort: int) -> Pla
 
 
 def recipe_warnings(recipe: Recipe) -> list[str]:
-    warnings = []
+    warnings = [f"{key} was given, but applies to no run." for key in recipe.idle_overrides]
     if alone := runs_without_reference(recipe.report, recipe.runs):
         warnings.append(
             f"No baseline for {count(len(alone), 'run')}, such as {alone[0]}, so no Δ can be given. "
@@ -64,7 +65,16 @@ def recipe_warnings(recipe: Recipe) -> list[str]:
         warnings.append(
             f"{title} is scored with an estimated K, but trains with the true one. Set method.k: estimated."
         )
-    return warnings
+    for run in recipe.runs:
+        if run.terms and not (run.backbone.trainable_blocks or run.backbone.feature_dim or run.start):
+            warnings.append(
+                "With backbone.trainable_blocks 0 the features are fixed, so no regularizer can change them."
+            )
+        if run.start and "train.lr" in run.start.overridden_presets and f"{START}train.lr" not in run.settings:
+            warnings.append(
+                f"train.lr also applies to {run.method.title}'s first stage; {START}train.lr sets it apart."
+            )
+    return list(dict.fromkeys(warnings))
 
 
 class _Sizes:

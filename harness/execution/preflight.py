@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator
 
-from harness.backbones.cache import TokenCache
+from harness.backbones.cache import TokenCache, budget_bytes
 from harness.errors import InputError, Problem, collecting
 from harness.execution.resources import Resources
 from harness.recipe import Run
@@ -15,6 +15,8 @@ log = logging.getLogger(__name__)
 
 def check_runs(runs: list[Run], resources: Resources) -> None:
     problems: list[Problem] = []
+    with collecting(problems):
+        budget_bytes()
     for run in runs:
         with collecting(problems):
             resources.data_summary(run)
@@ -40,6 +42,9 @@ def _misfits(run: Run, resources: Resources) -> Iterator[Problem]:
     if isinstance(k, int) and not data.known_classes <= k <= images:
         message = f"is {k}, and must lie between the {data.known_classes} known classes and the {images} images"
         yield Problem(message, key="method.k")
+    for key, in_use in (("method.k_max", k == "estimated"), ("evaluate.k_max", run.evaluate.k != "known")):
+        if in_use and run.settings.get(key, data.known_classes) < data.known_classes:
+            yield Problem(f"is {run.settings[key]}, fewer than the {data.known_classes} known classes", key=key)
     if run.dataset.label_noise and data.known_classes < 2:
         yield Problem("needs at least two known classes", key="dataset.label_noise")
     model = resources.backbone(run).model

@@ -1,7 +1,7 @@
 """Training one cohort on this process's device."""
 
 import logging
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 from filelock import Timeout
 
@@ -31,8 +31,10 @@ def train_cohort(jobs: list[Job], resources: Resources, advance: Advance) -> Non
         split, model = resources.split(run), resources.backbone(run).model
         held_out = next(filter(None, (resources.held_out(job.run) for job in jobs)), None)
         test_feed = resources.feed(run, held_out) if held_out else None
-        model.to(resources.machine.device)
+        with suppress(RuntimeError):  # a GPU that has failed fails each run instead, and so goes on record
+            model.to(resources.machine.device)
         try:
             CohortLoop(split.training, resources.feed(run), Scorer(split, held_out), test_feed, advance).train(jobs)
         finally:
-            model.cpu()
+            with suppress(RuntimeError):
+                model.cpu()

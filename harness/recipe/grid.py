@@ -62,7 +62,7 @@ def read_grid(axes: dict[str, Node], pinned: set[str], problems: list[Problem]) 
     """The grid without the axes that the command line has pinned."""
     grid = Grid([])
     for key, node in axes.items():
-        if key in pinned or (key.endswith(".name") and key.removesuffix(".name") in pinned):
+        if not pinned.isdisjoint((key, f"{key}.name")):
             continue
         if not isinstance(node.value, list) or not node.value:
             inner = next(iter(node.value), "name") if isinstance(node.value, dict) else None

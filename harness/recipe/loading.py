@@ -35,6 +35,8 @@ class Recipe:
     axes: list[str]
     source: str
     overrides: list[str]
+    # The keys of overrides that no run has, such as a weight where there is no regularizer.
+    idle_overrides: list[str]
 
 
 @dataclass
@@ -45,6 +47,7 @@ class _Draft:
     problems: list[Problem]
     files: list[list[Assignment]] = field(default_factory=list)
     overrides: list[Assignment] = field(default_factory=list)
+    idle_overrides: list[str] = field(default_factory=list)
     pinned: set[str] = field(default_factory=set)
     grids: list[dict[str, Node]] = field(default_factory=lambda: [{}])
     seeds: list[int] = field(default_factory=lambda: [0])
@@ -76,8 +79,7 @@ class _Draft:
         if key == "extends":
             raise InputError(node.problem(key, "can only be given in a recipe"))
         made = self.add(key, node)
-        self.pinned |= {key} if any(one.is_name for one in made) or "." in key or key == "vary" else set()
-        self.pinned |= {assignment.key for assignment in made}
+        self.pinned |= {f"{one.section}.name" if one.is_name else one.key for one in made}
         self.overrides += made
 
     def add(self, key: str, node: Node) -> list[Assignment]:
@@ -135,7 +137,7 @@ def load_recipe(source: RecipeSource, overrides: Overrides = ()) -> Recipe:
     axes = list(dict.fromkeys(axis.key for grid in grids for axis in grid.axes))
     shown = "" if isinstance(source, Mapping) else str(source)
     typed = [f"{key}={node.text or node.plain()}" for key, node in given]
-    return Recipe(draft.name, runs, report, axes, shown, typed)
+    return Recipe(draft.name, runs, report, axes, shown, typed, draft.idle_overrides)
 
 
 def _place(problem: Problem) -> tuple[str, int]:
@@ -211,6 +213,8 @@ def _runs(draft: _Draft, grids: list[Grid], root: Node) -> list[Run]:
             for axis in axes
             if resolver.applied.isdisjoint(axis.assignments)
         ]
+    last = {assignment.key: assignment for assignment in draft.overrides}
+    draft.idle_overrides = [key for key, assignment in last.items() if assignment not in resolver.applied]
     _refuse_if_too_large(len(cells) * len(draft.seeds), root)
     return [_seeded(run, seed) for run in cells.values() for seed in draft.seeds]
 

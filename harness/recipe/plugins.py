@@ -1,8 +1,6 @@
 """A user's own regularizer, named `package.module:Class` or `file.py:Class`."""
 
-import ast
 import importlib
-import importlib.util
 import inspect
 import json
 import sys
@@ -16,6 +14,7 @@ from typing import Any
 from harness.errors import InputError, suggest
 from harness.files import digest
 from harness.recipe.components import Component
+from harness.recipe.plugin_files import import_file, module_sources
 from harness.recipe.source import Node
 from harness.recipe.values import REQUIRED, Setting, common_settings, resolve_path
 
@@ -49,7 +48,7 @@ def read_plugin(key: str, node: Node) -> Plugin:
             raise InputError(node.problem(key, f"{path} does not exist", "Paths start at the recipe's folder."))
         place = str(path)
     try:
-        module = _import_file(Path(place)) if place.endswith(".py") else importlib.import_module(place)
+        module = import_file(Path(place)) if place.endswith(".py") else importlib.import_module(place)
     except (Exception, SystemExit) as error:
         raise InputError(node.problem(key, f"importing {place} failed: {_describe(error, place)}")) from None
     definition = getattr(module, class_name, None)
@@ -83,44 +82,8 @@ def _describe(error: BaseException, place: str) -> str:
     return f"{type(error).__name__}: {error}" + (f" (line {lines[-1]})" if lines else "")
 
 
-def _import_file(path: Path) -> ModuleType:
-    """Run the file as it is now, past every import cache, so that the code always matches its key."""
-    sources = _with_neighbours(path)
-    name = f"bia_plugin_{digest([str(path), *sources.values()])[:16]}"
-    if name not in sys.modules:
-        module = ModuleType(name)
-        module.__file__ = str(path)
-        for neighbour in sources:
-            if getattr(sys.modules.get(neighbour.stem), "__file__", None) == str(neighbour):
-                del sys.modules[neighbour.stem]
-        sys.modules[name] = module
-        sys.path.append(str(path.parent))
-        try:
-            exec(compile(sources[path], path, "exec"), vars(module))
-        except BaseException:
-            del sys.modules[name]
-            raise
-    return sys.modules[name]
-
-
-def _with_neighbours(path: Path) -> dict[Path, str]:
-    """The text of a file, and of the files beside it that it imports."""
-    sources: dict[Path, str] = {}
-    waiting = [path]
-    while waiting:
-        file = waiting.pop()
-        if file in sources or not file.is_file():
-            continue
-        sources[file] = importlib.util.decode_source(file.read_bytes())
-        for statement in ast.walk(ast.parse(sources[file], file)):
-            if isinstance(statement, ast.Import | ast.ImportFrom):
-                names = [getattr(statement, "module", None) or alias.name for alias in statement.names]
-                waiting += [file.with_name(f"{name.rpartition('.')[2]}.py") for name in names]
-    return sources
-
-
 def _source_digest(definition: type, module: ModuleType) -> str:
-    """Covers the class's file, its bases' files and their neighbours; built-in bases count by revision."""
+    """Covers the class's file, its bases' files and what they import; built-in bases count by revision."""
     code: list[Any] = []
     modules = [module]
     for base in definition.__mro__:
@@ -128,11 +91,12 @@ def _source_digest(definition: type, module: ModuleType) -> str:
         if package == "harness":
             code.append(getattr(base, "revision", 1))
         elif package != "torch" and package not in sys.stdlib_module_names:
-            modules.append(sys.modules[base.__module__])
-    for owner in dict.fromkeys(modules):
-        if (file := getattr(owner, "__file__", None) or "").endswith(".py"):
-            code += _with_neighbours(Path(file)).values()
-    return digest(code)
+            modules.append(sys.modules.get(base.__module__, module))
+    return digest([code, sorted({text for owner in modules if not _is_ours(owner) for text in module_sources(owner)})])
+
+
+def _is_ours(module: ModuleType) -> bool:
+    return module.__name__.partition(".")[0] == "harness"
 
 
 def _constructor_settings(definition: type) -> dict[str, Setting]:

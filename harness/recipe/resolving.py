@@ -1,7 +1,6 @@
 """From one grid point's assignments to a run's settings: later beats earlier, over the preset."""
 
 import os
-from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +34,7 @@ class Resolver:
     setting. Any other belongs to the component that was named when it was written.
     """
 
-    def __init__(self, floating: Collection[Assignment]) -> None:
+    def __init__(self, floating: set[Assignment]) -> None:
         self.floating = floating
         self.applied: set[Assignment] = set()
 
@@ -85,17 +84,21 @@ class Resolver:
     ) -> tuple[dict[str, Choice], dict[str, Assignment]]:
         choices: dict[str, Choice] = {}
         kept: list[tuple[Assignment, bool]] = []
+        stands_in_for: Component | None = None
         for assignment in assignments:
             section = assignment.section
             if assignment.is_name:
                 choice = chosen(assignment)
-                if method and isinstance(choice, Component) and choice.facts.get("starts_from") == method.name:
-                    choice = method
+                if isinstance(choice, Component) and section == "method":
+                    stands_in_for = choice if method and choice.facts["starts_from"] == method.name else None
+                    choice = method if method and stands_in_for else choice
                 if section in choices and choice_name(choices[section]) != choice_name(choice):
                     kept = [(old, owned) for old, owned in kept if not (owned and old.section == section)]
                 choices[section] = choice
+            elif stands_in_for and section == "method" and not self._reaches_first_stage(assignment, stands_in_for):
+                continue
             owned = assignment.is_name or (
-                section in choices and assignment not in self.floating and _goes_with_name(assignment)
+                section in choices and assignment not in self.floating and _goes_with(assignment, choices[section])
             )
             kept.append((assignment, owned))
         defaults: dict[str, Choice] = {
@@ -104,6 +107,10 @@ class Resolver:
         }
         defaults["backbone"] = common_settings("backbone")["name"].default
         return defaults | choices, {assignment.key: assignment for assignment, _ in kept}
+
+    def _reaches_first_stage(self, assignment: Assignment, second: Component) -> bool:
+        """What is written for the second stage's method stays with it, unless both stages must agree on it."""
+        return assignment in self.floating or assignment.setting in second.facts["inherits"]
 
     def _terms(self, choice: Choice, settings: dict[str, Any], written: dict[str, Assignment]) -> tuple[Term, ...]:
         if isinstance(choice, Component):
@@ -139,18 +146,20 @@ class Resolver:
             for assignment in assignments
             if assignment.key.startswith(START) and assignment.key in settings
         ]
+        self.floating.update(own)
         start = self.resolve(shared + own, built_in("method")[method.facts["starts_from"]])
         settings.update({f"method.{name}": start.settings[f"method.{name}"] for name in method.facts["inherits"]})
         return start
 
 
-def _goes_with_name(assignment: Assignment) -> bool:
+def _goes_with(assignment: Assignment, choice: Choice) -> bool:
     """Whether the value is dropped when its component is swapped for another."""
     if assignment.key == "backbone.weights":
         return assignment.node.text.lower() not in NAMED_WEIGHTS
     if assignment.key in ("dataset.root", "regularizer.label"):
         return True
-    return assignment.key != "method.hidden_dim" and assignment.setting not in common_settings(assignment.section)
+    own = settings_of(assignment.section, choice).keys() - common_settings(assignment.section).keys()
+    return assignment.setting in own and assignment.key != "method.hidden_dim"
 
 
 def _applies(key: str, choices: dict[str, Any]) -> bool:

@@ -34,7 +34,7 @@ class Setting:
         if isinstance(value, bool) and not _admits(self.annotation, bool):
             raise InputError(node.problem(key, f"cannot be {node.text}", self._fix(key, value)))
         try:
-            value = self.adapter.dump_python(self.adapter.validate_python(value))
+            value = self.adapter.validate_python(value)
         except ValidationError as error:
             reasons = dict.fromkeys(
                 re.sub(r"^\w+ should |, unable to parse.*", "", entry["msg"]) for entry in error.errors()
@@ -43,7 +43,9 @@ class Setting:
             raise InputError(node.problem(key, message, self._fix(key, value))) from None
         if isinstance(value, float) and not math.isfinite(value):
             raise InputError(node.problem(key, f"{node.text} should be a finite number"))
-        return _finished(key, list(value) if isinstance(value, tuple) else value, node)
+        if isinstance(value, Path):
+            value = resolve_path(key, str(value), node)
+        return _finished(key, self.adapter.dump_python(value, mode="json"), node)
 
     def _respelt(self, key: str, node: Node) -> Any:
         if key == "dataset.known_classes" and isinstance(node.value, list):

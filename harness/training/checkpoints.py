@@ -30,6 +30,14 @@ def read(path: Path) -> State:
     return torch.load(path, "cpu", weights_only=True)
 
 
+def is_readable(path: Path) -> bool:
+    try:
+        read(path)
+    except Exception:
+        return False
+    return True
+
+
 def restore(record: Record) -> State | None:
     """The final weights if there are any, or else the checkpoint. A damaged file is set aside."""
     remove_partials(record.folder)

@@ -37,7 +37,7 @@ class Learner:
         task = method.task
         self.run, self.method, self.device = run, method, task.labels.device
         reseed(_CPU, run.seed, "regularizer initialisation")
-        self.regularization = Regularization(run.terms, self.method.tail.width, task.classes, run.seed).to(self.device)
+        self.regularization = Regularization(run.terms, self.method.tail.width, task.classes, run.seed, self.device)
         self.optimizers = self.method.optimizers() if run.epochs else {}
         if own := [parameter for parameter in self.regularization.parameters() if parameter.requires_grad]:
             self.optimizers["regularizer"] = torch.optim.SGD(own, run.train.lr, run.train.momentum)
@@ -55,7 +55,7 @@ class Learner:
 
     def load(self, state: State) -> None:
         self.method.load_state_dict(state["model"])
-        self.regularization.load_state_dict(state["regularizers"])
+        self.regularization.restore(state["regularizers"])
         if "optimizers" in state:
             for name, optimizer in self.optimizers.items():
                 optimizer.load_state_dict(state["optimizers"][name])

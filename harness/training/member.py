@@ -33,6 +33,8 @@ class Job:
 
     runs: list[Run]
     record: Record
+    # Whether a run that is still to train starts from these weights.
+    is_awaited: bool = False
 
     @property
     def run(self) -> Run:
@@ -42,7 +44,10 @@ class Job:
     def is_settled(self) -> bool:
         """A diverged run would only diverge again; a failed one is tried again."""
         scorings = [name for run in self.runs for name in run.scorings().values()]
-        return History.of(self.record).status(scorings) in ("finished", "diverged")
+        status = History.of(self.record).status(scorings)
+        if status == "finished" and self.is_awaited:
+            return checkpoints.is_readable(self.record.weights)
+        return status in ("finished", "diverged")
 
 
 class Member:
@@ -76,7 +81,7 @@ class Member:
         self.active = False
         learner = vars(self).pop("learner", None)
         # Weights that have become NaN can make a user's regularizer raise before the epoch's check.
-        if isinstance(error, DivergedError) or (learner and not learner.is_finite()):
+        if isinstance(error, DivergedError) or (learner and _has_diverged(learner)):
             message = f"its loss or weights stopped being finite in epoch {self.epoch + 1}; try a lower train.lr"
             self.record.append(*self._unsaved, event("diverged", message=message))
             self.record.checkpoint.unlink(missing_ok=True)
@@ -153,6 +158,13 @@ class Member:
         self.record.traceback.unlink(missing_ok=True)
         self.active = False
         del self.learner
+
+
+def _has_diverged(learner: Learner) -> bool:
+    try:
+        return not learner.is_finite()
+    except RuntimeError:  # after an assertion on a GPU, every later call to it raises
+        return False
 
 
 @contextmanager

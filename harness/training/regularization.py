@@ -1,5 +1,7 @@
 """Adding a run's regularizers to any method's step."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -13,7 +15,11 @@ from harness.regularizers import Context
 def build_term(term: Term, feature_dim: int, classes: int) -> nn.Module:
     """Only what the recipe changed is passed on, so that the constructor's defaults keep their types."""
     settings = term.component.settings
-    arguments = {name: value for name, value in term.arguments.items() if value not in (OPAQUE, settings[name].default)}
+    arguments = {
+        name: settings[name].adapter.validate_python(value)
+        for name, value in term.arguments.items()
+        if value not in (OPAQUE, settings[name].default)
+    }
     supplied = {"feature_dim": feature_dim, "num_classes": classes}
     return term.component.load()(
         **arguments, **{name: supplied[name] for name in getattr(term.component, "supplied", ())}
@@ -21,12 +27,23 @@ def build_term(term: Term, feature_dim: int, classes: int) -> nn.Module:
 
 
 class Regularization(nn.Module):
-    def __init__(self, terms: tuple[Term, ...], feature_dim: int, classes: int, seed: int) -> None:
+    def __init__(
+        self, terms: tuple[Term, ...], feature_dim: int, classes: int, seed: int, device: torch.device
+    ) -> None:
         super().__init__()
-        self.terms, self.seed = terms, seed
-        self.parts = nn.ModuleList(build_term(term, feature_dim, classes) for term in terms)
+        self.terms, self.seed, self.device = terms, seed, device
+        self.parts = nn.ModuleList(build_term(term, feature_dim, classes) for term in terms).to(device)
         names = [term.component.portable_name for term in terms]
         self.names = [name if names.count(name) == 1 else f"{name}_{place + 1}" for place, name in enumerate(names)]
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Also restores a buffer that starts as None or empty, and takes its size from the first batch."""
+        for name, saved in state.items():
+            path, _, leaf = name.rpartition(".")
+            buffers = self.get_submodule(path)._buffers
+            if leaf in buffers:
+                buffers[leaf] = torch.empty_like(saved, device=self.device)
+        self.load_state_dict(state)
 
     def forward(self, step: Step, batch: Batch, steps_done: int) -> tuple[Tensor, dict[str, Tensor]]:
         """The weighted sum, and each unweighted term."""

@@ -63,6 +63,7 @@ def test_every_unreadable_image_is_named_even_after_an_earlier_check(tmp_path):
 
 def test_train_and_test_folders_are_splits_but_a_class_called_train_is_a_class(tmp_path):
     image_tree(tmp_path / "split" / "train", per_class=3), image_tree(tmp_path / "split" / "test", per_class=2)
+    (tmp_path / "split" / "annotations").mkdir()
     assert [len(read(tmp_path / "split").labels) for read in (Folder().read, Folder().read_test)] == [12, 8]
     (image_tree(tmp_path / "plain") / "class3").rename(tmp_path / "plain" / "train")
     assert Folder().read(tmp_path / "plain").class_names[-1] == "train"

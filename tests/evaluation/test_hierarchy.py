@@ -49,9 +49,7 @@ def test_shuffling_unlabelled_rows_moves_no_label_unless_published(seed, spread)
     x, labels, _ = blobs(spread=spread, seed=seed)
     order = shuffle_unlabelled(labels, seed)
     for aligned in (True, False):
-        before, after = (
-            build_hierarchy(rows, labels, 4, 8, seed=0, aligned=aligned) for rows in (x, x[order])
-        )
+        before, after = (build_hierarchy(rows, labels, 4, 8, seed=0, aligned=aligned) for rows in (x, x[order]))
         assert torch.equal(after.labels, before.labels[:, order]) == aligned
         assert torch.equal(torch.cat(after.centres), torch.cat(before.centres))
 

@@ -2,6 +2,7 @@ import pytest
 
 from harness import InputError
 from harness.execution.cohorts import form_cohorts
+from harness.execution.planning import recipe_warnings
 from harness.recipe import load_recipe
 
 EXAMPLE = """\
@@ -130,3 +131,22 @@ def test_the_baseline_can_be_pinned_although_the_report_section_names_regularize
     assert set(column(load_recipe(name, ["regularizer=none"]), "regularizer.name")) == {"none"}
     with pytest.raises(InputError, match="no run has the regularizer"):
         load_recipe(name, ["regularizer=none", "report.against=mine"])
+
+
+def test_what_is_written_for_sptnet_stays_out_of_its_first_stage(load):
+    recipe = load("dataset: cub\ngrid: {method: [simgcd, {name: sptnet, entropy_weight: 7}]}")
+    assert column(recipe, "method.entropy_weight") == [2, 7]
+    recipe = load("dataset: cub\nmethod: {name: sptnet, k: 9, start: {method.entropy_weight: 3}}")
+    assert (column(recipe, "method.k"), column(recipe, "method.entropy_weight")) == ([9, 9], [3, 2])
+
+
+def test_a_key_that_the_inherited_method_lacks_waits_for_one_that_has_it(load):
+    recipe = load("extends: quickstart\nmethod: {neighbours: 4}\ngrid: {method: [simgcd, cms]}", "regularizer.name=bia")
+    assert column(recipe, "method.neighbours")[::3] == [None, 4]
+
+
+def test_settings_that_can_have_no_effect_are_warned_of(load):
+    assert "applies to no run" in recipe_warnings(load("dataset: digits", "regularizer.weight=0.1"))[0]
+    assert "features are fixed" in recipe_warnings(load("extends: quickstart", "backbone.trainable_blocks=0"))[0]
+    assert "first stage" in recipe_warnings(load("extends: quickstart", "method=sptnet"))[0]
+    assert recipe_warnings(load("extends: quickstart", "train.lr=0.02")) == []

@@ -5,7 +5,7 @@ from rich.console import Console
 
 from harness.recipe import load_recipe
 from harness.reporting.terminal import main_table
-from tests.reporting.made_up import recipe_of
+from tests.reporting.made_up import DATA, recipe_of
 from tests.reporting.reading import Written, written
 
 PAIR = {"regularizer": ["none", "bia"]}
@@ -110,6 +110,13 @@ def test_published_figures_stand_beside_ours_only_where_the_settings_match(tmp_p
     published = [rows.get(f"{label}, published") for label in ("SimGCD", "+ BIA", "ORCA")]
     assert published == (["60.7", "62.1 a", "35.3"] if epochs == 200 else [None] * 3)
     assert ("(a) The gain of 2.6" in report.text("tables/main.md")) == (epochs == 200)
+
+
+def test_a_copy_of_the_data_with_another_split_gets_no_published_figure(tmp_path):
+    recipe = load_recipe({"dataset": "cub", "grid": PAIR, "report": {"figures": []}})
+    report = written(recipe, tmp_path, data=lambda run: DATA | {"caveats": ["This copy has another split."]})
+    assert [row[0] for row in report.rows() if "published" in row[0]] == []
+    assert "This copy has another split." in report.text("index.html")
 
 
 def test_the_terminal_shows_whole_numbers_and_plain_text_in_80_columns(full_report):

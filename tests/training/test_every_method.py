@@ -1,6 +1,7 @@
 """What must hold for every registered method."""
 
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from PIL import Image
 
 from harness.execution.resources import Resources
 from harness.recipe.components import built_in
+from harness.training.member import Member
 from tests.tiny import identical, interrupted_at, method, record_of, train, weights
 
 METHODS = built_in("method")
@@ -48,10 +50,14 @@ def test_its_company_and_loader_processes_change_nothing(alone, tmp_path):
 
 
 def test_it_resumes_identically(alone, tmp_path):
+    """Stopped halfway through training, and again between saving its weights and scoring them."""
     overrides, expected, _ = alone
-    with interrupted_at(0.5, cohort=2 if expected.run.start else 1):
+    if expected.run.epochs:
+        with interrupted_at(0.5, cohort=2 if expected.run.start else 1):
+            train(tmp_path, overrides)
+        assert record_of(tmp_path, expected).checkpoint.exists()
+    with patch.object(Member, "score", side_effect=KeyboardInterrupt), pytest.raises(KeyboardInterrupt):
         train(tmp_path, overrides)
-    assert record_of(tmp_path, expected).checkpoint.exists() == (expected.run.epochs > 0)
     assert_same(alone, tmp_path, train(tmp_path, overrides))
 
 

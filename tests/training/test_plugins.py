@@ -23,9 +23,12 @@ class Probe(nn.Module):
         self.linear, self.lazy = nn.Linear(feature_dim, num_classes), nn.LazyLinear(1)
         self.scale = nn.Parameter(torch.ones(()))
         self.register_buffer("calls", torch.zeros(()))
+        self.register_buffer("centre", None)
 
     def forward(self, features, context):
         self.calls += 1
+        self.centre = features.detach().mean(1, keepdim=True) + (0 if self.centre is None else self.centre / 2)
+        features = features - self.centre / 2
         assert context.step == self.calls - 1 and context.labels.max() < 5 and context.labels.min() == -1
         noise = torch.randn(features.shape, generator=context.generator) + torch.randn(()) + random.random()
         scores = self.scale * context.logits + self.activation(self.linear(features + self.noise * noise))
@@ -128,3 +131,32 @@ def test_a_file_that_cannot_be_imported_gives_its_line(plugin, tmp_path):
     plugin.write_text("\nundefined")
     with pytest.raises(InputError, match=r"NameError.*line 2"):
         train(tmp_path, {"regularizer": f"{plugin}:Probe"})
+
+
+def test_plugins_with_helpers_of_one_name_each_get_their_own_and_follow_its_edits(tmp_path):
+    source = """
+from pathlib import Path
+from torch import nn
+from lib.maths import VALUE
+
+class Constant(nn.Module):
+    def __init__(self, note: Path):
+        super().__init__()
+        self.value = VALUE + len(note.read_text())
+
+    def forward(self, features, context):
+        return features.sum() * 0 + self.value
+"""
+
+    def values(**helpers):
+        for name, value in helpers.items():
+            (tmp_path / name / "lib").mkdir(parents=True, exist_ok=True)
+            (tmp_path / name / "own.py").write_text(source)
+            (tmp_path / name / "lib" / "maths.py").write_text(f"VALUE = {value}")
+        overrides = {"grid.regularizer": [f"{tmp_path}/{name}/own.py:Constant" for name in helpers]}
+        results = train(tmp_path, overrides | {"regularizer.note": tmp_path / "note", "train.epochs": 1})
+        return [result.curves[1]["loss/Constant"] for result in results]
+
+    (tmp_path / "note").write_text("x" * 10)
+    assert values(first=1, second=2) == [11, 12]
+    assert values(first=3, second=2) == [13, 12]

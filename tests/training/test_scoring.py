@@ -84,3 +84,14 @@ def test_selex_with_the_published_pseudo_labels_is_marked(tmp_path):
     aligned, published = train(tmp_path, {"method": method("selex"), "train.epochs": 1, "grid": grid})
     assert (aligned.uses_hidden_labels, published.uses_hidden_labels) == (False, True)
     assert not identical(weights(tmp_path, aligned), weights(tmp_path, published))
+
+
+def test_a_first_stage_that_has_lost_its_weights_is_trained_again(tmp_path):
+    (start,) = train(tmp_path, {"train.epochs": 1})
+    record_of(tmp_path, start).weights.write_bytes(b"damaged")
+    assert [result.status for result in train(tmp_path, {"method": "sptnet", "train.epochs": 1})] == ["finished"] * 2
+
+
+def test_a_search_for_k_below_the_known_classes_is_refused_before_training(tmp_path):
+    with pytest.raises(InputError, match="fewer than the 5 known classes"):
+        train(tmp_path, {"evaluate": {"k": "both", "k_max": 3}})

@@ -6,13 +6,13 @@ from typing import ClassVar
 import numpy as np
 
 from harness.data.images import ImageFiles
-from harness.data.listing import image_files, subfolders
+from harness.data.listing import entries, image_files, is_image, subfolders
 from harness.data.pool import Pool
 from harness.data.readers.base import Reader
 from harness.errors import InputError, Problem
 
 log = logging.getLogger(__name__)
-_SPLIT_NAMES = ("train", "test", "val", "valid", "validation")
+_TEST_NAMES = ("test", "val", "valid", "validation")
 
 
 @dataclass(kw_only=True)
@@ -27,14 +27,15 @@ class Folder(Reader):
 
     def read_test(self, root: Path) -> Pool | None:
         splits = _splits(root)
-        return next((_class_folders(splits[name]) for name in _SPLIT_NAMES[1:] if name in splits), None)
+        return next((_class_folders(splits[name]) for name in _TEST_NAMES if name in splits), None)
 
 
 def _splits(root: Path) -> dict[str, Path]:
     """Empty unless the folders are splits: CIFAR-100 has a class called train."""
     folders = {folder.name.lower(): folder for folder in subfolders(root)}
-    is_split = "train" in folders and folders.keys() <= set(_SPLIT_NAMES) and subfolders(folders["train"])
-    return folders if is_split else {}
+    inside = entries(folders["train"]) if "train" in folders else []
+    has_classes = any(path.is_dir() for path in inside) and not any(map(is_image, inside))
+    return folders if has_classes else {}
 
 
 def _class_folders(root: Path) -> Pool:

@@ -28,7 +28,9 @@ def quoted_block(
     if any([key for key, _ in column] != ["dataset"] for column in layout.columns):
         return []
     columns = zip(*(line.cells for block in layout.blocks for line in block), strict=True)
-    found = [{one.method: one for run in map(_comparable_run, cells) if run for one in look_up(run)} for cells in columns]
+    found = [
+        {one.method: one for run in map(_comparable_run, cells) if run for one in look_up(run)} for cells in columns
+    ]
     return [
         row
         for method in dict.fromkeys(method for column in found for method in column)
