@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from harness.console import reporting_to_terminal
 from harness.errors import InputError, Problem
 from harness.execution.cohorts import DEFAULT_MAX_COHORT
 from harness.recipe import Recipe, load_recipe
@@ -43,7 +44,8 @@ def run(
 
     loaded, opened = load_recipe(recipe, overrides), Store(store)
     folder = report_folder(loaded, out)
-    train(loaded, opened, device, threads, max_cohort, loaders)
+    with reporting_to_terminal():
+        train(loaded, opened, device, threads, max_cohort, loaders)
     return results_frame(report(loaded, opened, folder)[0])
 
 

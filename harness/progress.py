@@ -1,4 +1,4 @@
-"""Progress of long loops. Any layer may report it; only the command line draws it."""
+"""Progress of long loops. Any layer may report it; only the console draws it."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager

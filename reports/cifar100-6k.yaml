@@ -7,4 +7,5 @@ evaluate: {every: 2}
 seeds: [0, 1, 2]
 grid:
   method: [kmeans, simgcd]
+  train.lr: [0.1, 0.01]  # the preset, and a lower rate: a gain can be a badly tuned baseline
   regularizer: [none, bia]

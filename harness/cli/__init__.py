@@ -6,7 +6,7 @@ import sys
 
 def main() -> None:
     from harness.cli.commands import app
-    from harness.cli.console import reporting_to_terminal, say
+    from harness.console import reporting_to_terminal, say
     from harness.errors import InputError
 
     if isinstance(sys.stdout, io.TextIOWrapper):  # not every terminal or pipe can take Δ

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from harness.cli import data
-from harness.cli.console import output, say
+from harness.console import output, say
 
 if TYPE_CHECKING:
     from harness.recipe import Recipe

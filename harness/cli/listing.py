@@ -2,7 +2,7 @@
 
 from rich.table import Table
 
-from harness.cli.console import output
+from harness.console import output
 from harness.errors import InputError, Problem, suggest
 from harness.recipe.components import built_in
 from harness.recipe.shipped import shipped_recipes

@@ -5,7 +5,7 @@ import json
 from rich import box
 from rich.table import Table
 
-from harness.cli.console import output, say
+from harness.console import output, say
 from harness.execution.planning import Plan, PlannedCohort
 from harness.recipe import Recipe, Run
 from harness.store.results import Result

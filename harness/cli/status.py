@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from harness.cli.console import output
+from harness.console import output
 from harness.recipe import Recipe
 from harness.store.history import History
 from harness.store.results import read_results
