@@ -12,6 +12,7 @@ from harness.store.results import Result
 from harness.text import count, duration, size, tally
 
 _MAX_ROWS = 60
+_IN_OWN_COLUMNS = ("dataset.name", "method.name", "regularizer.name", "regularizer.terms")
 
 
 def print_plan_as_json(recipe: Recipe, plan: Plan) -> None:
@@ -77,7 +78,7 @@ def _total(plan: Plan) -> str:
 def _cell_names(run: Run, recipe: Recipe) -> list[str]:
     own = {name: value for term in run.terms for name, value in term.identity.items() if name != "name"}
     values = {f"regularizer.{name}": value for name, value in own.items()}
-    values |= {key: run.settings[key] for key in recipe.axes if key in run.settings}
+    values |= {key: run.settings[key] for key in recipe.axes if key in run.settings and key not in _IN_OWN_COLUMNS}
     axes = " ".join(f"{key.rpartition('.')[2]}={value}" for key, value in values.items())
     return [run.reader.name, run.method.name, run.regularizer_name, axes]
 

@@ -52,10 +52,25 @@ def read_table(path: Path) -> list[Row]:
         raise InputError(Problem(f"{path} is a workbook, not a text table", "Save it as CSV.", "dataset.root"))
     text = decode(content).rstrip("\x1a")
     try:
-        rows = max((_rows(text, delimiter, path) for delimiter in _DELIMITERS), key=_regularity)
+        readings = {delimiter: _rows(text, delimiter, path) for delimiter in _DELIMITERS}
     except csv.Error as error:
         raise InputError(Problem(f"cannot read {path} as a table: {error}", "Look for an unclosed quote.")) from None
+    delimiter, rows = max(readings.items(), key=lambda reading: _regularity(reading[1]))
+    _refuse_swallowed_rows(text, delimiter, rows)
     return [row for row in rows if any(row.cells)]
+
+
+def _refuse_swallowed_rows(text: str, delimiter: str, rows: list[Row]) -> None:
+    """A cell may hold several lines, but not because its quote was never closed."""
+    try:
+        list(csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True))
+    except csv.Error:
+        for first, row in zip([1, *((row.origin.line or 0) + 1 for row in rows)], rows, strict=False):
+            if row.origin.line != first:
+                origin = Origin(row.origin.source, first)
+                raise InputError(
+                    Problem("a quote opens here and takes in the next rows", "Close it.", origin=origin)
+                ) from None
 
 
 def raise_first(problems: list[Problem]) -> None:

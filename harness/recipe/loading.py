@@ -27,7 +27,7 @@ Overrides = Iterable[str] | Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Recipe:
-    """`source` and `overrides` are as the user gave them; `axes` are the keys of the grid's axes."""
+    """`source` and `overrides` are as the user gave them; `axes` are the dotted keys that the grid writes."""
 
     name: str
     runs: list[Run]
@@ -134,7 +134,7 @@ def load_recipe(source: RecipeSource, overrides: Overrides = ()) -> Recipe:
         ]
     if problems:
         raise InputError(*sorted(problems, key=_place))
-    axes = list(dict.fromkeys(axis.key for grid in grids for axis in grid.axes))
+    axes = list(dict.fromkeys(assignment.key for value in axis_values for assignment in value))
     shown = "" if isinstance(source, Mapping) else str(source)
     typed = [f"{key}={node.text or node.plain()}" for key, node in given]
     return Recipe(draft.name, runs, report, axes, shown, typed, draft.idle_overrides)

@@ -1,5 +1,6 @@
 """Every comparison that a recipe's results allow. Nothing here depends on how a table is laid out."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -39,13 +40,22 @@ class Effect:
         return self.on_all.verdict if self.on_all and self.p_holm is not None and self.p_holm < ALPHA else INCONCLUSIVE
 
 
+def are_rivals(effects: Iterable[Effect]) -> bool:
+    """Averages over different cells cannot be ranked."""
+    return len({frozenset(cell.host for cell in effect.cells) for effect in effects}) == 1
+
+
 @dataclass(frozen=True, eq=False)
 class Scoring:
-    """The cells under one protocol: with K known, or with K estimated. `references` has the compared cells."""
+    """The cells under one protocol: with K known, or with K estimated.
+
+    `references` has the compared cells; `family` has the recipe's, whether or not this protocol's tables show them.
+    """
 
     suffix: str
     cells: list[Cell]
     references: dict[Cell, Cell]
+    family: dict[Cell, Cell]
 
     @property
     def all(self) -> str:
@@ -67,15 +77,15 @@ class Scoring:
         return listed(titles)
 
     def pairs(self, cell: Cell, metric: str) -> dict[int, float]:
-        return paired(cell.values(metric), self.references[cell].values(metric)) if cell in self.references else {}
+        return paired(cell.values(metric), self.family[cell].values(metric)) if cell in self.family else {}
 
     def difference(self, cell: Cell, metric: str) -> Difference | None:
         return t_test(self.pairs(cell, metric).values())
 
     @cached_property
     def p_holm(self) -> dict[Cell, float | None]:
-        tests = [self.difference(cell, self.all) for cell in self.references]
-        return dict(zip(self.references, holm([test.p if test else None for test in tests]), strict=True))
+        tests = [self.difference(cell, self.all) for cell in self.family]
+        return dict(zip(self.family, holm([test.p if test else None for test in tests]), strict=True))
 
     @cached_property
     def effects(self) -> list[Effect]:
@@ -127,7 +137,8 @@ class Analysis:
     without_reference: list[Cell]
 
     def scoring(self, suffix: str, cells: list[Cell]) -> Scoring:
-        return Scoring(suffix, cells, {cell: self.references[cell] for cell in cells if cell in self.references})
+        shown = {cell: self.references[cell] for cell in cells if cell in self.references}
+        return Scoring(suffix, cells, shown, self.references)
 
     @cached_property
     def scorings(self) -> list[Scoring]:

@@ -82,7 +82,7 @@ def make_cells(results: list[Result], written_axes: list[str]) -> list[Cell]:
 
 
 def _hosts(runs: list[Run], settings: dict[str, Settings], written_axes: list[str]) -> dict[str, Settings]:
-    """Presets differ between methods and data sets, so an axis is only what varies within one of each."""
+    """Presets differ between methods and data sets, so an axis varies within one of each, or is written."""
     titles = _dataset_titles(runs)
     axes = {}
     for method, members in grouped(runs, lambda run: run.method).items():
@@ -90,7 +90,10 @@ def _hosts(runs: list[Run], settings: dict[str, Settings], written_axes: list[st
         keys = varying([settings[run.cell] for run in group] for group in on_each_dataset)
         axes[method] = [key for key in keys if not of_regularizer(key)]
     everywhere = dict.fromkeys(key for keys in axes.values() for key in keys)
-    written = [key for key in written_axes if key in everywhere]
+    on_one_dataset = grouped(runs, lambda run: titles[run.cell]).values()
+    between_methods = varying([settings[run.cell] for run in group] for group in on_one_dataset)
+    shared = [key for key in between_methods if key.startswith(("dataset.", "backbone.", "train."))]
+    written = [key for key in written_axes if key in everywhere or key in shared]
     order = dict.fromkeys([*written, *everywhere])
     return {
         run.cell: {"dataset": titles[run.cell], "method": run.method.title}

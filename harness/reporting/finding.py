@@ -2,8 +2,9 @@
 
 from collections import Counter
 
-from harness.reporting.analysis import Analysis, Effect, Scoring
+from harness.reporting.analysis import Analysis, Effect, Scoring, are_rivals
 from harness.reporting.cells import unfinished
+from harness.reporting.grouping import grouped
 from harness.reporting.statistics import BETTER, INCONCLUSIVE, WORSE, Difference
 from harness.reporting.wording import capitalised, listed, p_value, signed
 from harness.text import count
@@ -15,7 +16,7 @@ def finding(analysis: Analysis) -> str:
     if not any(result.status == "finished" for result in results):
         return f"No run has finished{f': {missing}' if missing else ''}."
     sentences = [_of_scoring(scoring) for scoring in analysis.scorings if scoring.references]
-    sentences = sentences or [_without_comparison(analysis.scorings[0])]
+    sentences = _of_overhead(analysis) + (sentences or [_without_comparison(analysis.scorings[0])])
     if any(result.uses_hidden_labels for result in results):
         sentences.append("Some of these results were selected on hidden or test labels.")
     if missing:
@@ -38,18 +39,40 @@ def _of_scoring(scoring: Scoring) -> str:
             return f"{opening}{effect.title} against {reference} is inconclusive: {size}.{_power(difference)}"
         return f"{opening}{effect.title} is {effect.verdict} than {reference}: {size}."
     settings = f"{len(scoring.effects)} regularizer settings"
-    verdicts = Counter(effect.verdict for effect in scoring.effects)
+    verdicts = Counter(effect.verdict for effect in scoring.effects if effect.p_holm is not None)
     tally = listed(
         f"{number or 'none'} {'are' if number > 1 else 'is'} {verdict}"
         for verdict in (BETTER, WORSE, INCONCLUSIVE)
         if (number := verdicts[verdict]) or verdict == BETTER
     )
-    if all(effect.p_holm is None for effect in scoring.effects):
+    if not verdicts:
         overall = f"none of the {settings} can be tested against {reference}"
     else:
         overall = f"of {settings} compared with {reference}, {tally} after Holm's correction"
-    highest = f"The highest, chosen on hidden labels, is {effect.title}: {size}."
+        if untested := len(scoring.effects) - verdicts.total():
+            overall += f", and {untested} could not be tested"
+    if len(measured) == 1:
+        highest = f"Only {effect.title} has a result: {size}."
+    elif are_rivals(effect for effect, _ in measured):
+        highest = f"The highest, chosen on hidden labels, is {effect.title}: {size}."
+    else:
+        highest = "They are averaged over different cells, so compare them cell by cell."
     return f"{capitalised(opening + overall)}. {highest}"
+
+
+def _of_overhead(analysis: Analysis) -> list[str]:
+    """For the runs that were profiled, each regularizer's share of a step."""
+    cells = [cell for cell in analysis.cells if cell.run.terms]
+    shares = {cell: found.mean for cell in cells if (found := cell.summary("regularizer_share"))}
+    parts = []
+    for title, members in grouped(shares, lambda cell: cell.place["regularizer"]).items():
+        ends = dict.fromkeys(f"{pick(shares[cell] for cell in members):.2f}%" for pick in (min, max))
+        parts.append(f"{title} takes {' to '.join(ends)}")
+    if not parts:
+        return []
+    return [
+        f"{listed(parts)} of a training step, in runs of {count(max(cell.run.epochs for cell in shares), 'epoch')}."
+    ]
 
 
 def _size(effect: Effect, difference: Difference) -> str:

@@ -145,3 +145,26 @@ def test_a_missing_metric_is_left_blank(tmp_path):
     report = written(recipe_of(), tmp_path, lambda run: np.nan if run.terms else noisy_accuracy(run))
     assert report.csv("comparisons").n.eq(0).all()
     assert "nan" not in report.text("tables/main.md")
+
+
+def test_settings_averaged_over_different_cells_are_not_ranked(tmp_path):
+    pair = {"regularizer": ["none", "bia"]}
+    report = written(
+        recipe_of(grid=[pair | {"regularizer.weight": [0.001]}, pair | {"train.lr": [0.1, 0.2]}]), tmp_path
+    )
+    assert "different cells" in report.report.finding
+    assert "†" not in report.text("tables/effects.md")
+
+
+def test_a_setting_with_no_result_is_not_called_inconclusive(tmp_path):
+    gains = gaining(1.0, 1.1, 0.9)
+    report = written(recipe_of(grid=GRID), tmp_path, lambda run: "diverged" if "vicreg" in str(run) else gains(run))
+    assert "1 is better after Holm's correction, and 1 could not be tested" in report.report.finding
+
+
+def test_tables_and_csv_correct_over_the_same_cells(tmp_path):
+    pair = {"regularizer": ["none", "bia"]}
+    grid = [pair | {"method": ["simgcd", "gcd"]}, pair | {"method": ["cms"], "evaluate.k": ["estimated"]}]
+    report = written(recipe_of(grid=grid), tmp_path, gaining(1.0, 1.5, 0.9))
+    in_csv = report.csv("comparisons").query("metric == 'acc_all'").p_holm
+    assert [row[5] for row in report.rows("comparisons")[1:]] == [f"{p:.3f}" for p in in_csv[:2]]

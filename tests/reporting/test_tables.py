@@ -126,3 +126,24 @@ def test_the_terminal_shows_whole_numbers_and_plain_text_in_80_columns(full_repo
     assert "[b]|" in shown
     assert "\x1b" not in shown
     assert all(text.replace("*", "") in shown for text in Written(full_report).rows()[2][1:])
+
+
+def test_a_result_stands_only_under_the_value_that_it_was_run_with(tmp_path):
+    grid = [PAIR | {"regularizer.weight": [0.001, 0.01]}, {"regularizer": ["vicreg"]}]
+    report = written(recipe_of(["report.columns=regularizer.weight"], grid=grid), tmp_path, lambda run: 1.0)
+    heading, *rows = report.rows()
+    (vicreg,) = (row for row in rows if row[0] == "+ VICReg")
+    assert {title.split()[1].rstrip(":,") for title, text in zip(heading, vicreg, strict=True) if "1.0" in text} == {
+        "0.004"
+    }
+
+
+def test_what_the_grid_gives_one_method_alone_is_named(tmp_path):
+    report = written(recipe_of(grid=[{"method": ["gcd"], "dataset": [{"label_noise": 0.3}]}, {}]), tmp_path)
+    assert report.labels() == ["GCD, label noise 0.3", "SimGCD, label noise 0"]
+
+
+def test_rows_can_be_grouped_by_regularizer(tmp_path):
+    report = written(recipe_of(["report.rows=regularizer"], grid=PAIR | {"method": ["simgcd", "gcd"]}), tmp_path)
+    named = [label for label in report.labels() if "GCD" in label]
+    assert named == ["Baseline, SimGCD", "Baseline, GCD", "BIA, SimGCD", "BIA, GCD"]

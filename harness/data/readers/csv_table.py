@@ -128,7 +128,7 @@ def _names_a_file(cell: str) -> bool:
 def _label(cell: str) -> str:
     """Empty if the cell stands for a missing value. A spreadsheet may show the class 10 as 10.0, 10,00 or 1E+01."""
     label = " ".join(unicodedata.normalize("NFC", cell).replace("\0", "").split())
-    if re.fullmatch(r"(?i)nan|null|#?n/a|#[a-z/0]+[!?]", label):
+    if re.fullmatch(r"(?i)nan|null|(?-i:NA|<NA>)|#?n/a|#[a-z/0]+[!?]", label):
         return ""
     number = unicodedata.normalize("NFKC", label)
     if re.fullmatch(r"(?i)\d+[.,]00?|\d([.,]\d+)?e\+0\d", number):

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from harness.reporting.analysis import Effect, Scoring, hidden_label_mark
+from harness.reporting.analysis import Effect, Scoring, are_rivals, hidden_label_mark
 from harness.reporting.cells import Cell
 from harness.reporting.grouping import grouped
 from harness.reporting.statistics import INCONCLUSIVE, POWER
@@ -18,7 +18,7 @@ def effects_table(name: str, scoring: Scoring) -> Table:
     seeds = captions.seed_count(scoring.cells)
     measured = {effect: effect.on_all.delta for effect in scoring.effects if effect.on_all}
     sweeps = grouped(measured, lambda one: one.regularizer[0])
-    best = [max(sweep, key=measured.__getitem__) for sweep in sweeps.values() if len(sweep) > 1]
+    best = [max(sweep, key=measured.__getitem__) for sweep in sweeps.values() if len(sweep) > 1 and are_rivals(sweep)]
     rows = [_effect_row(effect, scoring, seeds, BEST_OF_SWEEP * (effect in best)) for effect in scoring.effects]
     columns = [*(f"Δ {title}" for title in scoring.metrics.values()), "Cells", "Seeds", "Holm p", "Verdict on All"]
     caption = (

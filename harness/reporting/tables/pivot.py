@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from harness.reporting.cells import Cell, Place
 from harness.reporting.grouping import grouped
+from harness.reporting.settings import hashable, of_regularizer
 from harness.reporting.wording import describe
 
 
@@ -30,8 +31,14 @@ class Pivot:
 
 def pivot(cells: list[Cell], across: Sequence[str] = ("dataset",), down: Sequence[str] = ()) -> Pivot:
     """Whatever does not go across goes down, those in `down` first. Nothing is ever averaged away."""
+    # A setting that is swept for some cells still has its one value for the others, and they belong under that.
+    swept = [key for key in across if any(key in cell.place for cell in cells)]
+    places = {
+        cell: {key: hashable(cell.run.settings[key]) for key in swept if key in cell.run.settings} | cell.place
+        for cell in cells
+    }
     ranks: dict[tuple[str, object], int] = {}
-    for pair in (pair for cell in cells for pair in cell.place.items()):
+    for pair in (pair for place in places.values() for pair in place.items()):
         ranks.setdefault(pair, len(ranks))
 
     def position(place: Place) -> list[tuple[str, bool, float]]:
@@ -42,13 +49,13 @@ def pivot(cells: list[Cell], across: Sequence[str] = ("dataset",), down: Sequenc
         ]
 
     def column_of(cell: Cell) -> Place:
-        return tuple((key, cell.place[key]) for key in across if key in cell.place)
+        return tuple((key, places[cell][key]) for key in across if key in places[cell])
 
     def row_of(cell: Cell) -> Place:
-        return tuple(pair for pair in cell.regularizer if pair[0] not in across)
+        return tuple(pair for pair in cell.regularizer if pair[0] not in (*across, *down))
 
     def block_of(cell: Cell) -> Place:
-        pairs = [pair for pair in cell.host if pair[0] not in across]
+        pairs = list(cell.where(lambda key: key not in across and (key in down or not of_regularizer(key))))
         return tuple(sorted(pairs, key=lambda pair: down.index(pair[0]) if pair[0] in down else len(down)))
 
     # A cell that lacks a column's setting, as a baseline lacks a weight, stands in every column that it fits.
