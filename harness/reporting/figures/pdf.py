@@ -3,7 +3,7 @@
 import io
 import warnings
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 
 import matplotlib.style
 import numpy as np
@@ -14,6 +14,7 @@ from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.path import Path
+from matplotlib.textpath import text_to_path
 from matplotlib.transforms import Affine2D
 
 from harness.reporting.figures.layout import WIDTH, legend
@@ -49,6 +50,12 @@ def to_pdf(chart: Chart, pictures: list[Picture]) -> bytes:
 @cache
 def _font(size: float) -> FontProperties:
     return FontProperties(family=_FONTS, size=size * _ENLARGEMENT)
+
+
+@lru_cache(maxsize=4096)
+def _text_width(text: str, size: float) -> float:
+    """In points. Most labels are ticks, which recur in every panel."""
+    return text_to_path.get_text_width_height_descent(text, _font(size), ismath=False)[0]
 
 
 def _height(row: Sequence[Picture]) -> float:
@@ -92,7 +99,7 @@ class _Placed(Artist):
         font = _font(label.size)
         x, y = self.onto_page.transform((label.x, label.y))
         if share := _SHARE_BEFORE_ANCHOR[label.anchor]:
-            before = share * renderer.get_text_width_height_descent(label.text, font, ismath=False)[0]
+            before = share * _text_width(label.text, label.size)
             x, y = (x, y - before) if label.upright else (x - before, y)
         context = renderer.new_gc()
         context.set_foreground(INK)
