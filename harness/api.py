@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from harness.console import reporting_to_terminal
 from harness.errors import InputError, Problem
-from harness.execution.cohorts import DEFAULT_MAX_COHORT
+from harness.execution import DEFAULT_MAX_COHORT
 from harness.recipe import Recipe, load_recipe
 from harness.recipe.loading import Overrides, RecipeSource
 from harness.store.results import Result, read_results

@@ -46,6 +46,10 @@ class Backbone:
     def token_shape(self) -> tuple[int, int]:
         return self.model.patch_embed.num_patches + self.model.num_prefix_tokens, self.model.embed_dim
 
+    def feature_width(self, features: str) -> int:
+        """Before any `feature_dim` map."""
+        return self.model.embed_dim * (2 if features == "cls_patch" else 1)
+
     def normalised(self, pixels: Tensor) -> Tensor:
         """From uint8 images × height × width × 3 to what the model reads."""
         mean, std = (torch.tensor(values, device=pixels.device) for values in (self.mean, self.std))
@@ -95,7 +99,7 @@ class Tail(nn.Module):
         self.takes_shortcut = self.first_patch is None and class_token.fits(self.blocks[-1])
         blank = next(model.parameters()).new_zeros(1, 3, backbone.image_size, backbone.image_size)
         self.rotaries = backbone.embedded(blank)[1][trunk.depth :]
-        self.width: int = model.embed_dim * (1 if self.first_patch is None else 2)
+        self.width = backbone.feature_width(settings.features)
         self.resize: nn.Module = nn.Identity()
         if settings.feature_dim:
             self.resize = nn.Linear(self.width, settings.feature_dim, bias=False)

@@ -8,6 +8,7 @@ import typer
 
 from harness.cli import data
 from harness.console import output, say
+from harness.execution import DEFAULT_MAX_COHORT
 
 if TYPE_CHECKING:
     from harness.recipe import Recipe
@@ -62,7 +63,7 @@ def run(
     out: Out = None,
     device: Device = "auto",
     threads: Threads = None,
-    max_cohort: MaxCohort = 64,
+    max_cohort: MaxCohort = DEFAULT_MAX_COHORT,
     loaders: Loaders = None,
 ) -> None:
     """Train what is missing, resume what was cut off, and write the report."""
@@ -87,7 +88,7 @@ def plan(
     json: Annotated[bool, typer.Option("--json", help="Print the plan as JSON.")] = False,
     store: StoreOption = RUNS,
     device: Device = "auto",
-    max_cohort: MaxCohort = 64,
+    max_cohort: MaxCohort = DEFAULT_MAX_COHORT,
 ) -> None:
     """Show the runs, their cohorts, what is done, and the estimated cost. Needs no data."""
     from harness.cli.plan import print_plan, print_plan_as_json

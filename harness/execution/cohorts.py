@@ -3,10 +3,9 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
+from harness.execution import DEFAULT_MAX_COHORT
 from harness.files import digest
 from harness.recipe import Run
-
-DEFAULT_MAX_COHORT = 64
 
 
 @dataclass(frozen=True)

@@ -51,7 +51,7 @@ def _misfits(run: Run, resources: Resources) -> Iterator[Problem]:
     if run.backbone.trainable_blocks > len(model.blocks):
         message = f"is {run.backbone.trainable_blocks}, but {run.backbone.name} has {len(model.blocks)} blocks"
         yield Problem(message, key="backbone.trainable_blocks")
-    width = run.backbone.feature_dim or model.embed_dim * (1 if run.backbone.features == "cls" else 2)
+    width = run.backbone.feature_dim or resources.backbone(run).feature_width(run.backbone.features)
     for term in run.terms:
         try:
             build_term(term, width, data.classes)

@@ -48,10 +48,13 @@ class _Draft:
     files: list[list[Assignment]] = field(default_factory=list)
     overrides: list[Assignment] = field(default_factory=list)
     idle_overrides: list[str] = field(default_factory=list)
-    pinned: set[str] = field(default_factory=set)
     grids: list[dict[str, Node]] = field(default_factory=lambda: [{}])
     seeds: list[int] = field(default_factory=lambda: [0])
     report: dict[str, Node] = field(default_factory=dict)
+
+    @property
+    def pinned(self) -> set[str]:
+        return {f"{one.section}.name" if one.is_name else one.key for one in self.overrides}
 
     @property
     def is_narrowed(self) -> bool:
@@ -78,9 +81,7 @@ class _Draft:
     def add_override(self, key: str, node: Node) -> None:
         if key == "extends":
             raise InputError(node.problem(key, "can only be given in a recipe"))
-        made = self.add(key, node)
-        self.pinned |= {f"{one.section}.name" if one.is_name else one.key for one in made}
-        self.overrides += made
+        self.overrides += self.add(key, node)
 
     def add(self, key: str, node: Node) -> list[Assignment]:
         """Take in what concerns the whole recipe, and return the assignments of anything else."""
@@ -207,7 +208,8 @@ def _runs(draft: _Draft, grids: list[Grid], root: Node) -> list[Run]:
             for stage in filter(None, (run.start, run)):
                 cells.setdefault(stage.cell, stage)
     if not draft.problems and not draft.is_narrowed:
-        resolver.applied.update(assignment for assignment in in_axes if assignment.key in draft.pinned)
+        pinned = draft.pinned
+        resolver.applied.update(assignment for assignment in in_axes if assignment.key in pinned)
         draft.problems += [
             axis.node.problem(f"grid.{axis.key}", "applies to no run", "Remove it, or add a run that has it.")
             for axis in axes

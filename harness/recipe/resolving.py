@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from harness.errors import InputError, Problem
+from harness.errors import InputError, Problem, collecting
 from harness.recipe.assignments import Assignment, flatten, likely_key
 from harness.recipe.catalogue import TERMS, Choice, choice_name, chosen, settings_of, value_of
 from harness.recipe.components import Component, built_in
@@ -212,9 +212,7 @@ def _read_term(node: Node, problems: list[Problem]) -> Term | None:
             fix = likely_key(part.key, list(settings))
             problems.append(part.node.problem(part.key, f"not a setting of {component.portable_name}", fix))
             continue
-        try:
+        with collecting(problems):
             values[part.setting] = value_of(part, settings[part.setting])
-        except InputError as error:
-            problems += error.problems
     problems += [node.problem(f"regularizer.{name}", "has no default") for name in values if values[name] is REQUIRED]
     return _term(component, values)

@@ -7,6 +7,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from torch import Tensor
@@ -111,14 +112,13 @@ class Member:
     def checkpoint_if_due(self, cohort_size: int) -> None:
         started = time.monotonic()
         if self.epoch < self.run.epochs and started >= self._next_checkpoint:
-            checkpoints.save(
-                self.record, self.record.checkpoint, self._with_progress(self.learner.state()), self._unsaved
-            )
-            self._unsaved = []
+            self._save(self.record.checkpoint, self.learner.state())
             self._next_checkpoint = started + (time.monotonic() - started) * cohort_size / _CHECKPOINT_SHARE
 
-    def _with_progress(self, state: State) -> State:
-        return state | {"epoch": self.epoch, "seconds": self.seconds, "best": self.best}
+    def _save(self, path: Path, state: State) -> None:
+        progress = {"epoch": self.epoch, "seconds": self.seconds, "best": self.best}
+        checkpoints.save(self.record, path, state | progress, self._unsaved)
+        self._unsaved = []
 
     def save_weights(self) -> None:
         if not self.trained:
@@ -130,10 +130,8 @@ class Member:
                 self.learner.load(self.best.pop("weights"))
                 metrics["selected_epoch"] = self.best["epoch"]
             self._unsaved.append(event("trained", step=self.epoch, metrics=metrics))
-            checkpoints.save(
-                self.record, self.record.weights, self._with_progress(self.learner.weights()), self._unsaved
-            )
-            self._unsaved, self.trained = [], True
+            self._save(self.record.weights, self.learner.weights())
+            self.trained = True
         self.record.checkpoint.unlink(missing_ok=True)
 
     def score(self, scorer: Scorer, features: Tensor) -> None:
