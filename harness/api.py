@@ -1,5 +1,6 @@
 """Running a recipe and reporting on it, for Python and for the command line."""
 
+import logging
 import os
 import re
 from pathlib import Path
@@ -8,15 +9,18 @@ from typing import TYPE_CHECKING
 from harness.console import reporting_to_terminal
 from harness.errors import InputError, Problem
 from harness.execution import DEFAULT_MAX_COHORT
+from harness.execution.options import Options
 from harness.recipe import Recipe, load_recipe
 from harness.recipe.loading import Overrides, RecipeSource
-from harness.store.results import Result, read_results
+from harness.store.results import Result
 from harness.store.store import Store
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
     from harness.reporting.report import Report
+
+log = logging.getLogger(__name__)
 
 
 def run(
@@ -29,41 +33,55 @@ def run(
     threads: int | None = None,
     max_cohort: int = DEFAULT_MAX_COHORT,
     loaders: int | None = None,
+    tag: str | None = None,
+    executor: str = "local",
+    workers: int | None = None,
+    address: str | None = None,
+    executor_config: str | Path | None = None,
 ) -> "DataFrame":
     """Train what is missing, write the report, and return the rows of its results.csv.
 
     Args:
         recipe: A file, the name of a shipped recipe, or a recipe as a dict.
         overrides: Such as `["train.epochs=5"]` or `{"train.epochs": 5}`.
-        store, out, device, threads, max_cohort, loaders: As the options of `bia run`.
+        store and the other keywords: As the options of `bia run`.
 
     Raises:
         InputError: For bad input, before any training. A run that fails shows in the `status` column.
     """
     from harness.reporting.frame import results_frame
 
-    loaded, opened = load_recipe(recipe, overrides), Store(store)
+    loaded, opened = load_recipe(recipe, overrides).tagged(tag), Store(store)
+    options = Options(
+        device=device,
+        threads=threads,
+        max_cohort=max_cohort,
+        loaders=loaders,
+        executor=executor,
+        workers=workers,
+        address=address,
+        executor_config=executor_config,
+    )
     folder = report_folder(loaded, out)
     with reporting_to_terminal():
-        train(loaded, opened, device, threads, max_cohort, loaders)
+        train(loaded, opened, options)
     return results_frame(report(loaded, opened, folder)[0])
 
 
-def train(recipe: Recipe, store: Store, device: str, threads: int | None, max_cohort: int, loaders: int | None) -> None:
-    limits = {"threads": (threads, 1), "max_cohort": (max_cohort, 1), "loaders": (loaders, 0)}
-    if low := [(name, least) for name, (value, least) in limits.items() if value is not None and value < least]:
-        raise InputError(*(Problem(f"must be at least {least}", key=name) for name, least in low))
-    from harness.devices import Machine
-    from harness.execution.launching import launch
+def train(recipe: Recipe, store: Store, options: Options) -> None:
+    from harness.execution.launching import launching
+    from harness.execution.planning import recipe_warnings
 
-    launch(recipe, store, Machine.choose(device, loaders), max_cohort, threads)
+    with launching(store, options) as launcher:
+        for warning in recipe_warnings(recipe):
+            log.warning("%s", warning)
+        launcher.train(recipe)
 
 
 def report(recipe: Recipe, store: Store, folder: Path) -> "tuple[list[Result], Report]":
-    from harness.reporting.report import write_report
+    from harness.reporting.publishing import publish
 
-    results = read_results(recipe.runs, store)
-    return results, write_report(recipe, results, folder)
+    return publish(recipe, store, folder)
 
 
 def report_folder(recipe: Recipe, out: str | Path | None) -> Path:

@@ -6,8 +6,25 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from harness.cli import data
-from harness.console import output, say
+from harness.cli import data, scheduled, search
+from harness.cli.options import (
+    RUNS,
+    Address,
+    Device,
+    Executor,
+    ExecutorConfig,
+    Loaders,
+    MaxCohort,
+    Out,
+    Overrides,
+    RecipeArgument,
+    StoreOption,
+    Tag,
+    Threads,
+    Workers,
+)
+from harness.cli.resumable import resumable
+from harness.console import say
 from harness.execution import DEFAULT_MAX_COHORT
 
 if TYPE_CHECKING:
@@ -22,36 +39,21 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.add_typer(data.app, name="data")
-
-RecipeArgument = Annotated[str, typer.Argument(metavar="RECIPE", help="A YAML file, or a shipped recipe's name.")]
-Overrides = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Such as train.epochs=5.")]
-StoreOption = Annotated[Path, typer.Option("--store", metavar="DIR", help="Where runs are kept.")]
-Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Where the report goes.  [default: reports/<name>]")]
-Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")]
-Threads = Annotated[int | None, typer.Option(min=1, metavar="N", help="CPU threads.  [default: all cores]")]
-MaxCohort = Annotated[int, typer.Option(min=1, metavar="N", help="The most runs that train side by side.")]
-Loaders = Annotated[int | None, typer.Option(min=0, metavar="N", help="Image-loading processes.  [default: by device]")]
-RUNS = Path("runs")
 
 
-def _open(recipe: str, overrides: list[str] | None, store: Path) -> "tuple[Recipe, Store]":
+def _open(recipe: str, overrides: list[str] | None, store: Path, tag: str | None) -> "tuple[Recipe, Store]":
     from harness.recipe import load_recipe
     from harness.store.store import Store
 
-    return load_recipe(recipe, overrides or ()), Store(store)
+    return load_recipe(recipe, overrides or ()).tagged(tag), Store(store)
 
 
 def _report(recipe: "Recipe", store: "Store", folder: Path) -> "list[Result]":
     from harness import api
-    from harness.reporting.terminal import main_table
+    from harness.cli.summary import print_summary
 
     results, written = api.report(recipe, store, folder)
-    output.print(main_table(written))
-    output.print(written.finding)
-    for warning in written.warnings:
-        say(f"warning: {warning}", "yellow")
-    output.print(f"Report: {written.page}", soft_wrap=True)
+    print_summary(written)
     return results
 
 
@@ -65,17 +67,30 @@ def run(
     threads: Threads = None,
     max_cohort: MaxCohort = DEFAULT_MAX_COHORT,
     loaders: Loaders = None,
+    tag: Tag = None,
+    executor: Executor = "local",
+    workers: Workers = None,
+    address: Address = None,
+    executor_config: ExecutorConfig = None,
 ) -> None:
     """Train what is missing, resume what was cut off, and write the report."""
     from harness import api
+    from harness.execution.options import Options
 
-    loaded, opened = _open(recipe, overrides, store)
+    loaded, opened = _open(recipe, overrides, store, tag)
     folder = api.report_folder(loaded, out)
-    try:
-        api.train(loaded, opened, device, threads, max_cohort, loaders)
-    except KeyboardInterrupt:
-        say("Stopped. The same command resumes from the last checkpoints.")
-        raise typer.Exit(130) from None
+    options = Options(
+        device=device,
+        threads=threads,
+        max_cohort=max_cohort,
+        loaders=loaders,
+        executor=executor,
+        workers=workers,
+        address=address,
+        executor_config=executor_config,
+    )
+    with resumable():
+        api.train(loaded, opened, options)
     if any(result.status != "finished" for result in _report(loaded, opened, folder)):
         say("Some runs did not finish; `bia status` says why.", "red")
         raise typer.Exit(1)
@@ -89,21 +104,24 @@ def plan(
     store: StoreOption = RUNS,
     device: Device = "auto",
     max_cohort: MaxCohort = DEFAULT_MAX_COHORT,
+    tag: Tag = None,
 ) -> None:
     """Show the runs, their cohorts, what is done, and the estimated cost. Needs no data."""
     from harness.cli.plan import print_plan, print_plan_as_json
     from harness.execution.planning import make_plan
 
-    loaded, opened = _open(recipe, overrides, store)
+    loaded, opened = _open(recipe, overrides, store, tag)
     (print_plan_as_json if json else print_plan)(loaded, make_plan(loaded, opened, device, max_cohort))
 
 
 @app.command()
-def report(recipe: RecipeArgument, overrides: Overrides = None, store: StoreOption = RUNS, out: Out = None) -> None:
+def report(
+    recipe: RecipeArgument, overrides: Overrides = None, store: StoreOption = RUNS, out: Out = None, tag: Tag = None
+) -> None:
     """Rebuild the report from the store alone, also for a half-finished grid."""
     from harness import api
 
-    loaded, opened = _open(recipe, overrides, store)
+    loaded, opened = _open(recipe, overrides, store, tag)
     opened.require()
     _report(loaded, opened, api.report_folder(loaded, out))
 
@@ -113,13 +131,14 @@ def status(
     recipe: Annotated[str | None, typer.Argument(metavar="[RECIPE]", help="Show only this recipe's runs.")] = None,
     overrides: Overrides = None,
     store: StoreOption = RUNS,
+    tag: Tag = None,
 ) -> None:
     """Show progress and failures."""
     from harness.cli.status import print_status
     from harness.recipe import load_recipe
     from harness.store.store import Store
 
-    print_status(Store(store), load_recipe(recipe, overrides or ()) if recipe else None)
+    print_status(Store(store), load_recipe(recipe, overrides or ()).tagged(tag) if recipe else None)
 
 
 @app.command("list")
@@ -154,3 +173,8 @@ def ui(
     command = ui_command(opened, port)
     say(f"MLflow is starting at http://127.0.0.1:{port}; Ctrl-C stops it.")
     os.execv(command[0], command)
+
+
+app.add_typer(search.app)
+app.add_typer(scheduled.app)
+app.add_typer(data.app, name="data")

@@ -1,7 +1,7 @@
 """What the training loop and the scorer ask of a method."""
 
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -107,7 +107,14 @@ class Method(nn.Module):
         set_rate(optimizers["model"], cosine_rate(self.task.train, epoch))
 
     def begin_epoch(self, epoch: int, features: Tensor) -> None:
-        """`features` is views × images × d. What is kept from it is not saved, so it must last one epoch only."""
+        """`features` is views × images × d. What is kept from it must last one epoch only."""
+
+    def epoch_state(self) -> dict[str, Any]:
+        """What `begin_epoch` kept, as tensors and lists of them, for a run that is stopped within the epoch."""
+        return {}
+
+    def resume_epoch(self, state: dict[str, Any]) -> None:
+        """In place of `begin_epoch`."""
 
     def end_epoch(self) -> None:
         """Free what `begin_epoch` kept."""

@@ -1,5 +1,5 @@
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import torch
 from torch import Tensor
@@ -45,6 +45,12 @@ class CMS(Contrastive):
 
     def begin_epoch(self, epoch: int, features: Tensor) -> None:
         self.bank = self.embed(features.flatten(0, 1))
+
+    def epoch_state(self) -> dict[str, Any]:
+        return {"bank": self.bank}
+
+    def resume_epoch(self, state: dict[str, Any]) -> None:
+        self.bank = state["bank"]
 
     def end_epoch(self) -> None:
         del self.bank

@@ -1,12 +1,12 @@
 from dataclasses import dataclass, replace
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import torch
 from torch import Tensor
 
 from harness.bounds import Count, Fraction
 from harness.evaluation.balanced_kmeans import balanced_kmeans
-from harness.evaluation.hierarchy import build_hierarchy
+from harness.evaluation.hierarchy import Hierarchy, build_hierarchy
 from harness.methods.base import Batch, Step
 from harness.methods.contrastive import Contrastive
 from harness.methods.heads import Directions
@@ -57,6 +57,12 @@ class SelEx(Contrastive):
             aligned=not self.reads_file_order,
         )
         self.hierarchy = replace(hierarchy, labels=hierarchy.labels[:, order.argsort()])
+
+    def epoch_state(self) -> dict[str, Any]:
+        return vars(self.hierarchy)
+
+    def resume_epoch(self, state: dict[str, Any]) -> None:
+        self.hierarchy = Hierarchy(**state)
 
     def step(self, batch: Batch) -> Step:
         features = self.features(batch.inputs)

@@ -1,5 +1,6 @@
 """Reading a recipe, with what it extends and the command line's overrides, into runs."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -37,6 +38,16 @@ class Recipe:
     overrides: list[str]
     # The keys of overrides that no run has, such as a weight where there is no regularizer.
     idle_overrides: list[str]
+    tag: str = ""
+
+    def tagged(self, tag: str | None) -> "Recipe":
+        """The same runs as a separate set; with None, as they are."""
+        if tag is None:
+            return self
+        if not re.fullmatch(r"\w[\w.:+/@-]{0,99}", tag):
+            fix = "Use up to 100 letters, digits and . _ - : + / @, starting with a letter or digit."
+            raise InputError(Problem(f"'{tag}' cannot be a tag", fix))
+        return replace(self, runs=[run.tagged(tag) for run in self.runs], tag=tag)
 
 
 @dataclass

@@ -1,6 +1,6 @@
 """A run: one fully resolved set of settings with one seed, and the keys that identify it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -41,13 +41,20 @@ class Term:
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """`settings` has a dotted key for each setting that applies. `start` is the run that it continues."""
+    """`settings` has a dotted key for each setting that applies. `start` is the run that it continues.
+
+    A `tag` makes a separate run with the same settings, and so the same result on the same code and machine.
+    """
 
     settings: dict[str, Any]
     seed: int
     terms: tuple[Term, ...] = ()
     start: "Run | None" = None
     overridden_presets: dict[str, Any] = field(default_factory=dict)
+    tag: str = ""
+
+    def tagged(self, tag: str) -> "Run":
+        return replace(self, tag=tag, start=self.start and self.start.tagged(tag))
 
     def section(self, name: str) -> dict[str, Any]:
         prefix = f"{name}."
@@ -144,6 +151,7 @@ class Run:
             "bank_seed": self.bank_seed,
             "terms": [term.identity for term in self.terms],
             "start": self.start and self.start.settings_key,
+            "tag": self.tag,
         }
         return digest(identity | {"seed": self.seed} | {key: value for key, value in extras.items() if value})
 

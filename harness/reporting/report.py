@@ -1,5 +1,6 @@
 """Writing a recipe's whole report."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from harness.reporting.formats.markdown import to_markdown
 from harness.reporting.formats.spreadsheet import to_csv
 from harness.reporting.frame import comparisons_frame, results_frame
 from harness.reporting.page.page import page
+from harness.reporting.section import Section
 from harness.reporting.tables.accuracy import accuracy_table
 from harness.reporting.tables.differences import comparisons_table, effects_table
 from harness.reporting.tables.matrices import matrix_tables
@@ -34,7 +36,7 @@ class Report:
     main_tables: list[Table]
 
 
-def write_report(recipe: Recipe, results: list[Result], out: Path) -> Report:
+def write_report(recipe: Recipe, results: list[Result], out: Path, sections: Sequence[Section] = ()) -> Report:
     """Write the page, tables, figures and CSV files into `out`, in place of any earlier report there."""
     analysis = analyse(recipe, results)
     headline, warnings = printable(finding(analysis)), cautions(analysis)
@@ -44,11 +46,14 @@ def write_report(recipe: Recipe, results: list[Result], out: Path) -> Report:
     others = _other_tables(analysis)
     drawings = [draw(chart) for chart in charts(analysis)]
     texts = {"results.csv": to_csv(results_frame(results)), "comparisons.csv": to_csv(comparisons_frame(analysis))}
-    for table in [*main, *effects, *others]:
+    drawn_sections = [(section, [draw(chart) for chart in section.charts]) for section in sections]
+    texts |= {name: text for section in sections for name, text in section.texts.items()}
+    for table in [*main, *effects, *others, *(table for section in sections for table in section.tables)]:
         texts |= {f"tables/{table.name}.tex": to_latex(table), f"tables/{table.name}.md": to_markdown(table)}
-    texts["index.html"] = page(analysis, headline, warnings, [*main, *effects], drawings, others)
+    texts["index.html"] = page(analysis, headline, warnings, [*main, *effects], drawings, others, drawn_sections)
     files = {name: text.encode(errors="replace") for name, text in texts.items()}
-    files |= {f"figures/{drawing.chart.name}.pdf": drawing.pdf for drawing in drawings}
+    every_drawing = drawings + [drawing for _, own in drawn_sections for drawing in own]
+    files |= {f"figures/{drawing.chart.name}.pdf": drawing.pdf for drawing in every_drawing}
     return Report(out / "index.html", headline, warnings + write_files(out, files), main)
 
 

@@ -44,11 +44,19 @@ class History:
             return "finished"
         if self.last("diverged"):
             return "diverged"
-        if self.events and self.events[-1]["event"] == "failed":
-            return "failed"
-        return "running" if self.events and self.record.is_held() else "pending"
+        if (latest := self._latest.get("event")) in ("failed", "pruned"):
+            return latest
+        return "running" if latest and self.record.is_held() else "pending"
+
+    @property
+    def _latest(self) -> Event:
+        return next((entry for entry in reversed(self.events) if entry["event"] != "noted"), {})
+
+    @property
+    def notes(self) -> dict[str, Any]:
+        return {name: value for entry in self.all("noted") for name, value in entry["notes"].items()}
 
     @property
     def message(self) -> str:
         """Why the latest attempt stopped, if it went wrong."""
-        return self.events[-1].get("message", "") if self.events else ""
+        return self._latest.get("message", "")

@@ -6,7 +6,8 @@
 | `epoch` | `step` (epochs finished), `metrics` |
 | `trained` | `step`, `metrics`; the final weights are saved |
 | `scored` | `step`, `scoring`, `metrics`, `protocol`, `uses_hidden_labels`, and with known K `eigenvalues` |
-| `diverged`, `failed` | `message` |
+| `diverged`, `failed`, `pruned` | `message` |
+| `noted` | `notes`: what a search says of the run, by name |
 
 Each also has `time`, in milliseconds since 1970.
 """

@@ -41,7 +41,10 @@ class Record:
 
     @cached_property
     def description(self) -> dict[str, Any]:
-        """`uid`, `key`, `recipe`, `title`, `settings`, `seed`, `epochs`, `data`, `weights`, `start`, `locations`."""
+        """`uid`, `key`, `recipe`, `title`, `settings`, `seed`, `epochs`, `data`, `weights`, `start`, `locations`.
+
+        Also `tag` and `created` (seconds since 1970), which an older record may lack.
+        """
         return read_json(self.folder / "run.json")
 
     def describe(self, description: dict[str, Any]) -> None:

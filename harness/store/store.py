@@ -82,6 +82,8 @@ class Store:
                     "weights": weights,
                     "start": start and start.name,
                     "locations": {},
+                    "tag": run.tag,
+                    "created": time.time(),
                 }
             seen = {"time": time.time(), "root": run.dataset.root, "weights": run.backbone.weights}
             record.describe(description | {"locations": description["locations"] | {run.location: seen}})

@@ -19,6 +19,7 @@ _STATUSES = {
     "running": "RUNNING",
     "finished": "FINISHED",
     "pending": "KILLED",
+    "pruned": "KILLED",
     "diverged": "FAILED",
     "failed": "FAILED",
 }
@@ -120,6 +121,7 @@ def _tags(history: History, status: str) -> dict[str, Any]:
     description, scores = history.record.description, history.all("scored")
     tags = {"status": status, "message": history.message, "weights": description["weights"], **history.environment}
     tags |= {"data": description["data"]["fingerprint"], "split": description["data"]["split"]}
+    tags |= history.notes | ({"tag": description["tag"]} if description.get("tag") else {})
     if scores:
         tags |= {name: scores[0][name] for name in ("protocol", "uses_hidden_labels")}
     return tags | {f"rescored-{digest(entry['scoring'])[:8]}": entry["scoring"] for entry in scores[1:]}

@@ -21,8 +21,9 @@ State = dict[str, Any]
 
 
 def save(record: Record, path: Path, state: State, events: list[Event]) -> None:
-    with replacing(path) as partial:
-        torch.save(state | {"format": FORMAT, "events": events}, partial)
+    # Given a path, torch would not say why a write failed.
+    with replacing(path) as partial, partial.open("wb") as file:
+        torch.save(state | {"format": FORMAT, "events": events}, file)
     _complete_journal(record, events)
 
 

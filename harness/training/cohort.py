@@ -1,5 +1,6 @@
 """Training runs side by side on one pass through the trunk. The loop knows no method by name."""
 
+import math
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
@@ -9,10 +10,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from harness import stopping
 from harness.backbones.parts import Tail
 from harness.data.sampling import epoch_draws
 from harness.data.split import UNLABELLED, TrainingSet, with_label_noise
 from harness.evaluation.estimate_k import estimate_k_by_kmeans
+from harness.faults import DamagedCacheError
 from harness.methods.base import Task
 from harness.progress import Advance
 from harness.recipe import Run
@@ -21,7 +24,7 @@ from harness.scoring.selection import RULES
 from harness.store.history import History
 from harness.store.journal import event
 from harness.training import checkpoints
-from harness.training.feed import Feed, batches
+from harness.training.feed import CHUNK, Feed, batches
 from harness.training.learner import Learner, build_method
 from harness.training.member import Job, Member, sharing_time
 from harness.training.passes import features_of, shared_pass
@@ -41,20 +44,26 @@ class CohortLoop:
     _estimates: dict[tuple[object, ...], int] = field(default_factory=dict)
 
     def train(self, jobs: list[Job]) -> None:
-        """The caller holds the jobs' locks."""
-        members = [Member(job) for job in jobs]
-        with restored_afterwards(self.feed.machine.device):
+        """The caller holds the jobs' locks, and deals with a stop, a damaged cache, a full disk or no memory."""
+        members = [Member(job, has_company=len(jobs) > 1) for job in jobs]
+        with restored_afterwards(self.feed.machine.device), stopping.deferred():
             try:
                 self._train(members)
+            except (stopping.Stopped, DamagedCacheError):
+                for member in _active(members):
+                    member.checkpoint()
+                raise
             except Exception as error:  # in the shared work, so it ends everyone's
                 for member in _active(members):
                     member.leave(error)
 
     def _train(self, members: list[Member]) -> None:
         for member in members:
+            stopping.check()
             with member.guarded():
                 self._join(member)
-        epochs = {epoch for member in _active(members) for epoch in range(member.epoch, member.run.epochs)}
+                member.leave_if_paused()
+        epochs = {epoch for member in _active(members) for epoch in range(member.epoch, member.job.last_epoch)}
         self._finish(members)
         for epoch in sorted(epochs):
             # Runs that were cut off at different epochs join as the others reach them.
@@ -117,11 +126,11 @@ class CohortLoop:
         for member in _active(group):
             with member.guarded():
                 profile = member.learner.profile
-                member.latest = member.learner.end_epoch() | (profile.metrics() if profile else {})
+                member.metrics = member.metrics or member.learner.end_epoch() | (profile.metrics() if profile else {})
         self._evaluate(group, epoch + 1)
 
     def _passes_before(self, group: list[Member], epoch: int) -> None:
-        count = len(self.data.labels)
+        count, group = len(self.data.labels), [member for member in group if not member.step]
         for views in sorted({member.learner.method.views_before_epoch for member in group} - {0}):
             shared_pass(
                 [member for member in _active(group) if member.learner.method.views_before_epoch == views],
@@ -136,12 +145,18 @@ class CohortLoop:
         indices = torch.from_numpy(draws).to(self.feed.machine.device)
         sizes = {member.run.train.batch_size for member in group}
         total = sum(len(draws) // size for size in sizes)
-        for size, step, inputs in batches(self.feed.random_views(draws, 2, "steps", epoch), len(draws), sizes):
+        # Runs that were stopped within the epoch join as the others reach them.
+        first = min(member.step * member.run.train.batch_size for member in group) // CHUNK * CHUNK
+        self.advance(share / total * sum(math.ceil(first / size) for size in sizes))
+        views = self.feed.random_views(draws, 2, "steps", epoch, first=first)
+        for size, step, inputs in batches(views, len(draws), sizes, first):
             for member in _active(group):
-                if member.run.train.batch_size == size:
+                if (member.run.train.batch_size, member.step) == (size, step):
                     with member.guarded():
                         member.learner.step(inputs, indices[step * size : (step + 1) * size], epoch, step)
+                        member.step += 1
             self.advance(share / total)
+            stopping.check()
             if not _active(group):
                 return
 
@@ -150,7 +165,7 @@ class CohortLoop:
 
         def is_due(member: Member) -> bool:
             every = member.run.evaluate.every
-            return every > 0 and done % every == 0 and done < member.run.epochs
+            return (done == member.job.pause_at or (every > 0 and done % every == 0)) and done < member.run.epochs
 
         def selects_on(member: Member, test_split: bool) -> bool:
             rule = member.run.selection_rule
@@ -161,7 +176,7 @@ class CohortLoop:
 
         def on_training_images(member: Member, features: Tensor) -> None:
             if is_due(member):
-                member.latest |= self.scorer.during_training(member.run, member.learner.method, features[0])
+                member.metrics |= self.scorer.during_training(member.run, member.learner.method, features[0])
             if selects_on(member, test_split=False):
                 select(member, features)
 

@@ -5,6 +5,7 @@ cohort, because a matrix product rounds differently at another shape.
 """
 
 import logging
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from harness import progress
+from harness import progress, stopping
 from harness.backbones.cache import TokenCache
 from harness.backbones.parts import Inputs, Trunk
 from harness.data.images import Images
@@ -76,6 +77,7 @@ class Feed:
                 for start, views in zip(range(0, count, CHUNK), self._live(np.arange(count), crops), strict=True):
                     yield torch.stack(views, dim=1)[: count - start]
                     advance(min(CHUNK, count - start))
+                    stopping.check()
 
             cache.fill(chunks())
 
@@ -101,16 +103,19 @@ class Feed:
         else:
             yield from self._live(indices, None)
 
-    def random_views(self, indices: np.ndarray, views: int, *purpose: str | int) -> Iterator[list[Tensor]]:
-        """Training views of these images, which depend only on the seed, the purpose and the position."""
+    def random_views(
+        self, indices: np.ndarray, views: int, *purpose: str | int, first: int = 0
+    ) -> Iterator[list[Tensor]]:
+        """Training views of these images, which depend only on the seed, the purpose and the position.
+
+        They begin at position `first`, a multiple of CHUNK.
+        """
         random = generator(self.run.seed, "views", *purpose)
         if self.bank:
-            return self._stored(
-                self.bank, indices, random.random((len(indices), self.bank.shape[1])).argsort()[:, :views]
-            )
-        return self._live(
-            indices, random_crops(random, len(indices), views, self.run.train.flip), self.run.train.precision
-        )
+            picks = random.random((len(indices), self.bank.shape[1])).argsort()[:, :views]
+            return self._stored(self.bank, indices[first:], picks[first:])
+        crops = random_crops(random, len(indices), views, self.run.train.flip)
+        return self._live(indices[first:], crops[first:], self.run.train.precision)
 
     def _stored(self, cache: TokenCache, indices: np.ndarray, views: np.ndarray) -> Iterator[list[Tensor]]:
         for start in range(0, len(indices), CHUNK):
@@ -137,11 +142,16 @@ def _padded(rows: Tensor) -> Tensor:
     return rows if len(rows) == CHUNK else torch.cat([rows, rows.new_zeros(CHUNK - len(rows), *rows.shape[1:])])
 
 
-def batches(chunks: Iterable[list[Tensor]], count: int, sizes: set[int]) -> Iterator[tuple[int, int, Inputs]]:
-    """Regroup `count` positions for each batch size, as (size, step, inputs). A last short batch is dropped."""
+def batches(
+    chunks: Iterable[list[Tensor]], count: int, sizes: set[int], skipped: int = 0
+) -> Iterator[tuple[int, int, Inputs]]:
+    """Regroup `count` positions for each batch size, as (size, step, inputs). A last short batch is dropped.
+
+    The chunks begin after the `skipped` positions.
+    """
     held: dict[int, list[Tensor]] = {}
-    steps = dict.fromkeys(sorted(sizes), 0)
-    for index, views in enumerate(chunks):
+    steps = {batch_size: math.ceil(skipped / batch_size) for batch_size in sorted(sizes)}
+    for index, views in enumerate(chunks, start=skipped // CHUNK):
         held[index * CHUNK] = views
         for batch_size in steps:
             while (end := (steps[batch_size] + 1) * batch_size) <= min((index + 1) * CHUNK, count):

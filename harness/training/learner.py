@@ -32,6 +32,13 @@ def build_method(run: Run, task: Task, trunk: Trunk) -> Method:
     return method.to(task.labels.device).eval()
 
 
+def _moved(state: State, device: torch.device) -> State:
+    return {
+        name: value.to(device) if isinstance(value, Tensor) else [one.to(device) for one in value]
+        for name, value in state.items()
+    }
+
+
 class Learner:
     def __init__(self, run: Run, method: Method) -> None:
         task = method.task
@@ -60,6 +67,14 @@ class Learner:
             for name, optimizer in self.optimizers.items():
                 optimizer.load_state_dict(state["optimizers"][name])
             self.scaler.load_state_dict(state["scaler"])
+
+    def epoch_state(self) -> State:
+        """What must be saved besides `state` between two steps of an epoch."""
+        return {"method": self.method.epoch_state(), "values": dict(self._values)}
+
+    def resume_epoch(self, state: State) -> None:
+        self.method.resume_epoch(_moved(state["method"], self.device))
+        self._values.update(_moved(state["values"], self.device))
 
     def continue_from(self, first_stage: State) -> None:
         """Take over the weights that both stages have. Nothing else carries over."""

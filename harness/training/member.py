@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 from torch import Tensor
 
+from harness.faults import is_disk_full, is_out_of_memory
 from harness.files import replacing
 from harness.recipe import Run
 from harness.scoring.scorer import Scorer
@@ -36,16 +37,25 @@ class Job:
     record: Record
     # Whether a run that is still to train starts from these weights.
     is_awaited: bool = False
+    # After this many epochs the run is evaluated and saved, and leaves until it is asked for again.
+    pause_at: int | None = None
 
     @property
     def run(self) -> Run:
         return self.runs[0]
 
     @property
+    def last_epoch(self) -> int:
+        return min(self.pause_at or self.run.epochs, self.run.epochs)
+
+    @property
     def is_settled(self) -> bool:
         """A diverged run would only diverge again; a failed one is tried again."""
         scorings = [name for run in self.runs for name in run.scorings().values()]
-        status = History.of(self.record).status(scorings)
+        history = History.of(self.record)
+        status = history.status(scorings)
+        if self.last_epoch < self.run.epochs and history.epochs_done >= self.last_epoch:
+            return True
         if status == "finished" and self.is_awaited:
             return checkpoints.is_readable(self.record.weights)
         return status in ("finished", "diverged")
@@ -54,15 +64,20 @@ class Job:
 class Member:
     learner: Learner
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, has_company: bool = False) -> None:
         self.job, self.run, self.record = job, job.run, job.record
+        self.has_company = has_company
         self.active = True
         self.trained = False
         self.epoch = 0
+        # Within the epoch: the steps taken, and once they all are, the metrics so far.
+        self.step = 0
+        self.metrics: dict[str, float] = {}
         self.seconds = 0.0
         # Under an authors' rule: the best epoch so far, with its `merit`, `k` and `weights`.
         self.best: State = {}
-        self.latest: dict[str, float] = {}
+        self._last_metrics: dict[str, float] = {}
+        self._saved_at = (0, 0)
         self._unsaved: list[Event] = []
         self._next_checkpoint = 0.0
 
@@ -78,7 +93,9 @@ class Member:
             self.seconds += time.perf_counter() - started
 
     def leave(self, error: Exception) -> None:
-        """Call this while handling `error`."""
+        """Call this while handling `error`. What is no fault of the run's is raised again, and ends the cohort."""
+        if is_disk_full(error) or (self.has_company and is_out_of_memory(error)):
+            raise error
         self.active = False
         learner = vars(self).pop("learner", None)
         # Weights that have become NaN can make a user's regularizer raise before the epoch's check.
@@ -89,6 +106,8 @@ class Member:
             log.warning("%s diverged: %s", self.run, message)
         else:
             message = f"{type(error).__name__}: {error}"
+            if is_out_of_memory(error):
+                message = f"it does not fit in memory even alone; lower train.batch_size ({message})"
             log.warning("%s failed: %s (the traceback is in %s)", self.run, message, self.record.traceback)
             self.record.traceback.write_text(traceback.format_exc(), encoding="utf-8")
             self.record.append(event("failed", message=message))
@@ -97,23 +116,50 @@ class Member:
         self.learner.load(state)
         self.epoch, self.seconds, self.best = state["epoch"], state["seconds"], state["best"]
         self.trained = "optimizers" not in state
+        self.step, self.metrics = state.get("step", 0), state.get("metrics", {})
+        self._saved_at = (self.epoch, self.step)
+        if self.is_stepping:
+            self.learner.resume_epoch(state["within_epoch"])
+
+    @property
+    def is_stepping(self) -> bool:
+        return self.step > 0 and not self.metrics
 
     def consider(self, merit: Merit) -> None:
         """Keep the epoch that has just ended if it is the best so far; the earliest wins a tie."""
-        self.latest["selection_score"], k = merit
+        self.metrics["selection_score"], k = merit
         if not self.best or merit[0] > self.best["merit"]:
             self.best = {"epoch": self.epoch + 1, "merit": merit[0], "k": k}
             self.best["weights"] = copy.deepcopy(self.learner.weights())
 
     def end_epoch(self) -> None:
-        self.epoch += 1
-        self._unsaved.append(event("epoch", step=self.epoch, metrics=self.latest))
+        self.epoch, self.step = self.epoch + 1, 0
+        self._unsaved.append(event("epoch", step=self.epoch, metrics=self.metrics))
+        self._last_metrics, self.metrics = self.metrics, {}
 
     def checkpoint_if_due(self, cohort_size: int) -> None:
         started = time.monotonic()
-        if self.epoch < self.run.epochs and started >= self._next_checkpoint:
-            self._save(self.record.checkpoint, self.learner.state())
+        if self.is_paused or (self.epoch < self.run.epochs and started >= self._next_checkpoint):
+            self.checkpoint()
             self._next_checkpoint = started + (time.monotonic() - started) * cohort_size / _CHECKPOINT_SHARE
+        self.leave_if_paused()
+
+    @property
+    def is_paused(self) -> bool:
+        return self.job.last_epoch <= self.epoch < self.run.epochs
+
+    def leave_if_paused(self) -> None:
+        if self.is_paused:
+            self.active = False
+            del self.learner
+
+    def checkpoint(self) -> None:
+        """Save between any two steps. A profiled run times whole epochs, so it is saved only between those."""
+        if self.trained or self._saved_at == (self.epoch, self.step) or (self.step and self.run.train.profile):
+            return
+        state = self.learner.state() | {"step": self.step, "metrics": self.metrics}
+        self._save(self.record.checkpoint, state | {"within_epoch": self.is_stepping and self.learner.epoch_state()})
+        self._saved_at = (self.epoch, self.step)
 
     def _save(self, path: Path, state: State) -> None:
         progress = {"epoch": self.epoch, "seconds": self.seconds, "best": self.best}
@@ -125,7 +171,7 @@ class Member:
             kept = {"loss": "final_loss"} | {
                 name: name for name in ("peak_memory_mb", "regularizer_share", "epoch_seconds")
             }
-            metrics = {kept[name]: value for name, value in self.latest.items() if name in kept}
+            metrics = {kept[name]: value for name, value in self._last_metrics.items() if name in kept}
             if self.best:
                 self.learner.load(self.best.pop("weights"))
                 metrics["selected_epoch"] = self.best["epoch"]
@@ -169,7 +215,9 @@ def _has_diverged(learner: Learner) -> bool:
 def sharing_time(group: list[Member]) -> Iterator[None]:
     """Divide the time that was nobody's own equally among the group."""
     started = time.perf_counter() - sum(member.seconds for member in group)
-    yield
-    shared = time.perf_counter() - sum(member.seconds for member in group) - started
-    for member in group:
-        member.seconds += shared / len(group)
+    try:
+        yield
+    finally:
+        shared = time.perf_counter() - sum(member.seconds for member in group) - started
+        for member in group:
+            member.seconds += shared / len(group)

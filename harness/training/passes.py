@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 import torch
 from torch import Tensor
 
-from harness import progress
+from harness import progress, stopping
 from harness.backbones.parts import Inputs
 from harness.training.feed import CHUNK
 from harness.training.learner import DivergedError
@@ -33,6 +33,7 @@ def shared_pass(
                         collected[member] = torch.empty(len(views), count, features.shape[2])
                     collected[member][:, start : start + CHUNK] = features[:, : count - start]
     for member in (member for member in members if member.active):
+        stopping.check()
         with torch.no_grad(), member.guarded():
             features = collected.pop(member).to(member.learner.device)
             if not features.isfinite().all():
@@ -45,3 +46,4 @@ def _with_progress(chunks: Iterable[list[Tensor]], count: int) -> Iterator[tuple
         for start, views in zip(range(0, count, CHUNK), chunks, strict=True):
             yield start, views
             advance(min(CHUNK, count - start))
+            stopping.check()

@@ -11,6 +11,7 @@ from harness.reporting.formats.latex import to_latex
 from harness.reporting.page import provenance
 from harness.reporting.page.runs import runs_listing
 from harness.reporting.page.svg import paint, path_data
+from harness.reporting.section import Section
 from harness.reporting.tables.model import Table
 from harness.text import count
 
@@ -32,6 +33,7 @@ def page(
     leading_tables: list[Table],
     drawings: list[Drawing],
     other_tables: list[Table],
+    sections: list[tuple[Section, list[Drawing]]],
 ) -> str:
     return (
         _templates()
@@ -44,6 +46,7 @@ def page(
             leading_tables=leading_tables,
             drawings=drawings,
             other_tables=other_tables,
+            sections=sections,
             runs=runs_listing(analysis),
             command=provenance.command(analysis.recipe),
             recorded=provenance.recorded(analysis),

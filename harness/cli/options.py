@@ -1,0 +1,25 @@
+"""The arguments and options that several commands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+RecipeArgument = Annotated[str, typer.Argument(metavar="RECIPE", help="A YAML file, or a shipped recipe's name.")]
+Overrides = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Such as train.epochs=5.")]
+StoreOption = Annotated[Path, typer.Option("--store", metavar="DIR", help="Where runs are kept.")]
+Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Where the report goes.  [default: reports/<name>]")]
+Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")]
+Threads = Annotated[int | None, typer.Option(min=1, metavar="N", help="CPU threads.  [default: all cores]")]
+MaxCohort = Annotated[int, typer.Option(min=1, metavar="N", help="The most runs that train side by side.")]
+Loaders = Annotated[int | None, typer.Option(min=0, metavar="N", help="Image-loading processes.  [default: by device]")]
+Tag = Annotated[str | None, typer.Option(metavar="NAME", help="A separate set of the same runs, such as a night's.")]
+Executor = Annotated[str, typer.Option(metavar="NAME", help="local, ray or slurm.")]
+Workers = Annotated[
+    int | None, typer.Option(min=1, metavar="N", help="Cohorts that train at once.  [default: one for each GPU]")
+]
+Address = Annotated[str | None, typer.Option(metavar="HOST:PORT", help="The Ray cluster's head.")]
+ExecutorConfig = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="What to ask of the cluster: partition, account, time limit...")
+]
+RUNS = Path("runs")

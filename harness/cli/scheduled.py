@@ -1,0 +1,5 @@
+"""`bia compare` and `bia schedule`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""`bia search`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,33 @@
+"""Telling the machine's faults from a run's own. The former are nobody's failure, and are tried again."""
+
+import errno
+from collections.abc import Iterator
+
+# What torch says where it raises a plain RuntimeError: on a CPU, on MPS, and from cuBLAS and cuDNN.
+_NO_MEMORY = ("can't allocate memory", "not enough memory", "out of memory", "_ALLOC_FAILED")
+
+
+class DamagedCacheError(OSError):
+    """A cache did not hold what was written to it, and has been removed."""
+
+
+class DiskFullError(OSError):
+    """Nothing more can be saved, so nothing more is trained."""
+
+
+def _chain(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    return isinstance(error, MemoryError) or (
+        isinstance(error, RuntimeError) and any(words in str(error) for words in _NO_MEMORY)
+    )
+
+
+def is_disk_full(error: BaseException) -> bool:
+    """torch.save reports the system's error as the context of one of its own."""
+    full = (errno.ENOSPC, errno.EDQUOT)
+    return any(isinstance(one, DiskFullError) or getattr(one, "errno", None) in full for one in _chain(error))
