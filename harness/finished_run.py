@@ -1,5 +1,6 @@
 """A finished run, opened for analysis."""
 
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from harness.errors import InputError, Problem
 from harness.execution.resources import Resources
 from harness.methods.base import Method, Task
 from harness.recipe import Run, load_recipe
-from harness.recipe.schema import REGULARIZER_PLACEMENT, START
+from harness.recipe.schema import HOLD_OUT, REGULARIZER_PLACEMENT, START
 from harness.store.history import History
 from harness.store.record import Record
 from harness.store.store import Store
@@ -82,15 +83,18 @@ class FinishedRun:
 
     @cached_property
     def images(self) -> pd.DataFrame:
-        """Each image's `name`, its true `class`, and whether it is `labelled` and its class `known`."""
+        """Each image's `name`, its true `class`, and whether it is `labelled` and its class `known`.
+
+        For a search's trial, only the labelled and the held-out images have a class.
+        """
         split = self._split
         order = split.file_order.argsort()
         return pd.DataFrame(
             {
                 "name": [split.training.images.name(index) for index in order],
-                "class": [split.class_names[label] for label in split.truth[order]],
+                "class": [None if label == UNLABELLED else split.class_names[label] for label in split.truth[order]],
                 "labelled": split.training.labels[order] != UNLABELLED,
-                "known": split.truth[order] < split.training.known_classes,
+                "known": np.isin(split.truth[order], range(split.training.known_classes)),
             }
         )
 
@@ -105,11 +109,13 @@ class FinishedRun:
     def _run(self) -> Run:
         """Without its regularizer, whose file may be gone, and with the paths that were last used."""
         description = self._record.description
-        left_out = ("regularizer.", START, *REGULARIZER_PLACEMENT)
+        left_out = ("regularizer.", "tuned", HOLD_OUT, START, *REGULARIZER_PLACEMENT)
         settings = {key: value for key, value in description["settings"].items() if not key.startswith(left_out)}
         seen = max(description["locations"].values(), key=lambda entry: entry["time"])
         paths = {"dataset.root": seen["root"], "backbone.weights": seen["weights"]}
-        return load_recipe(settings | paths | {"seeds": [description["seed"]]}).runs[-1]
+        run = load_recipe(settings | paths | {"seeds": [description["seed"]]}).runs[-1]
+        held_out = {key: value for key, value in description["settings"].items() if key.startswith(HOLD_OUT)}
+        return replace(run, settings=run.settings | held_out)
 
 
 def load(run_id: str, *, store: str | Path = "runs", device: str = "cpu") -> FinishedRun:

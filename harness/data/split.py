@@ -30,13 +30,17 @@ class TrainingSet:
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """`truth` is for the scorer alone. So is `file_order`, each image's place in the pool, which leaks class."""
+    """`truth` is for the scorer alone. So is `file_order`, each image's place in the pool, which leaks class.
+
+    A search's split `holds_out` some labels. Those are then all the truth that it has, and the rest is −1.
+    """
 
     training: TrainingSet
     truth: np.ndarray
     file_order: np.ndarray
     class_names: list[str]
     caveats: tuple[str, ...]
+    holds_out: bool = False
 
     def summary(self) -> dict[str, Any]:
         """What a run records of its data."""

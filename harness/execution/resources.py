@@ -9,6 +9,7 @@ from harness.data.held_out import HeldOut
 from harness.data.opening import read_pool, read_test_pool
 from harness.data.pool import Pool
 from harness.data.split import Split, make_split
+from harness.data.stand_ins import with_stand_ins
 from harness.devices import Machine
 from harness.errors import InputError
 from harness.execution.cohorts import backbone_key, pool_key, split_key
@@ -37,7 +38,11 @@ class Resources:
         return self._once("pool", pool_key(run), lambda: read_pool(run))
 
     def split(self, run: Run) -> Split:
-        return self._once("split", split_key(run), lambda: make_split(self.pool(run), run.dataset, run.split_seed))
+        def make() -> Split:
+            whole = make_split(self.pool(run), run.dataset, run.split_seed)
+            return with_stand_ins(whole, run.hold_out) if run.hold_out else whole
+
+        return self._once("split", split_key(run), make)
 
     def held_out(self, run: Run) -> HeldOut | None:
         if not (run.selection_rule and RULES[run.selection_rule].reads_test_split):

@@ -6,13 +6,13 @@ from typing import Any
 
 from harness.recipe import Run, load_recipe
 from harness.recipe.components import built_in
-from harness.recipe.schema import NO_REGULARIZER, START, BackboneSettings, TrainSettings
+from harness.recipe.schema import NO_REGULARIZER, RUN_KEYS, START, BackboneSettings, TrainSettings
 
 # The same DINO weights under their Hugging Face name.
 _SAME_BACKBONE = {"facebook/dino-vitb16": BackboneSettings.name}
 _FREE = {
     # These do not change what is trained or how it is scored.
-    *("dataset.root", "regularizer.label", "train.profile", "evaluate.every", "evaluate.k", "vary"),
+    *("dataset.root", "regularizer.label", "train.profile", "evaluate.every", "evaluate.k", *RUN_KEYS),
     # These opt in to what the authors' code does.
     *("method.selection", "method.pseudo_labels"),
     # The paper leaves these open.

@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from harness.errors import Problem, suggest
-from harness.recipe.schema import NAMED_SECTIONS, SECTIONS, START
+from harness.recipe.schema import NAMED_SECTIONS, RUN_KEYS, SECTIONS, START
 from harness.recipe.source import Node
 from harness.recipe.values import common_settings
 
-RECIPE_KEYS = ("name", "extends", "seeds", "grid", "report")
+RECIPE_KEYS = ("name", "extends", "seeds", "grid", "report", "search")
 _MISPLACED = {
     "seed": "Write seeds: [0, 1, 2].",
     "train.seed": "Write seeds: [0, 1, 2].",
@@ -16,7 +16,6 @@ _MISPLACED = {
     "train.learning_rate": "Did you mean 'lr'?",
     "train.wd": "Did you mean 'weight_decay'?",
     "regularizer.lambda": "Did you mean 'weight'?",
-    "search": "This version does not run searches.",
 }
 
 
@@ -42,14 +41,19 @@ class Assignment:
         """A list of terms takes the place of a regularizer's name."""
         return (self.setting == "name" and self.section in NAMED_SECTIONS) or self.key == "regularizer.terms"
 
+    @property
+    def slot(self) -> str:
+        """Equal for the assignments that set the same thing."""
+        return f"{self.section}.name" if self.is_name else self.key
+
 
 def flatten(key: str, node: Node, problems: list[Problem]) -> list[Assignment]:
     """The assignments that `key: node` makes, with a component's name first."""
     section = key.partition(".")[0]
-    if key == "vary":
+    if key in RUN_KEYS:
         return [Assignment(key, node)]
     if section not in SECTIONS:
-        problems.append(node.problem(key, "unknown key", likely_key(key, [*SECTIONS, *RECIPE_KEYS, "vary"])))
+        problems.append(node.problem(key, "unknown key", likely_key(key, [*SECTIONS, *RECIPE_KEYS, *RUN_KEYS])))
         return []
     if key != section and not (f"{key}.".startswith(START) and isinstance(node.value, dict)):
         return [Assignment(key, node)]

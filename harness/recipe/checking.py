@@ -6,7 +6,7 @@ from harness.errors import InputError, Problem, collecting
 from harness.recipe.assignments import Assignment, likely_key
 from harness.recipe.catalogue import TERMS, Choice, chosen, settings_of, value_of
 from harness.recipe.components import Component, built_in
-from harness.recipe.resolving import VARY, read_terms
+from harness.recipe.resolving import RUN_SETTINGS, read_terms
 from harness.recipe.schema import DEFAULT_METHOD, NO_REGULARIZER
 
 _WITH_COMPONENTS = ("dataset", "method", "regularizer")
@@ -51,15 +51,15 @@ def _repeats(group: list[Assignment]) -> Iterator[Problem]:
     """Catches a key that is written both dotted and nested, and a name beside `terms`."""
     first: dict[str, Assignment] = {}
     for assignment in group:
-        earlier = first.setdefault(f"{assignment.section}.name" if assignment.is_name else assignment.key, assignment)
+        earlier = first.setdefault(assignment.slot, assignment)
         if earlier is not assignment:
             message = f"{earlier.key} is already given at {earlier.node.origin}"
             yield assignment.node.problem(assignment.key, message, "Keep one.")
 
 
 def _check_setting(assignment: Assignment, candidates: list[Choice], may_be_unknown: bool) -> None:
-    if assignment.key == "vary":
-        value_of(assignment, VARY)
+    if assignment.key in RUN_SETTINGS:
+        value_of(assignment, RUN_SETTINGS[assignment.key])
         return
     section, name = assignment.section, assignment.setting
     options = [settings_of(section, candidate) for candidate in candidates] or [settings_of(section, None)]

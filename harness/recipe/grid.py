@@ -69,7 +69,7 @@ def read_grid(axes: dict[str, Node], pinned: set[str], problems: list[Problem]) 
             fix = f"Write {key}.{inner}: [a, b]." if inner else f"Write {key}: [a, b]."
             problems.append(node.problem(f"grid.{key}", "an axis should be a list of values", fix))
             continue
-        if unknown := _key_problems(key, node):
+        if unknown := key_problems(key, node):
             problems += unknown
         else:
             grid.axes.append(Axis(key, node, [flatten(key, item, problems) for item in node.value]))
@@ -77,7 +77,7 @@ def read_grid(axes: dict[str, Node], pinned: set[str], problems: list[Problem]) 
     return grid
 
 
-def _key_problems(key: str, node: Node) -> list[Problem]:
+def key_problems(key: str, node: Node) -> list[Problem]:
     """Reported once, at the axis, and not at each of its values."""
     problems: list[Problem] = []
     flatten(key, Node({}, node.origin, node.folder), problems)

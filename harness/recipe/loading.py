@@ -10,12 +10,16 @@ from pydantic import ValidationError
 
 from harness.bounds import Seed
 from harness.errors import InputError, Origin, Problem, collecting, suggest
+from harness.files import digest
 from harness.recipe.assignments import Assignment, flatten, names_first
 from harness.recipe.checking import check
 from harness.recipe.grid import Grid, merged_grids, read_grid
 from harness.recipe.report_settings import ReportSettings, report_problems
 from harness.recipe.resolving import Resolver
 from harness.recipe.runs import Run
+from harness.recipe.schema import START
+from harness.recipe.search_settings import Dimension, SearchSettings, WrittenSearch
+from harness.recipe.search_space import Search, Space, clashes, make_search
 from harness.recipe.shipped import find_recipe
 from harness.recipe.source import COMMAND_LINE, Node, parse, read_file
 from harness.recipe.values import Setting, resolve_path
@@ -39,6 +43,7 @@ class Recipe:
     # The keys of overrides that no run has, such as a weight where there is no regularizer.
     idle_overrides: list[str]
     tag: str = ""
+    search: Search | None = None
 
     def tagged(self, tag: str | None) -> "Recipe":
         """The same runs as a separate set; with None, as they are."""
@@ -60,12 +65,18 @@ class _Draft:
     overrides: list[Assignment] = field(default_factory=list)
     idle_overrides: list[str] = field(default_factory=list)
     grids: list[dict[str, Node]] = field(default_factory=lambda: [{}])
-    seeds: list[int] = field(default_factory=lambda: [0])
+    written_seeds: list[int] = field(default_factory=list)
     report: dict[str, Node] = field(default_factory=dict)
+    search: WrittenSearch | None = None
+
+    @property
+    def seeds(self) -> list[int]:
+        """A search's winners are confirmed with an interval, which one seed cannot give."""
+        return self.written_seeds or ([0, 1, 2] if self.search else [0])
 
     @property
     def pinned(self) -> set[str]:
-        return {f"{one.section}.name" if one.is_name else one.key for one in self.overrides}
+        return {assignment.slot for assignment in self.overrides}
 
     @property
     def is_narrowed(self) -> bool:
@@ -97,22 +108,36 @@ class _Draft:
     def add(self, key: str, node: Node) -> list[Assignment]:
         """Take in what concerns the whole recipe, and return the assignments of anything else."""
         head, _, rest = key.partition(".")
-        if head in ("grid", "report") and rest:
+        if head in ("grid", "report", "search") and rest:
             key, node = head, replace(node, value={rest: node})
         with collecting(self.problems):
             if key == "name":
                 self.name = _TEXT.read(key, node).strip() or self.name
             elif key == "seeds":
-                self.seeds = _seeds(node)
+                self.written_seeds = _seeds(node)
             elif key == "grid":
                 self.grids = merged_grids(self.grids, node, self.problems)
             elif key == "report" and isinstance(node.value, dict | None):
                 self.report |= node.value or {}
             elif key == "report":
                 raise InputError(node.problem(key, "should be a mapping", "Write report: {against: none}."))
+            elif key == "search":
+                self._add_search(node)
             else:
                 return flatten(key, node, self.problems)
         return []
+
+    def _add_search(self, node: Node) -> None:
+        if node.value is None:
+            self.search = None
+        elif isinstance(node.value, dict):
+            self.search = self.search or WrittenSearch(node)
+            for key, item in node.value.items():
+                with collecting(self.problems):
+                    self.search.add(key, item)
+        else:
+            fix = "Write search: {trials: 24, space: {train.lr: [0.01, 0.1]}}."
+            raise InputError(node.problem("search", "should be a mapping", fix))
 
 
 def load_recipe(source: RecipeSource, overrides: Overrides = ()) -> Recipe:
@@ -135,9 +160,15 @@ def load_recipe(source: RecipeSource, overrides: Overrides = ()) -> Recipe:
     grids = [read_grid(axes, draft.pinned, problems) for axes in draft.grids]
     _refuse_if_too_large(sum(grid.size for grid in grids) * len(draft.seeds), root)
     axis_values = [value for grid in grids for axis in grid.axes for value in axis.values]
-    check([*draft.files, *axis_values], draft.overrides, problems)
+    searching = draft.search and draft.search.settings(draft.seeds, problems)
+    dimensions = draft.search.dimensions(problems) if draft.search else []
+    problems += clashes(dimensions, [axis for grid in grids for axis in grid.axes])
+    check([*draft.files, *axis_values, *(value for one in dimensions for value in one.values)], draft.overrides, problems)
     report = _report_settings(draft.report, problems)
-    runs = [] if problems else _runs(draft, grids, root)
+    runs, cells = ([], []) if problems else _runs(draft, grids, dimensions, root)
+    search = _search(searching, dimensions, cells, draft) if searching and not problems else None
+    if not problems:
+        problems += _tuning_problems(runs, draft)
     if not problems:
         problems += [
             draft.report.get(key, root).problem(f"report.{key}", message, fix)
@@ -149,7 +180,7 @@ def load_recipe(source: RecipeSource, overrides: Overrides = ()) -> Recipe:
     axes = list(dict.fromkeys(assignment.key for value in axis_values for assignment in value))
     shown = "" if isinstance(source, Mapping) else str(source)
     typed = [f"{key}={node.text or node.plain()}" for key, node in given]
-    return Recipe(draft.name, runs, report, axes, shown, typed, draft.idle_overrides)
+    return Recipe(draft.name, runs, report, axes, shown, typed, draft.idle_overrides, search=search)
 
 
 def _place(problem: Problem) -> tuple[str, int]:
@@ -183,10 +214,10 @@ def _seeds(node: Node) -> list[int]:
     return seeds
 
 
-def _refuse_if_too_large(count: int, root: Node) -> None:
+def _refuse_if_too_large(count: int, node: Node, key: str = "grid") -> None:
     if count > MAX_RUNS:
         message = f"spans {count:,} runs, and the limit is {MAX_RUNS:,}"
-        raise InputError(root.problem("grid", message, "Shorten its axes or the seeds."))
+        raise InputError(node.problem(key, message, "Shorten its axes or the seeds." if key == "grid" else "Lower trials."))
 
 
 def _report_settings(written: dict[str, Node], problems: list[Problem]) -> ReportSettings:
@@ -202,22 +233,32 @@ def _report_settings(written: dict[str, Node], problems: list[Problem]) -> Repor
         return ReportSettings()
 
 
-def _runs(draft: _Draft, grids: list[Grid], root: Node) -> list[Run]:
-    """Every distinct run, in the grid's order, each after the run that it starts from."""
+def _runs(draft: _Draft, grids: list[Grid], dimensions: list[Dimension], root: Node) -> tuple[list[Run], list[Space]]:
+    """Every distinct run, in the grid's order, each after the run that it starts from. Then each cell to search."""
     base = [assignment for file in draft.files for assignment in file]
     axes = [axis for grid in grids for axis in grid.axes]
     in_axes = [assignment for axis in axes for assignment in axis.assignments]
     resolver = Resolver({assignment for assignment in in_axes + draft.overrides if not assignment.beside_name})
     cells: dict[str, Run] = {}
+    spaces: list[Space] = []
+    # Where a searched setting has no default, the untuned run takes the space's first value for it.
+    first_values = names_first([assignment for one in dimensions for assignment in one.values[0]])
     for point in (point for grid in grids for point in grid.points()):
         assignments = base + point + draft.overrides
         if not any(assignment.key == "dataset.name" for assignment in assignments):
             draft.problems.append(root.problem("dataset", "is missing", "Name one, such as dataset: digits."))
-            return []
+            return [], []
+        if dimensions:
+            spaces.append(Space(base + point, draft.overrides, resolver.floating, dimensions))
         with collecting(draft.problems):
-            run = resolver.resolve(assignments)
+            try:
+                run = resolver.resolve(assignments)
+            except InputError:
+                run = resolver.resolve(base + point + first_values + draft.overrides)
             for stage in filter(None, (run.start, run)):
                 cells.setdefault(stage.cell, stage)
+    if any(assignment.is_name for assignment in first_values):  # an axis may be meant for a searched component
+        resolver.applied.update(in_axes + draft.overrides)
     if not draft.problems and not draft.is_narrowed:
         pinned = draft.pinned
         resolver.applied.update(assignment for assignment in in_axes if assignment.key in pinned)
@@ -229,8 +270,33 @@ def _runs(draft: _Draft, grids: list[Grid], root: Node) -> list[Run]:
     last = {assignment.key: assignment for assignment in draft.overrides}
     draft.idle_overrides = [key for key, assignment in last.items() if assignment not in resolver.applied]
     _refuse_if_too_large(len(cells) * len(draft.seeds), root)
-    return [_seeded(run, seed) for run in cells.values() for seed in draft.seeds]
+    return [run.seeded(seed) for run in cells.values() for seed in draft.seeds], spaces
 
 
-def _seeded(run: Run, seed: int) -> Run:
-    return replace(run, seed=seed, start=run.start and _seeded(run.start, seed))
+def _search(settings: SearchSettings, dimensions: list[Dimension], cells: list[Space], draft: _Draft) -> Search | None:
+    with collecting(draft.problems):
+        _refuse_if_too_large(len(cells) * max(settings.trials, len(cells[0].corners)), dimensions[0].node, "search")
+        return make_search(settings, dimensions, cells, draft.is_narrowed)
+    return None
+
+
+def _tuning_problems(runs: list[Run], draft: _Draft) -> list[Problem]:
+    """Tables leave the tuned settings out of a cell's name, so something else must tell the cells apart."""
+    cells = [run for run in runs if run.tuned and run.seed == draft.seeds[0]]
+    if not cells:
+        return []
+    groups = [*draft.files, draft.overrides]
+    written = [one.node for group in groups for one in group if one.key == "tuned"]
+    if not written:
+        return [Problem("cannot be an axis", "Write it outside the grid.", "tuned")]
+    known = {key for run in runs for key in run.settings}
+    known |= {START + key for run in runs if run.start for key in run.start.settings}
+    problems = [
+        written[-1].problem("tuned", f"'{key}' is not a setting of any run", suggest(key, known))
+        for key in cells[0].tuned
+        if key not in known and not draft.is_narrowed
+    ]
+    if len({digest(run.untuned(run.tuned)) for run in cells}) < len(cells):
+        message = "some cells differ only in tuned settings, so their comparisons would be ambiguous"
+        problems.append(written[-1].problem("tuned", message, "Keep one of them, or remove that key from tuned."))
+    return problems

@@ -15,14 +15,14 @@ from harness.recipe.schema import (
     NAMED_WEIGHTS,
     NO_REGULARIZER,
     REGULARIZER_PLACEMENT,
+    RUN_KEYS,
     SECTIONS,
     START,
-    Vary,
 )
 from harness.recipe.source import Node
 from harness.recipe.values import REQUIRED, Setting, common_settings
 
-VARY = Setting(Vary, [])
+RUN_SETTINGS = {key: Setting(annotation) for key, annotation in RUN_KEYS.items()}
 _ONLY_FOR_TRAINING = ("train.", "backbone.trainable_blocks", "backbone.feature_dim", "evaluate.every")
 _SCORING_OPTIONS = ("k_max", "restarts", "mean_shift")
 
@@ -61,7 +61,10 @@ class Resolver:
                     settings[key] = self._value(written[key], setting)
                     if settings[key] != starting and section in ("backbone", "method", "train"):
                         overridden[key] = starting
-        settings["vary"] = self._value(written["vary"], VARY) if "vary" in written else []
+        settings["vary"] = []
+        settings |= {key: self._value(written[key], one) for key, one in RUN_SETTINGS.items() if key in written}
+        if first_stage:
+            settings.pop("tuned", None)
         if settings.get("dataset.root", "") is None and os.environ.get("BIA_DATA"):
             settings["dataset.root"] = str((Path(os.environ["BIA_DATA"]).expanduser() / reader.name).resolve())
         terms = self._terms(choices["regularizer"], settings, written)

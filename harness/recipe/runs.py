@@ -7,19 +7,23 @@ from typing import Any
 from harness.files import digest
 from harness.recipe.components import Component, built_in
 from harness.recipe.schema import (
+    HOLD_OUT,
     NO_REGULARIZER,
+    OBJECTIVE_ORACLE,
     REGULARIZER_PLACEMENT,
+    RUN_KEYS,
     SECTIONS,
     START,
     BackboneSettings,
     DatasetSettings,
     EvaluateSettings,
+    HoldOut,
     TrainSettings,
 )
 from harness.recipe.values import common_settings
 
 # These say where things lie, how they are shown, or how the first stage, which has its own key, is made.
-_NOT_IN_KEY = ("dataset.root", "evaluate.", "regularizer.", "vary", START, "method.start_regularizer")
+_NOT_IN_KEY = ("dataset.root", "evaluate.", "regularizer.", *RUN_KEYS, START, "method.start_regularizer")
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,9 @@ class Run:
     def tagged(self, tag: str) -> "Run":
         return replace(self, tag=tag, start=self.start and self.start.tagged(tag))
 
+    def seeded(self, seed: int) -> "Run":
+        return replace(self, seed=seed, start=self.start and self.start.seeded(seed))
+
     def section(self, name: str) -> dict[str, Any]:
         prefix = f"{name}."
         return {key.removeprefix(prefix): value for key, value in self.settings.items() if key.startswith(prefix)}
@@ -63,7 +70,7 @@ class Run:
     def nested_settings(self) -> dict[str, Any]:
         """The settings in the shape of a recipe, with the seed."""
         sections = {name: values for name in SECTIONS if (values := self.section(name))}
-        return sections | {"vary": self.settings["vary"], "seed": self.seed}
+        return sections | {key: self.settings[key] for key in RUN_KEYS if key in self.settings} | {"seed": self.seed}
 
     def _typed(self, name: str) -> Any:
         schema: Any = SECTIONS[name]
@@ -115,6 +122,21 @@ class Run:
     def selection_rule(self) -> str | None:
         """The authors' rule for choosing an epoch, where the recipe opts in to it."""
         return self.method.facts["authors_rule"] if self.settings.get("method.selection") == "authors" else None
+
+    @property
+    def hold_out(self) -> HoldOut | None:
+        """Set for a search's trial, which is scored on labels that it was not given, and never on hidden ones."""
+        values = self.section(HOLD_OUT.removesuffix("."))
+        return HoldOut(**values) if values else None
+
+    @property
+    def tuned(self) -> list[str]:
+        """The settings that were chosen for each cell apart, so that twins may differ in them."""
+        return self.settings.get("tuned", [])
+
+    @property
+    def is_tuned_by_oracle(self) -> bool:
+        return self.settings.get("tuned_by") == OBJECTIVE_ORACLE
 
     @property
     def split_seed(self) -> int:
@@ -169,9 +191,14 @@ class Run:
     @cached_property
     def twin_group(self) -> str:
         """Equal for the cells that differ only in regularizer: a baseline and its twins."""
-        own = ("regularizer.", *REGULARIZER_PLACEMENT)
-        settings = {key: value for key, value in self.settings.items() if not key.startswith(own)}
-        return digest([settings, self.start and self.start.twin_group])
+        return digest(self.untuned(self.tuned, without=("regularizer.", *REGULARIZER_PLACEMENT)))
+
+    def untuned(self, tuned: list[str], without: tuple[str, ...] = ()) -> list[Any]:
+        """The settings of each stage, less the `tuned` ones and those that begin with one of `without`."""
+        # What a search chose for the first stage may be written for one cell and inherited by another.
+        left_out = (*without, START) if tuned else without
+        own = {key: value for key, value in self.settings.items() if not (key in tuned or key.startswith(left_out))}
+        return [own, self.start and self.start.untuned([key.removeprefix(START) for key in tuned], without)]
 
     def scorings(self) -> dict[str, str]:
         """For each kind of K to score with, a name that differs whenever the way of scoring does."""
@@ -180,6 +207,7 @@ class Run:
             for name, value in self.section("evaluate").items()
             if name not in ("every", "k") and value != common_settings("evaluate")[name].default
         ]
+        options += [OBJECTIVE_ORACLE] * self.is_tuned_by_oracle  # its scores are recorded apart, with their mark
         names = {"known": " ".join(["known", *(option for option in options if "k_max" not in option)])}
         if self.evaluate.k != "known":
             names["estimated"] = " ".join(["estimated", *options])

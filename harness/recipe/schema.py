@@ -5,7 +5,7 @@ changes: give users a different starting value through a preset.
 """
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from annotated_types import Ge, Gt, Le, MinLen
 
@@ -67,10 +67,25 @@ class EvaluateSettings:
     mean_shift: Literal["in_place", "synchronous"] = "in_place"
 
 
+@dataclass(frozen=True)
+class HoldOut:
+    """The shares of the known classes, and of the other classes' labelled images, whose labels are set aside."""
+
+    classes: float
+    images: float
+    label_noise: float
+    seed: int
+
+
 NAMED_WEIGHTS = ("pretrained", "random")
 DEFAULT_METHOD = "simgcd"
 NO_REGULARIZER = "none"
 Vary = list[Literal["split", "view_bank"]]
+Objective = Literal["held_out", "oracle"]
+OBJECTIVE_HELD_OUT: Objective = "held_out"
+OBJECTIVE_ORACLE: Objective = "oracle"
+# Settings outside the sections. A run has the last two only where they are written, as in a search's best.yaml.
+RUN_KEYS: dict[str, Any] = {"vary": Vary, "tuned": list[str], "tuned_by": Objective}
 
 SECTIONS: dict[str, type | None] = {
     "dataset": DatasetSettings,
@@ -83,5 +98,7 @@ SECTIONS: dict[str, type | None] = {
 NAMED_SECTIONS = ("dataset", "backbone", "method", "regularizer")
 # Settings under this prefix are for the run that a method starts from.
 START = "method.start."
+# Settings under this prefix are those of `HoldOut`. Only a search's trials have them; a recipe cannot write them.
+HOLD_OUT = "dataset.hold_out."
 # A method's settings that say where the regularizer acts. A baseline has none of them.
 REGULARIZER_PLACEMENT = ("method.start_regularizer", "method.regularize_in")

@@ -54,7 +54,7 @@ class Setting:
             return node.plain() if isinstance(node.value, dict | list) else 0
         if self.annotation in (str, str | None):
             return node.as_text()
-        if key == "vary" and not isinstance(node.value, list | dict):
+        if key in ("vary", "tuned") and not isinstance(node.value, list | dict):
             return [] if node.value is None else [node.value]
         if isinstance(node.value, str):
             word = plain_name(_OTHER_SPELLINGS.get(node.value.lower(), node.value))

@@ -28,7 +28,8 @@ class Score:
 class Scorer:
     def __init__(self, split: Split, held_out: HeldOut | None = None) -> None:
         self._split, self._held_out = split, held_out
-        self._scored = split.training.labels == UNLABELLED
+        self._unlabelled = split.training.labels == UNLABELLED
+        self._scored = self._unlabelled & (split.truth != UNLABELLED)
 
     def file_order(self) -> Tensor:
         """Files are often sorted by class, so a run that asks for this is marked as using hidden labels."""
@@ -51,8 +52,9 @@ class Scorer:
         if chosen_k == "estimated":
             metrics |= self._at_estimated_k(clusters, method.task.classes)
         source = {"known": "known K", "estimated": "K estimated from frozen features"}.get(chosen_k, "given K")
-        how = f"unlabelled training images, {method.predicts_by or method.clusters_by}, {source}"
-        return self._score(clusters, metrics, how, marks, eigenvalues=found.eigenvalues.tolist())
+        images = "held-out labelled images (a search's trial)" if self._split.holds_out else "unlabelled training images"
+        how = f"{images}, {method.predicts_by or method.clusters_by}, {source}"
+        return self._score(run, clusters, metrics, how, marks, eigenvalues=found.eigenvalues.tolist())
 
     def with_estimated_k(self, run: Run, method: Method, features: Tensor, marks: list[str], k: int | None) -> Score:
         """`k` is given where the authors' selection rule has chosen it."""
@@ -66,26 +68,29 @@ class Scorer:
             embeddings = method.embed(features)
             k = k or method.estimate_k(embeddings, run.evaluate)
             clusters = method.cluster(embeddings, k, run.evaluate)
-        return self._score(clusters, self._at_estimated_k(clusters, k), how, marks)
+        return self._score(run, clusters, self._at_estimated_k(clusters, k), how, marks)
 
-    def _score(self, clusters: Tensor, metrics: dict[str, float], how: str, marks: list[str], **more: Any) -> Score:
+    def _score(self, run: Run, clusters: Tensor, metrics: dict[str, float], how: str, marks: list[str], **more: Any) -> Score:
+        marks = marks + ["settings chosen on hidden labels by an oracle search"] * run.is_tuned_by_oracle
         fields = {"metrics": metrics, "protocol": ", ".join([how, *marks]), "uses_hidden_labels": bool(marks), **more}
         return Score(fields, clusters.cpu().numpy()[self._split.file_order.argsort()])
 
     def _at_estimated_k(self, clusters: Tensor, k: int) -> dict[str, float]:
         classes = self._split.training.classes
         accuracies = {f"{name}_estimated_k": value for name, value in self._accuracies(clusters).items()}
-        return accuracies | {"k_estimated": k, "k_error": 100 * abs(k - classes) / classes}
+        error = {} if self._split.holds_out else {"k_error": 100 * abs(k - classes) / classes}
+        return accuracies | {"k_estimated": k} | error
 
     def _accuracies(self, clusters: Tensor) -> dict[str, float]:
         truth, found = self._split.truth[self._scored], clusters.cpu().numpy()[self._scored]
         known = self._split.training.known_classes
         standard, balanced = standard_accuracy(truth, found, known), balanced_accuracy(truth, found, known)
         shares = {"all": standard.all, "old": standard.old, "new": standard.new, "balanced": balanced.all}
-        return {f"acc_{name}": 100 * share for name, share in shares.items() if not math.isnan(share)}
+        prefix = "held_out_" * self._split.holds_out  # so that nobody takes it for the true accuracy
+        return {f"{prefix}acc_{name}": 100 * share for name, share in shares.items() if not math.isnan(share)}
 
     def _spectrum(self, features: Tensor) -> Spectrum:
-        return spectrum(features[torch.from_numpy(self._scored).to(features.device)])
+        return spectrum(features[torch.from_numpy(self._unlabelled).to(features.device)])
 
 
 def _diagnostics(found: Spectrum) -> dict[str, float]:

@@ -1,0 +1,163 @@
+"""The space that is searched for each cell of a grid, and the run at any point of it."""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from harness.errors import InputError, Problem
+from harness.recipe.assignments import Assignment, names_first
+from harness.recipe.grid import Axis
+from harness.recipe.resolving import Resolver
+from harness.recipe.runs import Run
+from harness.recipe.schema import HOLD_OUT, OBJECTIVE_ORACLE
+from harness.recipe.search_settings import Dimension, SearchSettings
+from harness.text import count
+
+# For each searched key, a number of its range or the index of a choice.
+Point = Mapping[str, float]
+_MOST_COMBINATIONS = 1000
+_READ_HIDDEN_LABELS = {"method.selection": "authors", "method.pseudo_labels": "published"}
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """One cell of the grid, with the dimensions that apply to it."""
+
+    written: list[Assignment]
+    overrides: list[Assignment]
+    floating: set[Assignment]
+    dimensions: list[Dimension]
+
+    def resolve(self, point: Point) -> tuple[Run, list[str]]:
+        """The run for seed 0, and the keys of the point that apply to it."""
+        chosen = {one.key: one.at(point[one.key]) for one in self.dimensions}
+        searched = names_first([assignment for value in chosen.values() for assignment in value])
+        resolver = Resolver(self.floating | {assignment for assignment in searched if not assignment.beside_name})
+        run = resolver.resolve(self.written + searched + self.overrides)
+        return run, [key for key, value in chosen.items() if not value or not resolver.applied.isdisjoint(value)]
+
+    @cached_property
+    def corners(self) -> list[Point]:
+        """Points that have between them every choice and both ends of every range, under every component."""
+        ends = {one.key: one.written if one.is_range else range(len(one.values)) for one in self.dimensions}
+        naming = [one.key for one in self.dimensions if any(assignment.is_name for assignment in one.assignments)]
+        first = {key: values[0] for key, values in ends.items()}
+        return [
+            first | dict(zip(naming, names, strict=True)) | change
+            for names in itertools.product(*(ends[key] for key in naming))
+            for change in ({}, *({key: value} for key in ends if key not in naming for value in ends[key][1:]))
+        ]
+
+    @cached_property
+    def probes(self) -> list[tuple[Run, list[str]]]:
+        return [self.resolve(point) for point in self.corners]
+
+    def is_whole(self, dimension: Dimension) -> bool:
+        """Whether a range is of whole numbers. That is up to the setting's type, and failing that the spelling."""
+        runs = [run for run, applied in self.probes if dimension.key in applied]
+        stages = [stage for run in runs for stage in (run, run.start) if stage and dimension.key in stage.settings]
+        return all(type(stage.settings[dimension.key]) is int for stage in stages)
+
+    def narrowed(self) -> "Space":
+        applied = {key for _, keys in self.probes for key in keys}
+        if len(applied) == len(self.dimensions):
+            return self
+        return replace(self, dimensions=[one for one in self.dimensions if one.key in applied])
+
+
+@dataclass(frozen=True)
+class Search:
+    """`obstacles` keep `bia search` from starting, but not `bia run`, which leaves the search aside."""
+
+    settings: SearchSettings
+    spaces: list[Space]
+    obstacles: list[Problem]
+
+    @property
+    def keys(self) -> list[str]:
+        return list(dict.fromkeys(one.key for space in self.spaces for one in space.dimensions))
+
+    @property
+    def is_oracle(self) -> bool:
+        return self.settings.objective == OBJECTIVE_ORACLE
+
+    @property
+    def notice(self) -> str:
+        """For the commands that leave the search aside."""
+        return (
+            f"These are the grid's untuned runs. `bia search` tunes {', '.join(self.keys) or 'nothing'} with up to "
+            f"{count(self.settings.trials, 'trial')} for each of {count(len(self.spaces), 'cell')}."
+        )
+
+    def trial(self, run: Run) -> Run:
+        """The run that stands for these settings during the search."""
+        options, settings = self.settings, run.settings | {"vary": []}
+        if run.evaluate.k == "both":
+            settings["evaluate.k"] = "known"
+        if self.is_oracle:
+            settings["tuned_by"] = OBJECTIVE_ORACLE
+        else:
+            # The noise moves into the split, so that the held-out labels are as noisy as the rest.
+            held_out = {"classes": options.held_out_classes, "images": options.held_out_images, "seed": options.seed}
+            held_out["label_noise"], settings["dataset.label_noise"] = run.dataset.label_noise, 0.0
+            settings |= {HOLD_OUT + name: value for name, value in held_out.items()}
+        return replace(run, settings=settings, seed=options.seed, start=run.start and self.trial(run.start))
+
+
+def clashes(dimensions: list[Dimension], axes: list[Axis]) -> Iterator[Problem]:
+    """A setting that is searched cannot also be an axis, nor be searched twice."""
+    for index, dimension in enumerate(dimensions):
+        own = {assignment.slot for assignment in dimension.assignments}
+        for other in [*axes, *dimensions[:index]]:
+            if clash := next((assignment for assignment in other.assignments if assignment.slot in own), None):
+                where = "the space" if isinstance(other, Dimension) else "the grid"
+                fix = "Keep one: an axis gets a study for each value, and the space is searched within each study."
+                yield dimension.problem(f"{clash.key} is also set by {where}, at {clash.node.origin}", fix)
+    naming = [one for one in dimensions if any(assignment.is_name for assignment in one.assignments)]
+    if math.prod(len(one.values) for one in naming) > _MOST_COMBINATIONS:
+        yield naming[0].problem(f"the space has over {_MOST_COMBINATIONS:,} combinations of components")
+
+
+def make_search(
+    settings: SearchSettings, dimensions: list[Dimension], cells: list[Space], is_narrowed: bool
+) -> Search:
+    """`cells` have the whole space. Those that turn out to be one cell, as baselines do, get one study."""
+    narrowed = [cell.narrowed() for cell in cells]
+    spaces = list({tuple(run.cell for run, _ in space.probes): space for space in narrowed}.values())
+    search = Search(settings, spaces, list(_pinned(dimensions, cells[0].overrides)))
+    problems = [
+        one.problem("applies to no run", "Remove it, or add a run that has it.")
+        for one in dimensions
+        if one.key not in search.keys and not (is_narrowed or search.obstacles)
+    ]
+    problems += [
+        one.problem(f"takes whole numbers, so its step cannot be {one.step:g}")
+        for space in spaces
+        for one in space.dimensions
+        if one.step and one.step % 1 and space.is_whole(one)
+    ]
+    if problems:
+        raise InputError(*problems)
+    if not search.is_oracle:
+        search.obstacles.extend(dict.fromkeys(problem for space in spaces for problem in _peeking(space)))
+    return search
+
+
+def _pinned(dimensions: list[Dimension], overrides: list[Assignment]) -> Iterator[Problem]:
+    pinned = {assignment.slot for assignment in overrides}
+    for one in dimensions:
+        if any(assignment.slot in pinned for assignment in one.assignments):
+            fix = f"To keep it at that value, add search.space.{one.key}=null to the command."
+            yield one.problem("is searched, but the command line also sets it", fix)
+
+
+def _peeking(space: Space) -> Iterator[Problem]:
+    written = [*space.written, *(one for part in space.dimensions for one in part.assignments), *space.overrides]
+    stages = [stage for run, _ in space.probes for stage in (run, run.start) if stage]
+    for key, value in _READ_HIDDEN_LABELS.items():
+        if any(stage.settings.get(key) == value for stage in stages):
+            node = [one.node for one in written if one.key.endswith(key)][-1]
+            message = f"'{value}' reads hidden or test labels, which the held-out objective must not"
+            yield node.problem(key, message, "Remove it, or set search.objective: oracle.")
