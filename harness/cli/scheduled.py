@@ -1,5 +1,187 @@
-"""`bia compare` and `bia schedule`."""
+"""`bia compare`, `bia schedule` and `bia index`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
+from harness.cli.options import (
+    RUNS,
+    Address,
+    Device,
+    Executor,
+    ExecutorConfig,
+    Loaders,
+    MaxCohort,
+    Out,
+    Overrides,
+    RecipeArgument,
+    StoreOption,
+    Threads,
+    Workers,
+)
+from harness.cli.resumable import resumable
+from harness.console import output, say
+from harness.errors import InputError, Problem, collecting
+from harness.execution import DEFAULT_MAX_COHORT
+from harness.scheduled.limits import PREVIOUS, Limits
+
+if TYPE_CHECKING:
+    from harness.scheduled.job import Job
+    from harness.scheduled.verdict import Verdict
+
 app = typer.Typer()
+
+Against = Annotated[
+    str, typer.Option(metavar="TAG", help="A tag, untagged, or previous: the latest earlier tag that passed.")
+]
+Tolerance = Annotated[float, typer.Option(metavar="POINTS", help="How far accuracy may fall.")]
+SpeedTolerance = Annotated[float, typer.Option(metavar="PERCENT", help="How much longer a run may take.")]
+Alpha = Annotated[float, typer.Option(metavar="P", help="The chance allowed for noise to pass for a fall.")]
+_TRY_LATER = 75  # EX_TEMPFAIL
+
+
+@app.command()
+def compare(
+    recipe: RecipeArgument,
+    overrides: Overrides = None,
+    tag: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The new runs.  [default: the untagged, else the latest tag]")
+    ] = None,
+    against: Against = PREVIOUS,
+    tolerance: Tolerance = Limits.tolerance,
+    speed_tolerance: SpeedTolerance = Limits.speed_tolerance,
+    alpha: Alpha = Limits.alpha,
+    accept: Annotated[bool, typer.Option("--accept", help="Make this tag the new normal for previous.")] = False,
+    store: StoreOption = RUNS,
+) -> None:
+    """Exit with 3 if accuracy or speed under one tag has fallen from another's."""
+    from harness.recipe import load_recipe
+    from harness.scheduled import choosing
+    from harness.store.store import Store
+
+    limits, loaded, opened = (
+        Limits(tolerance, speed_tolerance, alpha),
+        load_recipe(recipe, overrides or ()),
+        Store(store),
+    )
+    opened.require()
+    if accept:
+        output.print(f"Accepted {choosing.accept(loaded, opened, tag).name}: no earlier tag is now `previous`.")
+    else:
+        _end_with(choosing.compare(loaded, opened, tag, against, limits))
+
+
+@app.command()
+def schedule(
+    recipe: RecipeArgument,
+    overrides: Overrides = None,
+    cron: Annotated[str | None, typer.Option(metavar="WHEN", help='Such as "0 2 * * *" or @daily.')] = None,
+    scheduler: Annotated[
+        str, typer.Option("--format", metavar="NAME", help="cron, systemd, github or kubernetes.")
+    ] = "cron",
+    now: Annotated[bool, typer.Option("--now", help="Do the job once, now. A printed job calls this.")] = False,
+    serve: Annotated[bool, typer.Option("--serve", help="Stay, and do the job at each time of --cron.")] = False,
+    against: Against = PREVIOUS,
+    tolerance: Tolerance = Limits.tolerance,
+    speed_tolerance: SpeedTolerance = Limits.speed_tolerance,
+    alpha: Alpha = Limits.alpha,
+    image: Annotated[str, typer.Option(metavar="NAME", help="The image, for Kubernetes.")] = "bia-harness:cuda",
+    store: StoreOption = RUNS,
+    out: Out = None,
+    executor: Executor = "local",
+    address: Address = None,
+    executor_config: ExecutorConfig = None,
+    workers: Workers = None,
+    device: Device = "auto",
+    max_cohort: MaxCohort = DEFAULT_MAX_COHORT,
+    threads: Threads = None,
+    loaders: Loaders = None,
+) -> None:
+    """Print a job that runs the recipe under a new tag, compares it and writes the report."""
+    from harness import api
+    from harness.execution.options import Options
+    from harness.recipe import load_recipe
+    from harness.scheduled import choosing, formats, serving
+    from harness.scheduled.cron import Cron
+    from harness.scheduled.job import Job
+    from harness.store.store import Store
+
+    problems: list[Problem] = []
+    if now and (serve or cron is not None):
+        problems.append(Problem("does the job once", "Leave out --cron and --serve.", "--now"))
+    elif not now and cron is None:
+        problems.append(Problem("is missing", 'Say when, such as --cron "0 2 * * *" for 02:00 every day.', "--cron"))
+    elif cron is not None:
+        with collecting(problems):
+            times = Cron.parse(cron)
+    with collecting(problems):
+        formats.check_name(scheduler)
+    with collecting(problems):
+        limits = Limits(tolerance, speed_tolerance, alpha)
+    with collecting(problems):
+        options = Options(device=device, threads=threads, max_cohort=max_cohort, loaders=loaders, workers=workers)
+        options = replace(options, executor=executor, address=address, executor_config=executor_config)
+    runs_here = now or serve or scheduler in ("cron", "systemd")
+    with collecting(problems):
+        loaded = load_recipe(recipe, overrides or ())
+        folder = api.report_folder(loaded, out) if runs_here or out is None else out
+        if runs_here:
+            choosing.check_against(loaded, Store(store), against)
+    if problems:
+        raise InputError(*problems)
+    job = Job(loaded, recipe, overrides or [], store, out, folder, options, limits, against)
+    if now:
+        _do(job)
+    elif serve:
+        serving.serve(times, job.arguments())
+    else:
+        print(formats.written(job, times, scheduler, image), end="")
+
+
+@app.command()
+def index(
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="It holds the reports' folders.")] = Path("reports"),
+) -> None:
+    """Write a page that lists the reports in a folder. Every report written there later updates it."""
+    from harness.reporting.index import PAGE, write_index
+    from harness.text import count
+
+    listings = write_index(folder.expanduser())
+    output.print(f"Index of {count(len(listings), 'report')}: {folder / PAGE}", soft_wrap=True)
+
+
+def _do(job: "Job") -> NoReturn:
+    from harness import api
+    from harness.reporting.publishing import publish
+    from harness.scheduled import choosing
+    from harness.scheduled.turn import StillRunningError, taking_turn
+    from harness.store.store import Store
+
+    store = Store(job.store)
+    try:
+        with resumable(), taking_turn(job.name, store) as tag:
+            recipe = job.recipe.tagged(tag)
+            api.train(recipe, store, replace(job.options, wait=True))
+            verdict = choosing.compare(recipe, store, tag, job.against, job.limits)
+            results, written = publish(recipe, store, job.folder, verdict.sections, verdict.sentence)
+    except StillRunningError:
+        say(f"Skipped: the last job of {job.recipe.name} is still running on this store.", "yellow")
+        raise typer.Exit(_TRY_LATER) from None
+    for warning in written.warnings:
+        say(f"warning: {warning}", "yellow")
+    output.print(f"Report: {written.page}", soft_wrap=True)
+    _end_with(verdict, otherwise=int(any(result.status != "finished" for result in results)))
+
+
+def _end_with(verdict: "Verdict", otherwise: int = 0) -> NoReturn:
+    from harness.reporting.report import Report
+    from harness.reporting.terminal import main_table
+
+    if verdict.tables:
+        output.print(main_table(Report(Path(), "", [], verdict.tables)))
+    for remark in verdict.remarks:
+        output.print(remark, soft_wrap=True)
+    output.print(verdict.sentence, style="bold red" if verdict.status else "bold", soft_wrap=True)
+    raise typer.Exit(verdict.status or otherwise)

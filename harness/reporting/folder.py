@@ -6,6 +6,7 @@ from pathlib import Path
 
 from harness.errors import InputError, Problem
 from harness.files import read_json, replacing, write_json
+from harness.reporting.index import PAGE, is_index
 
 _MANIFEST = ".report-files.json"
 _OUR_NAMES = re.compile(r"((tables|figures)/)?\w[\w.-]*")
@@ -14,7 +15,7 @@ _OUR_NAMES = re.compile(r"((tables|figures)/)?\w[\w.-]*")
 def write_files(out: Path, files: dict[str, bytes]) -> list[str]:
     """Returns a warning for each file that was in the way, and has been renamed."""
     try:
-        earlier = _written_earlier(out)
+        earlier = _written_earlier(out) | ({PAGE} if is_index(out / PAGE) else set())
         moved = [_move_aside(out / name) for name in files if name not in earlier and (out / name).exists()]
         # Claimed before they are written, so that an interrupted report is still known to be ours.
         write_json(out / _MANIFEST, sorted(earlier | files.keys()))

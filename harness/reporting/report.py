@@ -22,6 +22,8 @@ from harness.reporting.tables.differences import comparisons_table, effects_tabl
 from harness.reporting.tables.matrices import matrix_tables
 from harness.reporting.tables.measures import geometry_table, k_table, overhead_table, stages_table
 from harness.reporting.tables.model import Table
+from harness.reporting.tags import Edition
+from harness.reporting.trend import trend_section
 from harness.reporting.wording import printable
 from harness.store.results import Result
 
@@ -36,9 +38,23 @@ class Report:
     main_tables: list[Table]
 
 
-def write_report(recipe: Recipe, results: list[Result], out: Path, sections: Sequence[Section] = ()) -> Report:
-    """Write the page, tables, figures and CSV files into `out`, in place of any earlier report there."""
+def write_report(
+    recipe: Recipe,
+    results: list[Result],
+    out: Path,
+    sections: Sequence[Section] = (),
+    editions: Sequence[Edition] = (),
+    verdict: str = "",
+) -> Report:
+    """Write the page, tables, figures and CSV files into `out`, in place of any earlier report there.
+
+    Args:
+        editions: The recipe's runs under every tag, for the trend.
+        verdict: What a comparison with another tag found, to stand at the top of the page.
+    """
     analysis = analyse(recipe, results)
+    if len(editions) > 1:
+        sections = [*sections, trend_section(analysis, editions)]
     headline, warnings = printable(finding(analysis)), cautions(analysis)
     main = [accuracy_table(analysis.file_name("main", one), one, recipe.report) for one in analysis.scorings]
     main += filter(None, [overhead_table(analysis)])
@@ -50,7 +66,9 @@ def write_report(recipe: Recipe, results: list[Result], out: Path, sections: Seq
     texts |= {name: text for section in sections for name, text in section.texts.items()}
     for table in [*main, *effects, *others, *(table for section in sections for table in section.tables)]:
         texts |= {f"tables/{table.name}.tex": to_latex(table), f"tables/{table.name}.md": to_markdown(table)}
-    texts["index.html"] = page(analysis, headline, warnings, [*main, *effects], drawings, others, drawn_sections)
+    texts["index.html"] = page(
+        analysis, headline, verdict, warnings, [*main, *effects], drawings, others, drawn_sections
+    )
     files = {name: text.encode(errors="replace") for name, text in texts.items()}
     every_drawing = drawings + [drawing for _, own in drawn_sections for drawing in own]
     files |= {f"figures/{drawing.chart.name}.pdf": drawing.pdf for drawing in every_drawing}

@@ -17,18 +17,17 @@ from harness.text import count
 
 
 @cache
-def _templates() -> Environment:
+def templates() -> Environment:
     loader = FileSystemLoader(Path(__file__).parent)
-    templates = Environment(
-        loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    templates.filters |= {"latex": to_latex, "counted": count, "path_data": path_data, "paint": paint}
-    return templates
+    found = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    found.filters |= {"latex": to_latex, "counted": count, "path_data": path_data, "paint": paint}
+    return found
 
 
 def page(
     analysis: Analysis,
     finding: str,
+    verdict: str,
     warnings: list[str],
     leading_tables: list[Table],
     drawings: list[Drawing],
@@ -36,12 +35,14 @@ def page(
     sections: list[tuple[Section, list[Drawing]]],
 ) -> str:
     return (
-        _templates()
+        templates()
         .get_template("page.html")
         .render(
             name=analysis.recipe.name,
             cells=len(analysis.cells),
+            tag=analysis.recipe.tag,
             finding=finding,
+            verdict=verdict,
             warnings=warnings,
             leading_tables=leading_tables,
             drawings=drawings,

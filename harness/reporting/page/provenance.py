@@ -17,7 +17,7 @@ def command(recipe: Recipe) -> str:
         return ""
     source = PurePath(recipe.source)
     words = [source.name if source.is_absolute() else recipe.source, *map(without_folders, recipe.overrides)]
-    return shlex.join(["bia", "run", *words])
+    return shlex.join(["bia", "run", *words, *(["--tag", recipe.tag] if recipe.tag else [])])
 
 
 def recorded(analysis: Analysis) -> dict[str, list[str]]:

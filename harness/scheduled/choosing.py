@@ -1,0 +1,88 @@
+"""Which two tags a command means."""
+
+from pathlib import Path
+
+from harness.errors import InputError, Problem, collecting
+from harness.files import digest, write_json
+from harness.recipe import Recipe
+from harness.reporting.tags import UNTAGGED, Edition, ListedStore, default_edition, editions, require_edition
+from harness.scheduled.comparison import REGRESSED, Comparison
+from harness.scheduled.limits import PREVIOUS, Limits
+from harness.scheduled.verdict import Verdict, judge, without_reference
+from harness.store.store import Store
+
+
+def compare(recipe: Recipe, store: Store, tag: str | None, against: str, limits: Limits) -> Verdict:
+    found = editions(recipe, ListedStore(store))
+    problems: list[Problem] = []
+    old = None
+    with collecting(problems):
+        new = _chosen(tag, found)
+    if against != PREVIOUS and found:
+        with collecting(problems):
+            old = _named(against, found, "--against")
+    if problems:
+        raise InputError(*problems)
+    passed_over: list[str] = []
+    if against == PREVIOUS:
+        old, passed_over = _previous(recipe, store, found[: found.index(new)], limits)
+    if new is old:
+        raise InputError(Problem(f"both sides of the comparison are {new.name}", "Give --against another tag."))
+    return judge(recipe, Comparison(new, old, limits), passed_over) if old else without_reference(new)
+
+
+def _previous(recipe: Recipe, store: Store, earlier: list[Edition], limits: Limits) -> tuple[Edition | None, list[str]]:
+    """The latest tag that passed against the one before it, and the names of later ones that did not.
+
+    So a regression never becomes the new normal by itself. Nor does a tag that was cut off or has fewer runs.
+    """
+    ended = (edition for edition in reversed(earlier) if edition.tag and edition.has_ended)
+    candidates = []
+    for edition in ended:
+        candidates.append(edition)
+        if _acceptance(recipe, store, edition).exists():
+            break
+    reference, passed_over = candidates.pop() if candidates else None, []
+    for edition in reversed(candidates):
+        if reference and reference.records.keys() <= edition.records.keys():
+            if Comparison(edition, reference, limits).status == REGRESSED:
+                passed_over.append(edition.name)
+            else:
+                reference, passed_over = edition, []
+    return reference, passed_over
+
+
+def accept(recipe: Recipe, store: Store, tag: str | None) -> Edition:
+    """Make `previous` start from this tag, whatever came before it."""
+    edition = _chosen(tag, editions(recipe, ListedStore(store)))
+    if not edition.tag or not edition.has_ended:
+        problem = "has runs that are still to be trained" if edition.tag else "cannot be what `previous` means"
+        raise InputError(Problem(f"{edition.name} {problem}", "Name a tag whose runs have ended.", "--accept"))
+    try:
+        write_json(_acceptance(recipe, store, edition), {"recipe": recipe.name, "tag": edition.tag})
+    except OSError as error:
+        raise InputError(Problem(f"cannot write to the store {store.folder}: {error.strerror}")) from None
+    return edition
+
+
+def check_against(recipe: Recipe, store: Store, against: str) -> None:
+    """So that a job fails before it trains, and not after."""
+    if against != PREVIOUS:
+        _named(against, editions(recipe, store), "--against")
+
+
+def _named(name: str, found: list[Edition], option: str) -> Edition:
+    """A tag that is really called "untagged" comes first; an empty name always means the untagged runs."""
+    is_untagged = name == UNTAGGED and all(edition.tag != name for edition in found)
+    return require_edition("" if is_untagged else name, found, option)
+
+
+def _chosen(tag: str | None, found: list[Edition]) -> Edition:
+    if not found:
+        fix = "Make them with bia run, or give the overrides and --store that they were made with."
+        raise InputError(Problem("the store has none of the recipe's runs, under any tag", fix))
+    return default_edition(found) if tag is None else _named(tag, found, "--tag")
+
+
+def _acceptance(recipe: Recipe, store: Store, edition: Edition) -> Path:
+    return store.folder / "accepted" / f"{digest([recipe.name, edition.tag])[:20]}.json"
