@@ -1,0 +1,1 @@
+"""What a grid costs here, beside a plain PyTorch loop: `python -m benchmarks.speed`."""

@@ -1,0 +1,96 @@
+"""What each paper recipe would save, from the measured steps. Clustering and start-up are left out of both sides.
+
+Work is counted in passes of one view through one block. A backward pass counts twice where the block is
+trained, and once where gradients only go through it.
+"""
+
+from dataclasses import dataclass
+
+from benchmarks.speed.findings import Finding
+from benchmarks.speed.processes import ROOT
+from benchmarks.speed.sizes import Settings
+from harness.execution.cohorts import Cohort, form_cohorts, trunk_key
+from harness.execution.estimates import Shape
+from harness.execution.planning import Sizes
+from harness.recipe import Run, load_recipe
+
+
+@dataclass(frozen=True)
+class Prices:
+    """Seconds for one view: in a block of the plain loop, in one of the trunk, and in each method's own step."""
+
+    depth: int
+    plain_block: float
+    trunk_block: float
+    own_step: dict[str, float]
+
+    @classmethod
+    def of(cls, steps: Settings, methods: Settings) -> "Prices":
+        run = load_recipe({"dataset": "digits"} | steps["recipe"]).runs[0]
+        depth, views = Shape.of(run).depth, 2 * run.train.batch_size
+        alone, together = steps["cohort of 1"]["seconds"], steps["cohort of 64"]["seconds"]
+        simgcd = (together - alone) / 63
+        own = {name: simgcd + max(seconds - methods["bia"], 0) for name, seconds in methods.items()}
+        own = {"simgcd": simgcd, "sptnet": simgcd, "selex": own["gcd"]} | own
+        return cls(
+            depth,
+            steps["plain"]["seconds"] / (depth + 2) / views,
+            (alone - simgcd) / (depth - 1) / views,
+            {name: seconds / views for name, seconds in own.items()},
+        )
+
+    def plain(self, run: Run, images: int) -> float:
+        """It evaluates only the unlabelled images, which are about three quarters."""
+        facts, blocks = run.method.facts, run.backbone.trainable_blocks
+        # Half of SPTNet's steps train the prompts, through every block.
+        backward = (self.depth + 2 * blocks) / 2 if facts["reads_pixels"] else 2 * blocks
+        epoch = 2 * (self.depth + backward) + facts["views_before_epoch"] * self.depth
+        return images * (run.epochs * epoch + 0.75 * _evaluations(run) * self.depth) * self.plain_block
+
+    def cohort(self, cohort: Cohort, images: int, cached: set[str]) -> float:
+        runs, leader = [runs[0] for runs in cohort.trainings], cohort.leader
+        views = 0
+        if not leader.method.facts["reads_pixels"]:
+            passes = sum({run.method.facts["views_before_epoch"] for run in runs})
+            views = max(run.epochs for run in runs) * (2 + passes) + (trunk_key(leader) not in cached)
+            cached.add(trunk_key(leader))
+        frozen = self.depth - max(leader.backbone.trainable_blocks, 1)
+        return images * (views * frozen * self.trunk_block + sum(self._own(run, frozen) for run in runs))
+
+    def _own(self, run: Run, frozen: int) -> float:
+        """For one image. Blocks of a run's own that work on every token are priced as the plain loop's."""
+        facts = run.method.facts
+        whole = self.depth - frozen - (run.backbone.features == "cls")
+        step = max(self.own_step.get(name, 0) for name in ("simgcd", run.method.name, run.regularizer_name))
+        trunk = frozen * self.plain_block * facts["reads_pixels"]
+        forward = whole * self.plain_block + self.own_step["simgcd"] / 3 + trunk
+        epoch = 2 * (3 * whole * self.plain_block + step + 1.5 * trunk) + facts["views_before_epoch"] * forward
+        return run.epochs * epoch + _evaluations(run) * forward
+
+
+def _evaluations(run: Run) -> int:
+    return max(-(-run.epochs // run.evaluate.every), 1) if run.evaluate.every else 1
+
+
+def project(steps: Settings, methods: Settings) -> Settings:
+    prices, sizes, projected = Prices.of(steps, methods), Sizes(), {}
+    for path in sorted((ROOT / "recipes" / "paper").glob("[!_]*.yaml")):
+        cohorts, cached = form_cohorts(load_recipe(path).runs), set()
+        trained = [runs[0] for cohort in cohorts for runs in cohort.trainings]
+        projected[path.stem] = {
+            "runs": len(trained),
+            "cohorts": len(cohorts),
+            "plain_seconds": sum(prices.plain(run, sizes.images(run)) for run in trained),
+            "seconds": sum(prices.cohort(cohort, sizes.images(cohort.leader), cached) for cohort in cohorts),
+        }
+    return projected
+
+
+def projection_findings(projected: Settings) -> list[Finding]:
+    findings = [
+        Finding(
+            f"paper/{name}: {row['runs']} runs in {row['cohorts']} cohorts", row["plain_seconds"] / row["seconds"], "×"
+        )
+        for name, row in projected.items()
+    ]
+    return sorted(findings, key=lambda finding: -finding.value)

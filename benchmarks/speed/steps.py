@@ -1,0 +1,94 @@
+"""The cost of a training step: plain, in cohorts of 1, 8 and 64 runs, and from the view bank."""
+
+import os
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from benchmarks.speed.findings import Finding, check_same_loss
+from benchmarks.speed.processes import in_own_process
+from benchmarks.speed.sizes import Settings, Size, bia_sweep
+from benchmarks.speed.timed_steps import bia_seconds, cohort_steps, plain_steps
+from harness.execution.cohorts import form_cohorts
+from harness.execution.estimates import Shape, cohort_cost
+from harness.recipe import load_recipe
+
+TARGETS = {1: 1.25, 8: 9.5, 64: 64}
+_CLASSES, _STEPS_ON_A_GPU, _BANKED_STEPS = 16, 15, 9
+
+
+class Steps:
+    def __init__(self, size: Size, device: str, folder: Path) -> None:
+        self.size, self.device, self.folder = size, device, folder
+        self.count = size.steps_on_a_cpu if device == "cpu" else _STEPS_ON_A_GPU
+        self.batch_size = size.step["train"]["batch_size"]
+        os.environ["BIA_CACHE"] = str(folder / "cache")
+        write_photographs(folder / "images", self.count * self.batch_size, size.photo_size)
+
+    def settings(self, runs: int = 1) -> Settings:
+        dataset = {"name": "folder", "root": str(self.folder / "images")}
+        return self.size.step | {"dataset": dataset, "evaluate": {"every": 0}, "grid": bia_sweep(runs)}
+
+    def banked(self, **axes: str) -> Settings:
+        """One batch of images, so that the bank takes no longer to fill than a step does to compute."""
+        settings = self.settings()
+        settings["dataset"] |= {"max_per_class": self.batch_size // _CLASSES}
+        settings["grid"] = {"train.view_bank": [2], "regularizer": ["bia"]} | {key: [axes[key]] for key in axes}
+        return settings
+
+    def ours(self, settings: Settings, steps: int) -> Settings:
+        with tempfile.TemporaryDirectory(dir=self.folder) as store:
+            return in_own_process(cohort_steps, settings, self.device, steps, Path(store))
+
+    def against_the_plain_loop(self) -> Settings:
+        plain = in_own_process(plain_steps, self.settings(), self.device, self.count)
+        measured = {"recipe": self.size.step, "plain": plain}
+        for runs in TARGETS:
+            settings = self.settings(runs)
+            ours = measured[f"cohort of {runs}"] = self.ours(settings, self.count)
+            # Later steps drift apart by rounding, as two plain runs on different machines do.
+            check_same_loss(f"A cohort of {runs}", ours["losses"][:3], plain["losses"][:3], tolerance=1e-4)
+            (cohort,) = form_cohorts(load_recipe(settings).runs, runs)
+            ours["estimated_bytes"] = cohort_cost(cohort, self.count * self.batch_size).memory_bytes
+        measured["bank"] = self.ours(self.banked(), _BANKED_STEPS)
+        width = Shape.of(cohort.leader).width
+        return measured | {"bia_seconds": in_own_process(bia_seconds, self.batch_size, width, self.device)}
+
+    def of_other_methods(self) -> Settings:
+        """One run's step from the bank, for the other heads and regularizers."""
+        cases = {name: self.banked(method=name) for name in ("gcd", "cms")}
+        cases |= {name: self.banked(regularizer=name) for name in ("none", "bia", "vicreg", "corinfomax")}
+        return {name: self.ours(settings, 5)["seconds"] for name, settings in cases.items()}
+
+
+def write_photographs(root: Path, count: int, size: tuple[int, int]) -> None:
+    """Smooth random colours in JPEG files, which take about as long to decode as photographs."""
+    random = np.random.default_rng(0)
+    for index in range(count):
+        (folder := root / f"class{index % _CLASSES:02}").mkdir(parents=True, exist_ok=True)
+        coarse = random.integers(0, 128, (size[1] // 8, size[0] // 8, 3)) + random.integers(0, 128, 3)
+        Image.fromarray(coarse.astype(np.uint8)).resize(size).save(folder / f"{index:05}.jpg", quality=90)
+
+
+def step_findings(measured: Settings) -> list[Finding]:
+    plain = measured["plain"]["seconds"]
+    findings = [Finding("A plain step", plain, " s")]
+    for runs, target in TARGETS.items():
+        ours = measured[f"cohort of {runs}"]["seconds"]
+        findings.append(Finding(f"A cohort of {runs}, against plain runs", runs * plain / ours, "×", at_least=target))
+    largest = measured["cohort of 64"]
+    return [
+        *findings,
+        Finding("Peak memory of 64 runs", largest["peak_bytes"] / 1e9, " GB", at_most=12),
+        Finding("  as estimated by bia plan", largest["estimated_bytes"] / 1e9, " GB"),
+        Finding(
+            "A step from the view bank, against a plain one", plain / measured["bank"]["seconds"], "×", at_least=300
+        ),
+        Finding("BIA's share of a plain step", 100 * measured["bia_seconds"] / plain, "%", at_most=0.1),
+    ]
+
+
+def method_findings(measured: Settings) -> list[Finding]:
+    return [Finding(f"A step from the view bank: {name}", seconds, " s") for name, seconds in measured.items()]

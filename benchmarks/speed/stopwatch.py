@@ -1,0 +1,71 @@
+"""`bia`, with a stopwatch on each kind of work. It leaves the seconds in stopwatch.json."""
+
+import json
+import time
+from collections import Counter
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+# The innermost of these is charged, so the trunk's time within an evaluation pass is the trunk's.
+WATCHED = {
+    "trunk": ["harness.training.feed:Feed._through_trunk"],
+    "tails": ["harness.training.learner:Learner.step"],
+    "loading": ["harness.training.cohort:CohortLoop._steps", "harness.training.feed:Feed._fill"],
+    "evaluation": ["harness.training.cohort:CohortLoop._evaluate", "harness.training.cohort:CohortLoop._finish"],
+    "checkpoints": ["harness.training.member:Member._save"],
+    "other work in the loop": ["harness.training.cohort:CohortLoop.train"],
+    "report": ["harness.api.report"],
+}
+
+
+class Stopwatch:
+    def __init__(self, synchronize: Callable[[], None]) -> None:
+        self.seconds: Counter[str] = Counter()
+        self.open: list[str] = []
+        self.synchronize, self.since = synchronize, time.perf_counter()
+
+    def charge(self) -> None:
+        self.synchronize()
+        before, self.since = self.since, time.perf_counter()
+        if self.open:
+            for_evaluation = self.open[-1] == "trunk" and "evaluation" in self.open
+            self.seconds["trunk, for evaluation" if for_evaluation else self.open[-1]] += self.since - before
+
+    def watch(self, kind: str, name: str) -> None:
+        path, _, attribute = name.rpartition(".")
+        owner = resolve_name(path)
+        function = getattr(owner, attribute)
+
+        @wraps(function)
+        def watched(*arguments: Any, **keywords: Any) -> Any:
+            self.charge()
+            self.open.append(kind)
+            try:
+                return function(*arguments, **keywords)
+            finally:
+                self.charge()
+                self.open.pop()
+
+        setattr(owner, attribute, watched)
+
+
+def main() -> None:
+    import torch
+
+    from harness import cli
+
+    stopwatch = Stopwatch(lambda: torch.cuda.synchronize() if torch.cuda.is_initialized() else None)
+    for kind, names in WATCHED.items():
+        for name in names:
+            stopwatch.watch(kind, name)
+    try:
+        cli.main()
+    finally:
+        Path("stopwatch.json").write_text(json.dumps(stopwatch.seconds))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,110 @@
+"""Timing a few training steps, in this process: the harness's own loop, or the plain one."""
+
+import resource
+import statistics
+import time
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import torch
+from torch import Tensor
+
+from benchmarks.speed.plain import PlainLoop
+from benchmarks.speed.processes import peak_bytes
+from harness.devices import Machine
+from harness.execution.launching import enrol
+from harness.execution.resources import Resources
+from harness.recipe import load_recipe
+from harness.regularizers import BIA, Context
+from harness.scoring.scorer import Scorer
+from harness.store.store import Store
+from harness.training.cohort import CohortLoop
+from harness.training.learner import Learner
+from harness.training.member import Job
+
+
+class Enough(BaseException):
+    """Ends a cohort at once, with nothing saved or scored."""
+
+
+class Laps:
+    def __init__(self, machine: Machine) -> None:
+        self.machine, self.seconds = machine, []
+        self.restart()
+
+    def restart(self) -> None:
+        self.machine.synchronize()
+        self.started = time.perf_counter()
+
+    def lap(self) -> None:
+        before = self.started
+        self.restart()
+        self.seconds.append(self.started - before)
+
+    def summary(self, losses: list[Tensor]) -> dict[str, Any]:
+        """The median leaves out a GPU's warm-up. The memory is the GPU's, or else the whole process's."""
+        device = self.machine.device
+        host = peak_bytes(resource.getrusage(resource.RUSAGE_SELF))
+        return {
+            "seconds": statistics.median(self.seconds),
+            "each": self.seconds,
+            "losses": [loss.item() for loss in losses],
+            "peak_bytes": torch.cuda.max_memory_reserved(device) if device.type == "cuda" else host,
+        }
+
+
+def plain_steps(settings: dict[str, Any], device: str, steps: int) -> dict[str, Any]:
+    machine = Machine.choose(device)
+    loop = PlainLoop(load_recipe(settings).runs[0], machine)
+    laps, losses = Laps(machine), []
+    for loss in islice(loop.epoch(0), steps):
+        laps.lap()
+        losses.append(loss)
+    return laps.summary(losses)
+
+
+def cohort_steps(settings: dict[str, Any], device: str, steps: int, store: Path) -> dict[str, Any]:
+    """A step is all that the loop does for one batch: loading, the trunk, and every run's update.
+
+    The losses are those of the recipe's first run.
+    """
+    machine, recipe, opened = Machine.choose(device), load_recipe(settings), Store(store)
+    resources, first = Resources(machine), recipe.runs[0]
+    opened.create()
+    jobs = [Job([run], record) for run, record in enrol(recipe, opened, resources).items()]
+    laps, taken, take_step = Laps(machine), [], Learner.step
+
+    def noting_the_loss(learner: Learner, *arguments: Any) -> Tensor:
+        loss = take_step(learner, *arguments)
+        taken.append((learner.run, loss))
+        return loss
+
+    def advance(share: float) -> None:
+        if share:
+            laps.lap()
+        else:  # an epoch's steps are about to begin
+            laps.restart()
+        if len(laps.seconds) == steps:
+            raise Enough
+
+    resources.backbone(first).model.to(machine.device)
+    split = resources.split(first)
+    with patch.object(Learner, "step", noting_the_loss), suppress(Enough):
+        CohortLoop(split.training, resources.feed(first), Scorer(split), None, advance).train(jobs)
+    if len(taken) != steps * len(jobs):
+        raise RuntimeError(f"{len(jobs)} runs took {len(taken)} steps between them, and not {steps} each")
+    return laps.summary([loss for run, loss in taken if run is first])
+
+
+def bia_seconds(batch_size: int, width: int, device: str) -> float:
+    """Forward and backward, on two views of a batch that is half unlabelled."""
+    machine = Machine.choose(device)
+    features = torch.randn(2, batch_size, width, device=machine.device, requires_grad=True)
+    context, laps = Context(labels=torch.arange(batch_size, device=machine.device) % 2 - 1), Laps(machine)
+    for _ in range(21):
+        BIA()(features, context).backward()
+        laps.lap()
+    return statistics.median(laps.seconds)
