@@ -38,12 +38,14 @@ def run(
     workers: int | None = None,
     address: str | None = None,
     executor_config: str | Path | None = None,
+    wait: bool = True,
 ) -> "DataFrame":
     """Train what is missing, write the report, and return the rows of its results.csv.
 
     Args:
         recipe: A file, the name of a shipped recipe, or a recipe as a dict.
         overrides: Such as `["train.epochs=5"]` or `{"train.epochs": 5}`.
+        wait: Whether to stay until Slurm's jobs end. If not, their rows are `pending`.
         store and the other keywords: As the options of `bia run`.
 
     Raises:
@@ -61,6 +63,7 @@ def run(
         workers=workers,
         address=address,
         executor_config=executor_config,
+        wait=wait,
     )
     folder = report_folder(loaded, out)
     with reporting_to_terminal():

@@ -1,7 +1,13 @@
 """Telling the machine's faults from a run's own. The former are nobody's failure, and are tried again."""
 
 import errno
+import shutil
 from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from harness.files import cache_folder
+from harness.text import size
 
 # What torch says where it raises a plain RuntimeError: on a CPU, on MPS, and from cuBLAS and cuDNN.
 _NO_MEMORY = ("can't allocate memory", "not enough memory", "out of memory", "_ALLOC_FAILED")
@@ -31,3 +37,20 @@ def is_disk_full(error: BaseException) -> bool:
     """torch.save reports the system's error as the context of one of its own."""
     full = (errno.ENOSPC, errno.EDQUOT)
     return any(isinstance(one, DiskFullError) or getattr(one, "errno", None) in full for one in _chain(error))
+
+
+@contextmanager
+def explaining_full_disk(store: Path) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, DiskFullError) or not is_disk_full(error):
+            raise
+        places = {"the store": store, "the cache": cache_folder()}
+        free = " and ".join(
+            f"{name} {place} has {size(shutil.disk_usage(place).free)} free"
+            for name, place in places.items()
+            if place.exists()
+        )
+        fix = "Earlier checkpoints are whole. Make room (`bia clean` may help), and the same command resumes."
+        raise DiskFullError(f"a disk or quota is full: {free}\n    {fix}") from None

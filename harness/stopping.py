@@ -2,10 +2,10 @@
 
 import os
 import signal
+import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _requested: int | None = None
@@ -66,15 +66,30 @@ def deferred() -> Iterator[None]:
     check()
 
 
+def leave_signals_to_parent(_: int = 0) -> None:
+    """For an image loader. Terminals and schedulers signal every process, and its death would break the last step."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if sys.platform == "linux":
+        parent = os.getppid()
+
+        def obey_parent() -> None:
+            while signal.sigwaitinfo({signal.SIGTERM}).si_pid != parent:
+                pass
+            os._exit(0)
+
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
+        threading.Thread(target=obey_parent, daemon=True).start()
+
+
 @contextmanager
-def _handling(stop: Any) -> Iterator[None]:
+def _handling(stop: Callable[[int], None]) -> Iterator[None]:
     if threading.current_thread() is not threading.main_thread():
         yield
         return
     owner = os.getpid()
 
     def handle(number: int, frame: object) -> None:
-        if os.getpid() == owner:  # image loaders are forked, and must outlive the last step
+        if os.getpid() == owner:  # and not a forked image loader
             stop(number)
 
     earlier = {number: signal.signal(number, handle) for number in _SIGNALS}

@@ -1,5 +1,6 @@
 """A recipe small enough to train in a moment, and ways to train it without MLflow or a report."""
 
+import signal
 from contextlib import contextmanager
 from itertools import product
 
@@ -14,6 +15,7 @@ from harness.execution.launching import enrol, train_missing
 from harness.execution.preflight import check_runs
 from harness.execution.resources import Resources
 from harness.recipe import load_recipe
+from harness.stopping import Stopped
 from harness.store.results import read_results
 from harness.store.store import Store
 from harness.training import checkpoints
@@ -33,13 +35,13 @@ def method(name, **settings):
     return {"name": name} | SHRUNK.get(name, {}) | settings
 
 
-def train(folder, overrides=None, *, max_cohort=64, loaders=0, device="cpu", resources=Resources):
+def train(folder, overrides=None, *, max_cohort=64, loaders=0, device="cpu", resources=Resources, pause_at=None):
     """Train the tiny recipe under these overrides, and return each run's result."""
     recipe, store = load_recipe(TINY, overrides or {}), Store(folder)
     opened = resources(Machine.choose(device, loaders))
     check_runs(recipe.runs, opened)
     store.create()
-    train_missing(enrol(recipe, store, opened), opened, max_cohort)
+    train_missing(enrol(recipe, store, opened), opened, max_cohort, dict.fromkeys(recipe.runs, pause_at))
     return read_results(recipe.runs, store)
 
 
@@ -88,3 +90,23 @@ def image_tree(root, classes=4, per_class=8, seed=0):
             pixels = (colour + random.integers(-40, 40, (36, 40, 3))).astype(np.uint8)
             Image.fromarray(pixels).save(root / f"class{label}" / f"{index}.png")
     return root
+
+
+@contextmanager
+def signalled_at(share, number=signal.SIGTERM, task="Cohort 1/"):
+    """A real signal to this process, once the first task with this name has done this share of its work."""
+
+    @contextmanager
+    def display(description, total):
+        done = 0
+
+        def advance(units):
+            nonlocal done
+            before, done = done, done + units
+            if description.startswith(task) and before < share * total <= done:
+                signal.raise_signal(number)
+
+        yield advance
+
+    with progress.shown_on(display), pytest.raises(Stopped):
+        yield

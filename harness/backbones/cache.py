@@ -1,11 +1,14 @@
-"""The trunk's output on disk: whole or absent, within a budget, and never all in memory."""
+"""The trunk's output on disk: whole or absent, checked, within a budget, and never all in memory."""
 
 import math
 import os
 import shutil
+import zlib
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
+from io import FileIO
 from pathlib import Path
 
 import numpy as np
@@ -13,11 +16,13 @@ import torch
 from filelock import FileLock
 
 from harness.errors import InputError, Problem
+from harness.faults import DamagedCacheError
 from harness.files import cache_folder, remove_partials, replacing
 from harness.text import size
 
 DEFAULT_BUDGET_GB = 50.0
 _DISK_RESERVE = 1e9
+_CHECKSUM_BYTES = 4
 
 
 def budget_bytes() -> float:
@@ -30,7 +35,7 @@ def budget_bytes() -> float:
 
 @dataclass(frozen=True)
 class TokenCache:
-    """`shape` is images × views × tokens × width."""
+    """`shape` is images × views × tokens × width. The file has each view's tokens, and then each view's CRC-32."""
 
     key: str
     shape: tuple[int, ...]
@@ -42,7 +47,16 @@ class TokenCache:
 
     @property
     def byte_count(self) -> int:
+        return self._token_bytes + _CHECKSUM_BYTES * math.prod(self.shape[:2])
+
+    @property
+    def _token_bytes(self) -> int:
         return math.prod(self.shape) * np.dtype(self.dtype).itemsize
+
+    @cached_property
+    def _checked(self) -> np.ndarray:
+        """Each view is checked the first time only, so that later epochs pay nothing."""
+        return np.zeros(math.prod(self.shape[:2]), dtype=bool)
 
     @property
     def is_whole(self) -> bool:
@@ -57,7 +71,8 @@ class TokenCache:
             self.path.parent.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             return f"{cache_folder()} cannot be written ({error.strerror})"
-        used = promised + sum(path.stat().st_size for path in self.path.parent.glob("*.float??"))
+        others = (path for path in self.path.parent.glob("*.float??") if path != self.path)
+        used = promised + sum(path.stat().st_size for path in others)
         if used + self.byte_count > budget:
             return f"the budget of {cache_folder()} is {size(budget)}, of which {size(used)} is taken"
         free = shutil.disk_usage(self.path.parent).free - promised
@@ -73,20 +88,39 @@ class TokenCache:
                 return
             remove_partials(self.path.parent, self.path.name)
             with replacing(self.path) as partial, partial.open("wb") as file:
+                checksums = bytearray()
                 for chunk in chunks:
                     stored = chunk.to(getattr(torch, self.dtype)).cpu().contiguous()
                     if not stored.isfinite().all():
                         raise OverflowError(f"the backbone's output is not finite in {self.dtype}")
                     file.write(stored.numpy().data)
+                    checksums += b"".join(map(_checksum, stored.flatten(0, 1).numpy()))
+                file.write(checksums)
 
     def read(self, images: np.ndarray, views: np.ndarray) -> torch.Tensor:
         """The tokens of one view of each image. Plain reads, since mapped pages would count as our memory."""
         rows = np.empty((len(images), *self.shape[2:]), dtype=self.dtype)
-        with self.path.open("rb", buffering=0) as file:
-            for row, place in zip(rows, images * self.shape[1] + views, strict=True):
-                file.seek(int(place) * row.nbytes)
-                if file.readinto(row.data) != row.nbytes:
-                    with suppress(OSError):
-                        self.path.unlink()
-                    raise OSError(f"the cache {self.path} was cut short, and has been removed; run again")
-        return torch.from_numpy(rows)
+        try:
+            with self.path.open("rb", buffering=0) as file:
+                places = (images * self.shape[1] + views).tolist()
+                if all(self._read_view(file, place, row) for place, row in zip(places, rows, strict=True)):
+                    return torch.from_numpy(rows)
+        except FileNotFoundError:
+            raise DamagedCacheError(f"the cache {self.path} was removed while it was in use") from None
+        with suppress(OSError):
+            self.path.unlink()
+        raise DamagedCacheError(f"the cache {self.path} is damaged")
+
+    def _read_view(self, file: FileIO, place: int, row: np.ndarray) -> bool:
+        """Whether it is as it was written."""
+        file.seek(place * row.nbytes)
+        if file.readinto(row.data) != row.nbytes:
+            return False
+        if not self._checked[place]:
+            file.seek(self._token_bytes + place * _CHECKSUM_BYTES)
+            self._checked[place] = file.read(_CHECKSUM_BYTES) == _checksum(row)
+        return bool(self._checked[place])
+
+
+def _checksum(row: np.ndarray) -> bytes:
+    return zlib.crc32(row.data).to_bytes(_CHECKSUM_BYTES)

@@ -72,9 +72,11 @@ def run(
     workers: Workers = None,
     address: Address = None,
     executor_config: ExecutorConfig = None,
+    wait: Annotated[bool, typer.Option("--wait", help="On Slurm, stay until the jobs end, and report.")] = False,
 ) -> None:
     """Train what is missing, resume what was cut off, and write the report."""
     from harness import api
+    from harness.cli.status import has_slurm_jobs
     from harness.execution.options import Options
 
     loaded, opened = _open(recipe, overrides, store, tag)
@@ -88,10 +90,13 @@ def run(
         workers=workers,
         address=address,
         executor_config=executor_config,
+        wait=wait,
     )
     with resumable():
         api.train(loaded, opened, options)
-    if any(result.status != "finished" for result in _report(loaded, opened, folder)):
+    if executor == "slurm" and not wait and has_slurm_jobs(loaded, opened):
+        say("`bia status` shows their progress, and `bia report` writes the report.")
+    elif any(result.status != "finished" for result in _report(loaded, opened, folder)):
         say("Some runs did not finish; `bia status` says why.", "red")
         raise typer.Exit(1)
 
@@ -105,13 +110,14 @@ def plan(
     device: Device = "auto",
     max_cohort: MaxCohort = DEFAULT_MAX_COHORT,
     tag: Tag = None,
+    workers: Workers = None,
 ) -> None:
     """Show the runs, their cohorts, what is done, and the estimated cost. Needs no data."""
     from harness.cli.plan import print_plan, print_plan_as_json
     from harness.execution.planning import make_plan
 
     loaded, opened = _open(recipe, overrides, store, tag)
-    (print_plan_as_json if json else print_plan)(loaded, make_plan(loaded, opened, device, max_cohort))
+    (print_plan_as_json if json else print_plan)(loaded, make_plan(loaded, opened, device, max_cohort, workers))
 
 
 @app.command()
@@ -120,9 +126,11 @@ def report(
 ) -> None:
     """Rebuild the report from the store alone, also for a half-finished grid."""
     from harness import api
+    from harness.tracking.feeding import catch_up
 
     loaded, opened = _open(recipe, overrides, store, tag)
     opened.require()
+    catch_up(opened, [*filter(None, opened.match(loaded.runs))])
     _report(loaded, opened, api.report_folder(loaded, out))
 
 
@@ -139,6 +147,22 @@ def status(
     from harness.store.store import Store
 
     print_status(Store(store), load_recipe(recipe, overrides or ()).tagged(tag) if recipe else None)
+
+
+@app.command()
+def clean(
+    store: StoreOption = RUNS,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list what would be removed.")] = False,
+    older_than: Annotated[
+        float | None, typer.Option(min=0, metavar="DAYS", help="Also unfinished runs' checkpoints of this age.")
+    ] = None,
+) -> None:
+    """Free the caches and stale checkpoints. Results and final weights stay."""
+    from harness.cli.clean import clean_up
+    from harness.store.store import Store
+
+    clean_up(Store(store), older_than, yes, dry_run)
 
 
 @app.command("list")

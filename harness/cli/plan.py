@@ -65,11 +65,12 @@ def _total(plan: Plan) -> str:
     costs = [planned.cost for planned in plan.cohorts if planned.cost]
     if len(costs) < len(plan.cohorts):
         return "No estimate: the number of images is not known until the data is in place."
-    seconds = sum(planned.seconds or 0 for planned in plan.cohorts)
+    seconds, workers = plan.seconds, f" with {plan.workers} workers" if plan.workers > 1 else ""
     if not seconds:
         return "Nothing is left to train."
     return (
-        f"Rough estimate for what is left, without clustering: {duration(seconds)} on {plan.speed.description}; "
+        f"Rough estimate for what is left, without clustering: {duration(seconds)}{workers} "
+        f"on {plan.speed.description}; "
         f"{size(max(cost.memory_bytes for cost in costs))} of memory; "
         f"{size(sum(cost.disk_bytes for cost in costs))} of disk, caches included."
     )

@@ -15,12 +15,9 @@ from harness.stopping import Stopped
 def resumable() -> Iterator[None]:
     try:
         yield
-    except Stopped as stop:
-        say("Saved and stopped. The same command resumes.")
-        raise typer.Exit(128 + stop.signal_number) from None
-    except KeyboardInterrupt:
-        say("Stopped. The same command resumes from the last checkpoints.")
-        raise typer.Exit(128 + signal.SIGINT) from None
+    except KeyboardInterrupt as stop:
+        say("Stopped. The same command resumes from what was saved.")
+        raise typer.Exit(128 + (stop.signal_number if isinstance(stop, Stopped) else signal.SIGINT)) from None
     except DiskFullError as error:
         say(f"error: {error}", "red")
         raise typer.Exit(1) from None

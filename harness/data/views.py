@@ -9,6 +9,7 @@ from PIL import Image
 from torch.utils.data import DataLoader, Dataset
 
 from harness.data.images import Images
+from harness.stopping import leave_signals_to_parent
 
 CROP_SHARE = 0.875  # 224 of 256
 
@@ -67,6 +68,7 @@ class ViewLoader:
             num_workers=processes,
             persistent_workers=processes > 0,
             pin_memory=pin_memory,
+            worker_init_fn=leave_signals_to_parent,
             generator=torch.Generator(),
         )
 

@@ -1,4 +1,4 @@
-"""From runs to cohorts, and from cohorts to a worker."""
+"""From runs to cohorts, and from cohorts to workers."""
 
 # Here, so that the command line can show it without importing the rest.
 DEFAULT_MAX_COHORT = 64

@@ -63,13 +63,13 @@ class Cost:
 
 
 @dataclass(frozen=True)
-class _Shape:
+class Shape:
     width: int
     depth: int
     tokens: int
 
     @classmethod
-    def of(cls, run: Run) -> "_Shape":
+    def of(cls, run: Run) -> "Shape":
         name = run.backbone.name.lower()
         name += "".join(size for short, size in _SHORT_NAMES.items() if short in name)
         width, depth = next((shape for size, shape in _SIZES.items() if size in name), (768, 12))
@@ -93,7 +93,7 @@ class _Shape:
 def cohort_cost(cohort: Cohort, images: int, made: set[object] | None = None) -> Cost:
     """`made` holds the caches that earlier cohorts pay for, and gains this cohort's. Without it caches are free."""
     leader, runs = cohort.leader, [runs[0] for runs in cohort.trainings]
-    shape = _Shape.of(leader)
+    shape = Shape.of(leader)
     trunk_flops = (shape.depth - max(leader.backbone.trainable_blocks, 1)) * shape.block_flops
     views, disk = 0, 0.0
     if not leader.method.facts["reads_pixels"]:
@@ -119,7 +119,7 @@ def _full_blocks(run: Run) -> int:
     return max(run.backbone.trainable_blocks, 1) - (run.backbone.features == "cls")
 
 
-def _run_cost(run: Run, shape: _Shape, images: int, trunk_flops: float) -> Cost:
+def _run_cost(run: Run, shape: Shape, images: int, trunk_flops: float) -> Cost:
     method, facts = run.section("method"), run.method.facts
     hidden, projection = method.get("hidden_dim", 0), method.get("projection_dim", 0)
     mlp_weights, wide_weights = hidden * (shape.width + hidden + projection), projection * method.get("output_dim", 0)
@@ -134,7 +134,7 @@ def _run_cost(run: Run, shape: _Shape, images: int, trunk_flops: float) -> Cost:
     return Cost(flops, 8 * weights + features, 4 * weights)
 
 
-def _working_bytes(run: Run, shape: _Shape) -> float:
+def _working_bytes(run: Run, shape: Shape) -> float:
     """A batch's tokens, and what the backward pass keeps of each block that it goes through."""
     blocks = shape.depth if run.method.facts["reads_pixels"] else _full_blocks(run)
     return 2 * run.train.batch_size * shape.token_bytes * (6 + 18 * blocks)

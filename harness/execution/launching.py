@@ -2,21 +2,25 @@
 
 import logging
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-import torch
-from threadpoolctl import threadpool_limits
-
-from harness import progress, stopping
+from harness import stopping
 from harness.devices import Machine
-from harness.execution.cohorts import Cohort, form_cohorts
-from harness.execution.estimates import cohort_cost
+from harness.execution.assignment import Packer
+from harness.execution.cohorts import form_cohorts
+from harness.execution.executors.config import read_config
+from harness.execution.executors.local import ThisProcess, local_executor
+from harness.execution.executors.ray_cluster import RayCluster
+from harness.execution.executors.slurm import Slurm
 from harness.execution.options import Options
 from harness.execution.preflight import check_banks, check_runs
 from harness.execution.resources import Resources
-from harness.execution.worker import train_cohort
+from harness.execution.sizing import sized
+from harness.execution.work import Executor, Work, longest_first
+from harness.execution.worker import costing, inputs, using_threads
+from harness.faults import explaining_full_disk
 from harness.recipe import Recipe, Run
 from harness.store.history import History
 from harness.store.journal import event
@@ -34,9 +38,17 @@ log = logging.getLogger(__name__)
 @contextmanager
 def launching(store: Store, options: Options) -> Iterator["Launcher"]:
     """The data, weights and workers stay open from one call of the launcher to the next."""
-    machine = Machine.choose(options.device, options.loaders)
-    with stopping.at_once(), _using_threads(options.threads), restored_afterwards(machine.device):
-        yield Launcher(store, options, Tracker(store), Resources(machine))
+    config, tracker, packer = read_config(options.executor_config, options.executor), Tracker(store), Packer(store)
+    is_local = options.executor == "local"
+    resources = Resources(Machine.choose(options.device, options.loaders) if is_local else Machine.choose("cpu"))
+    with stopping.at_once(), explaining_full_disk(store.folder), using_threads(options.threads):
+        executor: Executor
+        if is_local:
+            executor = local_executor(options, resources, packer)
+        else:
+            executor = (RayCluster if options.executor == "ray" else Slurm)(options, config, packer)
+        with closing(executor):
+            yield Launcher(store, options, tracker, resources, executor, packer)
 
 
 @dataclass(eq=False)
@@ -45,10 +57,13 @@ class Launcher:
     options: Options
     tracker: Tracker
     resources: Resources
+    executor: Executor
+    packer: Packer
 
     def check(self, runs: list[Run]) -> None:
         """Open the data and weights, and raise InputError for whatever would keep these runs from training."""
-        check_runs(runs, self.resources)
+        with restored_afterwards(self.resources.machine.device):
+            check_runs(runs, self.resources)
 
     def train(
         self,
@@ -56,26 +71,34 @@ class Launcher:
         pauses: Mapping[Run, int] | None = None,
         notes: Mapping[Run, dict[str, Any]] | None = None,
     ) -> dict[Run, Record]:
-        """Train what is missing, and wait for it. A run's failure goes into its record, and is not raised.
+        """Train what is missing. A run's failure goes into its record, and is not raised.
 
         Args:
             pauses: A run listed here is evaluated and saved after that many epochs, and goes no further for now.
             notes: For a run's journal, and from there its `bia.` tags in MLflow.
         """
-        store, tracker, resources = self.store, self.tracker, self.resources
         self.check(recipe.runs)
-        store.create()
-        expected = [store.record_for(run, *_inputs(run, resources)) for run in recipe.runs]
-        for record in deleted_records(tracker, recipe.name, list(dict.fromkeys(expected))):
-            log.info("%s was deleted in MLflow, so it will be trained again.", record.description["title"])
-            store.set_aside(record)
-        records = enrol(recipe, store, resources)
+        self.store.create()
+        if not isinstance(self.executor, ThisProcess):
+            self.packer.copy_plugins(recipe.runs)
+        expected = [self.store.record_for(run, *inputs(run, self.resources)) for run in recipe.runs]
+        for record in deleted_records(self.tracker, recipe.name, list(dict.fromkeys(expected))):
+            if not record.is_held():
+                log.info("%s was deleted in MLflow, so it will be trained again.", record.description["title"])
+                self.store.set_aside(record)
+        records = enrol(recipe, self.store, self.resources)
         for run, said in (notes or {}).items():
             if not said.items() <= History.of(records[run]).notes.items():
                 with records[run].lock():
                     records[run].append(event("noted", notes=said))
-        with feeding(tracker, list(dict.fromkeys(records.values()))):
-            train_missing(records, resources, self.options.max_cohort, pauses)
+        with feeding(self.tracker, list(dict.fromkeys(records.values()))):
+            try:
+                train_missing(
+                    records, self.resources, self.options.max_cohort, pauses, self.executor, self.options.wait
+                )
+            except BaseException:
+                self.executor.close()  # now, so that MLflow is sent what the workers save
+                raise
         return records
 
     def prune(self, records: list[Record], message: str) -> None:
@@ -88,21 +111,23 @@ class Launcher:
         deliver_all(self.tracker, records)
 
 
-def _inputs(run: Run, resources: Resources) -> tuple[dict[str, object], str]:
-    return resources.data_summary(run), resources.backbone(run).checksum
-
-
 def enrol(recipe: Recipe, store: Store, resources: Resources) -> dict[Run, Record]:
     records = {}
     for run in recipe.runs:
-        start = store.record_for(run.start, *_inputs(run.start, resources)) if run.start else None
-        records[run] = store.enrol(run, recipe.name, *_inputs(run, resources), start)
+        start = store.record_for(run.start, *inputs(run.start, resources)) if run.start else None
+        records[run] = store.enrol(run, recipe.name, *inputs(run, resources), start)
     return records
 
 
 def train_missing(
-    records: dict[Run, Record], resources: Resources, max_cohort: int, pauses: Mapping[Run, int] | None = None
+    records: dict[Run, Record],
+    resources: Resources,
+    max_cohort: int,
+    pauses: Mapping[Run, int] | None = None,
+    executor: Executor | None = None,
+    wait: bool = True,
 ) -> None:
+    executor = executor or ThisProcess(resources)
     awaited = {records[run].start for run in records if run.start and not Job([run], records[run]).is_settled}
 
     def job(runs: list[Run]) -> Job:
@@ -110,47 +135,17 @@ def train_missing(
 
     missing = [run for run in records if not job([run]).is_settled]
     untrained = [run for run in missing if not records[run].weights.exists()]
-    cohorts = form_cohorts(missing, max_cohort)
-    check_banks(untrained, resources)
+    if executor.is_local:
+        check_banks(untrained, resources)
     if not missing:
         log.info("Nothing to train: the store has %s.", count(len(records), "run"))
         return
+    cost = costing(resources)
+    cohorts = sized(form_cohorts(missing, max_cohort), cost, executor.capacity)
     log.info(
         "%s done, %s to score and %s to train, in %s on %s.",
         *(count(len(records) - len(missing), "run"), len(missing) - len(untrained), len(untrained)),
-        *(count(len(cohorts), "cohort"), resources.machine.name),
+        *(count(len(cohorts), "cohort"), executor.description),
     )
-    weights = [cohort_cost(cohort, len(resources.split(cohort.leader).truth)).flops for cohort in cohorts]
-    with progress.task("All cohorts", sum(weights)) as advance_all:
-        for place, (cohort, weight) in enumerate(zip(cohorts, weights, strict=True), start=1):
-            with _cohort_progress(cohort, f"{place}/{len(cohorts)}", weight, advance_all) as advance:
-                train_cohort([job(runs) for runs in cohort.trainings], resources, advance)
-
-
-@contextmanager
-def _cohort_progress(
-    cohort: Cohort, place: str, weight: float, advance_all: progress.Advance
-) -> Iterator[progress.Advance]:
-    leader, left = cohort.leader, 1.0
-    title = f"Cohort {place}: {count(len(cohort.trainings), 'run')} on {leader.reader.name}, seed {leader.seed}"
-    with progress.task(title, 1.0) as advance_cohort:
-
-        def advance(share: float) -> None:
-            nonlocal left
-            left -= share
-            advance_cohort(share)
-            advance_all(share * weight)
-
-        yield advance
-        advance(left)
-
-
-@contextmanager
-def _using_threads(threads: int | None) -> Iterator[None]:
-    before = torch.get_num_threads()
-    torch.set_num_threads(threads or before)
-    try:
-        with threadpool_limits(threads):
-            yield
-    finally:
-        torch.set_num_threads(before)
+    works = [Work([*map(job, cohort.trainings)], cost(cohort).flops) for cohort in cohorts]
+    executor.train(longest_first(works), wait)

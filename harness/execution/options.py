@@ -12,7 +12,7 @@ _LEAST = {"threads": 1, "max_cohort": 1, "loaders": 0, "workers": 1}
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """The options of `bia run`, under the same names."""
+    """The options of `bia run`, under the same names. Only Slurm's jobs can be left without `wait`ing."""
 
     device: str = "auto"
     threads: int | None = None
@@ -22,6 +22,7 @@ class Options:
     workers: int | None = None
     address: str | None = None
     executor_config: str | Path | None = None
+    wait: bool = True
 
     def __post_init__(self) -> None:
         problems = [

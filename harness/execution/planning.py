@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from harness.errors import InputError
 from harness.execution.cohorts import Cohort, form_cohorts, pool_key
 from harness.execution.estimates import Cost, Speed, cohort_cost
+from harness.execution.memory import gpu_memories, host_memory
+from harness.execution.sizing import Capacity, finishing_time, sized
 from harness.recipe import Recipe, Run
 from harness.recipe.report_settings import runs_without_reference
 from harness.recipe.schema import START
@@ -31,15 +33,24 @@ class Plan:
     # For each method, the preset values that the recipe overrides: key to (preset's values, recipe's values).
     overridden: dict[str, dict[str, tuple[list[object], list[object]]]]
     warnings: list[str]
+    workers: int = 1
+
+    @property
+    def seconds(self) -> float:
+        """Until the last worker ends, if the later stages wait for all the first."""
+        stages = [[one for one in self.cohorts if bool(one.cohort.leader.start) == later] for later in (False, True)]
+        return sum(finishing_time((one.seconds or 0 for one in stage), self.workers) for stage in stages)
 
 
-def make_plan(recipe: Recipe, store: Store, device: str, max_cohort: int) -> Plan:
+def make_plan(recipe: Recipe, store: Store, device: str, max_cohort: int, workers: int | None = None) -> Plan:
     results = read_results(recipe.runs, store)
     settled = {result.run for result in results if result.status in ("finished", "diverged") or result.needs_scoring}
     speed, sizes = Speed.of(device), _Sizes()
     made: set[object] = set()
     planned = []
-    for cohort in form_cohorts(recipe.runs, max_cohort):
+    capacity = _capacity(device, workers)
+    whole = form_cohorts(recipe.runs, max_cohort)
+    for cohort in sized(whole, lambda cohort: cohort_cost(cohort, sizes.images(cohort.leader) or 0), capacity):
         left = Cohort([runs for runs in cohort.trainings if not settled.issuperset(runs)])
         images = sizes.images(cohort.leader) if left.trainings else None
         cost = cohort_cost(left, images, made) if images else None if left.trainings else Cost(0, 0, 0)
@@ -50,7 +61,16 @@ def make_plan(recipe: Recipe, store: Store, device: str, max_cohort: int) -> Pla
         f"Some runs were recorded with {place}; `bia run` reuses them if the content is the same."
         for place in elsewhere
     ]
-    return Plan(results, planned, speed, _overridden(recipe.runs), recipe_warnings(recipe) + notes)
+    return Plan(results, planned, speed, _overridden(recipe.runs), recipe_warnings(recipe) + notes, capacity.workers)
+
+
+def _capacity(device: str, workers: int | None) -> Capacity:
+    """As the local executor will find it. A GPU that is asked for and is not here sets no limit."""
+    gpus = gpu_memories() if device.startswith(("auto", "cuda")) else []
+    gpus = gpus if device in ("auto", "cuda") else gpus[:1]
+    if device.startswith("cuda") and not gpus:
+        return Capacity(workers or 1)
+    return Capacity.of(gpus or [host_memory()], workers)
 
 
 def recipe_warnings(recipe: Recipe) -> list[str]:

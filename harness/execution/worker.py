@@ -1,20 +1,33 @@
 """Training one cohort on this process's device."""
 
+import gc
 import logging
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
 
+import torch
 from filelock import Timeout
+from threadpoolctl import threadpool_limits
 
+from harness.execution.estimates import cohort_cost
+from harness.execution.memory import host_memory
 from harness.execution.resources import Resources
+from harness.execution.sizing import Costing
+from harness.faults import DamagedCacheError, is_out_of_memory
 from harness.progress import Advance
+from harness.recipe import Run
 from harness.scoring.scorer import Scorer
+from harness.text import count
 from harness.training.cohort import CohortLoop
 from harness.training.member import Job
 
 log = logging.getLogger(__name__)
+_CACHE_REPAIRS = 3
 
 
-def train_cohort(jobs: list[Job], resources: Resources, advance: Advance) -> None:
+def train_cohort(jobs: list[Job], resources: Resources, advance: Advance, waits: bool = True) -> bool:
+    """False, with nothing done, if another process holds one of the runs and this one `waits` for none."""
     with ExitStack() as locks:
         # Taken in one order, so that two launchers cannot each wait for the other.
         for job in sorted(jobs, key=lambda job: job.record.name):
@@ -22,19 +35,92 @@ def train_cohort(jobs: list[Job], resources: Resources, advance: Advance) -> Non
             try:
                 locks.enter_context(lock.acquire(timeout=1))
             except Timeout:
+                if not waits:
+                    return False
                 log.info("Waiting for another process that is training %s", job.run)
                 locks.enter_context(lock)
-        jobs = [job for job in jobs if not job.is_settled]
-        if not jobs:
-            return
-        run = jobs[0].run
-        split, model = resources.split(run), resources.backbone(run).model
-        held_out = next(filter(None, (resources.held_out(job.run) for job in jobs)), None)
-        test_feed = resources.feed(run, held_out) if held_out else None
-        with suppress(RuntimeError):  # a GPU that has failed fails each run instead, and so goes on record
-            model.to(resources.machine.device)
+        _train_whatever_fits([job for job in jobs if not job.is_settled], resources, advance)
+    return True
+
+
+def _train_whatever_fits(jobs: list[Job], resources: Resources, advance: Advance) -> None:
+    left, repairs = 1.0, 0
+
+    def advance_within_limit(share: float) -> None:
+        nonlocal left
+        advance(min(share, left))
+        left = max(left - share, 0)
+
+    while jobs:
         try:
-            CohortLoop(split.training, resources.feed(run), Scorer(split, held_out), test_feed, advance).train(jobs)
-        finally:
-            with suppress(RuntimeError):
-                model.cpu()
+            return _train(jobs, resources, advance_within_limit)
+        except DamagedCacheError as error:
+            if (repairs := repairs + 1) > _CACHE_REPAIRS:
+                return record_failure(jobs, f"{error}, again and again; point BIA_CACHE at another disk")
+            log.warning("%s. It will be made again; nothing is lost.", error)
+        except Exception as error:
+            if not is_out_of_memory(error):
+                raise
+            if len(jobs) == 1:
+                return record_failure(jobs, f"it does not fit in memory even alone; lower train.batch_size ({error})")
+            break
+        jobs = [job for job in jobs if not job.is_settled]
+    if jobs:
+        log.warning("A cohort of %s ran out of memory, and will be tried in halves.", count(len(jobs), "run"))
+        _free_memory()  # only now, since the exception held on to the tensors
+        scale = left / 2
+        for half in (jobs[: len(jobs) // 2], jobs[len(jobs) // 2 :]):
+            unsettled = [job for job in half if not job.is_settled]
+            _train_whatever_fits(unsettled, resources, lambda share: advance(share * scale))
+    return None
+
+
+def inputs(run: Run, resources: Resources) -> tuple[dict[str, Any], str]:
+    """What, besides its key, decides a run's record: the data's summary and the weights' checksum."""
+    return resources.data_summary(run), resources.backbone(run).checksum
+
+
+def costing(resources: Resources) -> Costing:
+    return lambda cohort: cohort_cost(cohort, len(resources.split(cohort.leader).truth))
+
+
+def record_failure(jobs: list[Job], message: str) -> None:
+    """The caller holds the jobs' locks."""
+    for job in jobs:
+        log.warning("%s failed: %s", job.run, message)
+        job.record.note_failure(message)
+
+
+def _train(jobs: list[Job], resources: Resources, advance: Advance) -> None:
+    run = jobs[0].run
+    split, model = resources.split(run), resources.backbone(run).model
+    held_out = next(filter(None, (resources.held_out(job.run) for job in jobs)), None)
+    test_feed = resources.feed(run, held_out) if held_out else None
+    with suppress(RuntimeError):  # a GPU that has failed fails each run instead, and so goes on record
+        model.to(resources.machine.device)
+    try:
+        CohortLoop(split.training, resources.feed(run), Scorer(split, held_out), test_feed, advance).train(jobs)
+    finally:
+        with suppress(RuntimeError):
+            model.cpu()
+
+
+def device_memory(device: torch.device) -> float:
+    return torch.cuda.get_device_properties(device).total_memory if device.type == "cuda" else host_memory()
+
+
+def _free_memory() -> None:
+    gc.collect()
+    if torch.cuda.is_initialized():
+        torch.cuda.empty_cache()
+
+
+@contextmanager
+def using_threads(threads: int | None) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads or before)
+    try:
+        with threadpool_limits(threads):
+            yield
+    finally:
+        torch.set_num_threads(before)

@@ -2,7 +2,7 @@
 
 | `event` | Other fields |
 |---|---|
-| `started` | `environment`: versions, device and threads of this attempt |
+| `started` | `environment`: versions, device and threads of this attempt; `cohort`: how many runs it had |
 | `epoch` | `step` (epochs finished), `metrics` |
 | `trained` | `step`, `metrics`; the final weights are saved |
 | `scored` | `step`, `scoring`, `metrics`, `protocol`, `uses_hidden_labels`, and with known K `eigenvalues` |
@@ -34,7 +34,19 @@ def read(path: Path) -> list[Event]:
         lines = path.read_bytes().split(b"\n")[:-1]
     except FileNotFoundError:
         return []
-    return from_json(b"[%b]" % b",".join(lines))  # a report may read half a million lines
+    try:
+        return from_json(b"[%b]" % b",".join(lines))  # a report may read half a million lines
+    except ValueError:
+        return [entry for line in lines for entry in _whole(line)]
+
+
+def _whole(line: bytes) -> list[Event]:
+    """After a power cut, some file systems leave zeros where a line was being written."""
+    try:
+        entry = from_json(line.rpartition(b"\0")[2])
+    except ValueError:
+        return []
+    return [entry] if isinstance(entry, dict) and "event" in entry else []
 
 
 def append(path: Path, events: Iterable[Event]) -> None:

@@ -66,6 +66,9 @@ class Record:
     def append(self, *events: Event) -> None:
         journal.append(self._journal, events)
 
+    def note_failure(self, message: str) -> None:
+        self.append(journal.event("failed", message=message))
+
     def deliveries(self) -> dict[str, dict[str, Any]]:
         """For each tracker, latest last: the `run_id` there, its `experiment_id`, and how many events were `sent`."""
         path = self.folder / "tracking.json"

@@ -3,6 +3,8 @@
 import logging
 import os
 import re
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -61,7 +63,22 @@ def local_database(store: Store) -> str:
             remove_partials(store.folder, path.name)
             with replacing(path) as partial:
                 SqlAlchemyStore(_sqlite_uri(partial), artifacts_uri(store)).engine.dispose()
+        _follow_move(path, artifacts_uri(store))
     return _sqlite_uri(path)
+
+
+def _follow_move(database: Path, artifacts: str) -> None:
+    """MLflow keeps absolute paths: in a moved or copied store it would read and write the old folder."""
+    with closing(sqlite3.connect(database, timeout=20)) as connection, connection:
+        places = {place for (place,) in connection.execute("SELECT artifact_location FROM experiments")}
+        for old in {found[1] for place in places if (found := re.fullmatch(r"(file:.*/artifacts)(/\d+)?", place))}:
+            if old != artifacts:
+                for table, column in (("experiments", "artifact_location"), ("runs", "artifact_uri")):
+                    connection.execute(
+                        f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "
+                        f"WHERE substr({column} || '/', 1, length(:old) + 1) = :old || '/'",
+                        {"old": old, "new": artifacts},
+                    )
 
 
 def _sqlite_uri(path: Path) -> str:

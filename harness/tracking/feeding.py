@@ -1,12 +1,14 @@
 """Keeping MLflow up to date while runs train, and carrying on when it cannot be reached."""
 
 import logging
+import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from harness.errors import InputError
 from harness.store.record import Record
+from harness.store.store import Store
 from harness.tracking.tracker import Tracker
 
 log = logging.getLogger(__name__)
@@ -44,6 +46,27 @@ def deliver_all(tracker: Tracker, records: list[Record]) -> Exception | None:
     return failure
 
 
+def catch_up(store: Store, records: list[Record]) -> None:
+    """Send what jobs have written since their launcher left. Runs that went to another tracker stay there."""
+    try:
+        tracker = Tracker(store)
+    except InputError as error:
+        return log.warning("%s", error)
+    behind = [record for record in records if tracker.is_behind(record)]
+    if behind and os.access(store.folder, os.W_OK):
+        _deliver_or_warn(tracker, behind)
+    return None
+
+
+def _deliver_or_warn(tracker: Tracker, records: list[Record]) -> None:
+    if failure := deliver_all(tracker, records):
+        log.warning(
+            "MLflow (%s) has not received everything. Nothing is lost: `bia status` or `bia run` sends the rest. %s",
+            tracker.name,
+            _cause(failure),
+        )
+
+
 @contextmanager
 def feeding(tracker: Tracker, records: list[Record]) -> Iterator[None]:
     """Send these records now and then from another thread, and once more at the end."""
@@ -63,9 +86,4 @@ def feeding(tracker: Tracker, records: list[Record]) -> Iterator[None]:
     finally:
         stop.set()
         thread.join()
-        if failure := deliver_all(tracker, records):
-            log.warning(
-                "MLflow (%s) has not received everything. Nothing is lost: the next `bia run` sends the rest. %s",
-                tracker.name,
-                _cause(failure),
-            )
+        _deliver_or_warn(tracker, records)

@@ -60,11 +60,20 @@ class Tracker:
             record.note_delivery(self.name, None)
             return False
 
+    def is_behind(self, record: Record) -> bool:
+        """Whether the run has news for this tracker, and belongs to no other. Reads neither MLflow nor the journal."""
+        deliveries = record.deliveries()
+        if self.name not in deliveries:
+            return not deliveries and record.journal_size() > 0
+        delivery = deliveries[self.name]
+        return delivery["status"] == "running" or delivery.get("bytes") != record.journal_size()
+
     def deliver(self, record: Record) -> None:
         """Rows keep their journal's timestamps, so MLflow drops any that a crash makes us send again."""
         from mlflow.entities import Metric, RunTag
 
         with FileLock(record.folder / "tracking.lock"):
+            size = record.journal_size()
             history, delivery = History.of(record), record.deliveries().get(self.name)
             status, sent = history.status(), delivery["sent"] if delivery else 0
             if not history.events or (delivery and (sent, delivery["status"]) == (len(history.events), status)):
@@ -77,7 +86,7 @@ class Tracker:
                 self.client.update_run(delivery["run_id"], "RUNNING")
             else:
                 self.client.set_terminated(delivery["run_id"], _STATUSES[status], history.events[-1]["time"])
-            record.note_delivery(self.name, delivery | {"sent": len(history.events), "status": status})
+            record.note_delivery(self.name, delivery | {"sent": len(history.events), "status": status, "bytes": size})
 
     def _enrol(self, history: History) -> dict[str, Any]:
         from mlflow.entities import Param
@@ -95,9 +104,7 @@ class Tracker:
             else self.client.create_run(experiment, history.events[0]["time"], tags, description["title"])
         )
         self.client.log_batch(run.info.run_id, params=[Param(key, _text(value)) for key, value in settings.items()])
-        # After a store has moved, MLflow would make its old folder again to hold the artifact.
-        if self.name != LOCAL or run.info.artifact_uri.startswith(artifacts_uri(self.store)):
-            self.client.log_dict(run.info.run_id, settings, "settings.json")
+        self.client.log_dict(run.info.run_id, settings, "settings.json")
         return {"run_id": run.info.run_id, "experiment_id": experiment}
 
 

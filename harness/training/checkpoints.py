@@ -5,11 +5,13 @@ process dies, the journal can be completed from the file, with no event lost or 
 """
 
 import logging
+import zipfile
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from harness.faults import is_out_of_memory
 from harness.files import remove_partials, replacing
 from harness.store.history import History
 from harness.store.journal import Event
@@ -28,6 +30,9 @@ def save(record: Record, path: Path, state: State, events: list[Event]) -> None:
 
 
 def read(path: Path) -> State:
+    with zipfile.ZipFile(path) as archive:  # torch writes checksums, but does not check them
+        if archive.testzip():
+            raise zipfile.BadZipFile(f"{path} fails its checksum")
     return torch.load(path, "cpu", weights_only=True)
 
 
@@ -48,6 +53,8 @@ def restore(record: Record) -> State | None:
         try:
             state = read(path)
         except Exception as error:  # a damaged archive can raise anything
+            if is_out_of_memory(error) or isinstance(error, PermissionError):
+                raise
             log.warning("%s is damaged (%s), so its epochs will be trained again.", path, type(error).__name__)
             path.replace(path.with_suffix(".damaged"))
             continue

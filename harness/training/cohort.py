@@ -45,7 +45,7 @@ class CohortLoop:
 
     def train(self, jobs: list[Job]) -> None:
         """The caller holds the jobs' locks, and deals with a stop, a damaged cache, a full disk or no memory."""
-        members = [Member(job, has_company=len(jobs) > 1) for job in jobs]
+        members = [Member(job) for job in jobs]
         with restored_afterwards(self.feed.machine.device), stopping.deferred():
             try:
                 self._train(members)
@@ -61,7 +61,7 @@ class CohortLoop:
         for member in members:
             stopping.check()
             with member.guarded():
-                self._join(member)
+                self._join(member, len(members))
                 member.leave_if_paused()
         epochs = {epoch for member in _active(members) for epoch in range(member.epoch, member.job.last_epoch)}
         self._finish(members)
@@ -75,10 +75,10 @@ class CohortLoop:
                     member.checkpoint_if_due(len(group))
             self._finish(group)
 
-    def _join(self, member: Member) -> None:
+    def _join(self, member: Member, cohort_size: int) -> None:
         run, start, machine = member.run, member.record.start, self.feed.machine
         state = checkpoints.restore(member.record)
-        member.record.append(event("started", environment=machine.environment()))
+        member.record.append(event("started", environment=machine.environment(), cohort=cohort_size))
         first_stage = None
         if start and not state:
             if not start.weights.exists():

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from torch import Tensor
 
-from harness.faults import is_disk_full, is_out_of_memory
+from harness.faults import DamagedCacheError, is_disk_full, is_out_of_memory
 from harness.files import replacing
 from harness.recipe import Run
 from harness.scoring.scorer import Scorer
@@ -64,9 +64,8 @@ class Job:
 class Member:
     learner: Learner
 
-    def __init__(self, job: Job, has_company: bool = False) -> None:
+    def __init__(self, job: Job) -> None:
         self.job, self.run, self.record = job, job.run, job.record
-        self.has_company = has_company
         self.active = True
         self.trained = False
         self.epoch = 0
@@ -94,7 +93,7 @@ class Member:
 
     def leave(self, error: Exception) -> None:
         """Call this while handling `error`. What is no fault of the run's is raised again, and ends the cohort."""
-        if is_disk_full(error) or (self.has_company and is_out_of_memory(error)):
+        if isinstance(error, DamagedCacheError) or is_disk_full(error) or is_out_of_memory(error):
             raise error
         self.active = False
         learner = vars(self).pop("learner", None)
@@ -106,8 +105,6 @@ class Member:
             log.warning("%s diverged: %s", self.run, message)
         else:
             message = f"{type(error).__name__}: {error}"
-            if is_out_of_memory(error):
-                message = f"it does not fit in memory even alone; lower train.batch_size ({message})"
             log.warning("%s failed: %s (the traceback is in %s)", self.run, message, self.record.traceback)
             self.record.traceback.write_text(traceback.format_exc(), encoding="utf-8")
             self.record.append(event("failed", message=message))

@@ -1,0 +1,70 @@
+"""A cohort as plain data, for a worker in another process or on another machine."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from harness.execution.plugin_copies import PluginCopy
+from harness.execution.work import Work
+from harness.recipe import Run
+from harness.recipe.components import Component, built_in
+from harness.recipe.plugins import Plugin
+from harness.recipe.runs import Term
+from harness.store.store import Store
+from harness.training.member import Job
+
+Packed = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """`device`, `threads` and `loaders` are as the options of `bia run`, and are resolved by the worker."""
+
+    title: str
+    store: Path
+    jobs: list[Packed]
+    plugins: dict[str, PluginCopy]
+    waits: bool
+    device: str
+    threads: int | None
+    loaders: int | None
+
+    def unpack(self) -> list[Job]:
+        store = Store(self.store)
+        components: dict[str, Component] = built_in("regularizer") | {
+            name: copy.load() for name, copy in self.plugins.items()
+        }
+
+        def run(packed: Packed) -> Run:
+            terms = tuple(Term(components[name], *values) for name, *values in packed["terms"])
+            return replace(Run(**packed), terms=terms, start=packed["start"] and run(packed["start"]))
+
+        return [
+            replace(Job(**job), runs=[*map(run, job["runs"])], record=store.record(job["record"])) for job in self.jobs
+        ]
+
+
+@dataclass(eq=False)
+class Packer:
+    """Copies each plug-in once, so that an edit during a launch reaches none of its workers."""
+
+    store: Store
+    _copies: dict[str, PluginCopy] = field(default_factory=dict)
+
+    def copy_plugins(self, runs: list[Run]) -> dict[str, PluginCopy]:
+        stages = (stage for run in runs for stage in (run, run.start) if stage)
+        plugins = {term.component for stage in stages for term in stage.terms}
+        for plugin in plugins:
+            if isinstance(plugin, Plugin) and plugin.name not in self._copies:
+                self._copies[plugin.name] = PluginCopy.make(plugin, self.store.folder)
+        return {plugin.name: self._copies[plugin.name] for plugin in plugins if isinstance(plugin, Plugin)}
+
+    def pack(self, work: Work, device: str, threads: int | None, loaders: int | None) -> Assignment:
+        jobs = [vars(job) | {"runs": [*map(_packed, job.runs)], "record": job.record.name} for job in work.jobs]
+        plugins = self.copy_plugins([job.run for job in work.jobs])
+        return Assignment(str(work), self.store.folder, jobs, plugins, work.waits, device, threads, loaders)
+
+
+def _packed(run: Run) -> Packed:
+    terms = [(term.component.name, term.weight, term.warmup_epochs, term.arguments) for term in run.terms]
+    return vars(replace(run)) | {"terms": terms, "start": run.start and _packed(run.start)}

@@ -1,0 +1,1 @@
+"""Where cohorts train: in this process, in processes beside it, on Ray or on Slurm."""

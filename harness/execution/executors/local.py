@@ -1,0 +1,141 @@
+"""Training on this machine."""
+
+import logging
+import os
+import pickle
+import queue
+import signal
+import subprocess
+import sys
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any
+
+import torch
+
+from harness import progress
+from harness.devices import Machine
+from harness.execution.assignment import Assignment, Packer
+from harness.execution.dispatch import Pool, WorkerLostError
+from harness.execution.options import Options
+from harness.execution.resources import Resources
+from harness.execution.sizing import Capacity
+from harness.execution.work import Work
+from harness.execution.worker import device_memory, train_cohort
+from harness.text import count
+
+log = logging.getLogger(__name__)
+
+
+def local_executor(options: Options, resources: Resources, packer: Packer) -> Pool:
+    devices = [resources.machine.device]
+    if devices[0].type == "cuda" and ":" not in options.device:
+        devices = [torch.device("cuda", index) for index in range(torch.cuda.device_count())]
+    if len(devices) == 1 and options.workers is None:
+        return ThisProcess(resources)
+    return Processes(devices, options, resources.machine, packer)
+
+
+class ThisProcess(Pool):
+    """With one device there is nothing to gain from starting another process."""
+
+    is_local = True
+
+    def __init__(self, resources: Resources) -> None:
+        self._resources = resources
+        self.description = resources.machine.name
+        self.capacity = Capacity(1, device_memory(resources.machine.device))
+
+    def submit(self, work: Work, advance: progress.Advance) -> Future[bool]:
+        done: Future[bool] = Future()
+        with progress.task(str(work), 1.0) as advance_own:
+
+            def advance_both(share: float) -> None:
+                advance_own(share)
+                advance(share)
+
+            done.set_result(train_cohort(work.jobs, self._resources, advance_both, work.waits))
+        return done
+
+    def close(self) -> None:
+        """Nothing else is running."""
+
+
+class Processes(Pool):
+    """Workers take the devices in turn, and share the cores equally."""
+
+    is_local = True
+
+    def __init__(self, devices: list[torch.device], options: Options, machine: Machine, packer: Packer) -> None:
+        self.capacity = Capacity.of([*map(device_memory, devices)], options.workers)
+        workers = self.capacity.workers
+        self.description = f"{machine.name}, with {count(workers, 'worker')}"
+        self._packer = packer
+        self._threads = options.threads or max(torch.get_num_threads() // workers, 1)
+        self._loaders = options.loaders
+        if self._loaders is None and machine.loaders:
+            self._loaders = min(max((os.cpu_count() or 1) // workers - 1, 1), machine.loaders)
+        self._workers = [_Worker(str(devices[place % len(devices)])) for place in range(workers)]
+        self._idle: queue.SimpleQueue[_Worker] = queue.SimpleQueue()
+        for worker in self._workers:
+            self._idle.put(worker)
+        self._listeners = ThreadPoolExecutor(workers, "worker")
+
+    def submit(self, work: Work, advance: progress.Advance) -> Future[bool]:
+        worker = self._idle.get()
+        assignment = self._packer.pack(work, worker.device, self._threads, self._loaders)
+        log.info("%s, in process %d on %s.", work, worker.start(), worker.device)
+        return self._listeners.submit(self._carry_out, worker, assignment)
+
+    def _carry_out(self, worker: "_Worker", assignment: Assignment) -> bool:
+        try:
+            return worker.carry_out(assignment)
+        finally:
+            self._idle.put(worker)
+
+    def close(self) -> None:
+        started = [worker.process for worker in self._workers if worker.process]
+        try:
+            for process in started:
+                process.terminate()
+            for process in started:
+                process.wait()
+        finally:  # at a second Ctrl-C
+            for process in started:
+                process.kill()
+            self._listeners.shutdown()
+
+
+class _Worker:
+    """Not multiprocessing's, which would run the caller's script again in each process."""
+
+    def __init__(self, device: str) -> None:
+        self.device = device
+        self.process: subprocess.Popen[bytes] | None = None
+
+    def start(self) -> int:
+        if self.process is None or self.process.poll() is not None:
+            command = [sys.executable, "-P", "-m", "harness.execution.executors.local_worker"]
+            environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+            self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)
+        return self.process.pid
+
+    def carry_out(self, assignment: Assignment) -> bool:
+        process: Any = self.process
+        with suppress(BrokenPipeError):
+            process.stdin.write(pickle.dumps(assignment))
+            process.stdin.flush()
+        while True:
+            try:
+                kind, content = pickle.load(process.stdout)
+            except (EOFError, pickle.UnpicklingError):
+                raise WorkerLostError(_ending(process.wait())) from None
+            if kind == "result":
+                return content
+            if kind == "error":
+                raise content
+            log.log(content[0], "%s", content[1])
+
+
+def _ending(status: int) -> str:
+    return f"exit status {status}" if status >= 0 else (signal.strsignal(-status) or f"signal {-status}").lower()

@@ -1,0 +1,73 @@
+"""What runs on a Slurm node: train, and when the time is up or the node is wanted, save and queue again."""
+
+import os
+import signal
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from harness import stopping
+from harness.console import reporting_to_terminal, say
+from harness.errors import InputError
+from harness.execution.assignment import Assignment
+from harness.execution.executors.slurm_queue import QueueError, squeue
+from harness.execution.remote import carry_out
+from harness.faults import DiskFullError
+
+SECONDS_OF_WARNING = 120
+# A job that is in a long computation is queued again without saving. Slurm's warning may come a little late.
+_SECONDS_TO_SAVE = 80
+
+
+class SlurmJob:
+    def __call__(self, assignment: Assignment) -> None:
+        from submitit import JobEnvironment
+
+        warning = JobEnvironment._usr_sig()
+        # submitit's own handler queues the job again and exits, wherever it finds the process.
+        requeue: Any = signal.getsignal(warning)
+        was_warned = _on_warning(warning, lambda: requeue(warning, None))
+        try:
+            with reporting_to_terminal():
+                carry_out(assignment)
+        except stopping.Stopped:
+            signal.alarm(0)
+            say("Saved.")
+            if was_warned() or _is_still_running():
+                requeue(warning, None)
+            sys.exit(128 + signal.SIGTERM)
+        except (InputError, DiskFullError) as error:
+            sys.exit(f"error: {error}")
+        finally:
+            signal.alarm(0)
+            signal.signal(warning, signal.SIG_IGN)
+
+    def checkpoint(self, assignment: Assignment) -> Any:
+        """submitit's name for "what to queue again". The runs' own checkpoints hold the progress."""
+        from submitit.helpers import DelayedSubmission
+
+        return DelayedSubmission(self, assignment)
+
+
+def _on_warning(warning: int, give_up: Callable[[], None]) -> Callable[[], bool]:
+    """Stop as for SIGTERM. Returns a way to ask whether the warning has come."""
+    owner, warned = os.getpid(), False
+
+    def handle(number: int, frame: object) -> None:
+        nonlocal warned
+        if os.getpid() == owner and not warned:  # and not a forked image loader
+            warned = True
+            signal.signal(signal.SIGALRM, lambda number, frame: give_up())
+            signal.alarm(_SECONDS_TO_SAVE)
+            signal.raise_signal(signal.SIGTERM)
+
+    signal.signal(warning, handle)
+    return lambda: warned
+
+
+def _is_still_running() -> bool:
+    """After SIGTERM, a job in its grace time before pre-emption is, and one that was cancelled is not."""
+    with suppress(QueueError, KeyError):
+        return squeue(f"--jobs={os.environ['SLURM_JOB_ID']}", "--format=%T") == ["RUNNING"]
+    return False

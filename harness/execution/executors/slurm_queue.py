@@ -1,0 +1,60 @@
+"""Which Slurm job was given a run, and what has become of it."""
+
+import os
+import subprocess
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.files import read_json, write_json
+from harness.store.record import Record
+
+_FILE = "slurm.json"
+
+
+class QueueError(OSError):
+    """squeue is not here, or gave no answer."""
+
+
+@dataclass(frozen=True)
+class Submission:
+    job_id: str
+    name: str
+
+    @classmethod
+    def of(cls, record: Record) -> "Submission | None":
+        path = record.folder / _FILE
+        if not path.exists():
+            return None
+        noted = read_json(path)
+        # A job trains in the folder that it was given, and not in a copy.
+        return cls(noted["job_id"], noted["name"]) if noted["folder"] == str(record.folder) else None
+
+    def note(self, record: Record) -> None:
+        write_json(record.folder / _FILE, vars(self) | {"folder": str(record.folder)})
+
+    def log(self, store: Path) -> Path:
+        return store / "slurm" / self.job_id / f"{self.job_id}_0_log.out"
+
+
+def queued(submissions: Iterable[Submission]) -> dict[str, str]:
+    """The state of each of these jobs that has not ended, by its id."""
+    wanted = {(submission.job_id, submission.name) for submission in submissions}
+    if not wanted:
+        return {}
+    # By name, since squeue fails for an id that Slurm has forgotten, and ids are used again.
+    lines = squeue(f"--name={','.join({name for _, name in wanted})}", "--format=%i %j %T")
+    return {job_id: state for job_id, name, state in map(str.split, lines) if (job_id, name) in wanted}
+
+
+def squeue(*arguments: str) -> list[str]:
+    # A user's SQUEUE_STATES or SQUEUE_PARTITION would hide jobs.
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("SQUEUE_")}
+    command = ["squeue", "--noheader", "--all", *arguments]
+    try:
+        answer = subprocess.run(command, capture_output=True, text=True, timeout=60, env=environment)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise QueueError(f"squeue gave no answer: {error}") from None
+    if answer.returncode:
+        raise QueueError(f"squeue failed: {answer.stderr.strip()}")
+    return answer.stdout.splitlines()
