@@ -2,8 +2,12 @@
 
 import os
 import platform
+import re
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -15,17 +19,20 @@ _PACKAGES = ("bia-harness", "torch", "timm", "numpy", "scipy", "scikit-learn", "
 
 @dataclass(frozen=True)
 class Machine:
+    """Unless it is `exact`, like runs step as one batch, and eigenvalues give way to matrix iterations."""
+
     device: torch.device
     loaders: int = 0
+    exact: bool = True
 
     @classmethod
-    def choose(cls, device: str = "auto", loaders: int | None = None) -> "Machine":
+    def choose(cls, device: str = "auto", loaders: int | None = None, exact: bool = False) -> "Machine":
         """On a CPU the cores are better spent on the model, so there images load in the same process."""
         chosen = _device(device.lower())
         if loaders is None:
             cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
             loaders = 0 if chosen.type == "cpu" else min(cores - 1, 12)
-        return cls(chosen, loaders)
+        return cls(chosen, loaders, exact or chosen.type != "cuda")
 
     @property
     def name(self) -> str:
@@ -41,11 +48,21 @@ class Machine:
 
     def environment(self) -> dict[str, Any]:
         versions = {"python": platform.python_version()} | {package: version(package) for package in _PACKAGES}
-        return {"versions": versions, "device": self.name, "threads": torch.get_num_threads()}
+        threads = torch.get_num_threads()
+        return {"versions": versions, "device": self.name, "processor": _processor(), "threads": threads}
 
     def synchronize(self) -> None:
         if self.device.type != "cpu":
             torch.accelerator.synchronize(self.device)
+
+
+@cache
+def _processor() -> str:
+    """The CPU's model, which also decides how fast a GPU is fed."""
+    with suppress(OSError):
+        if found := re.search(r"^model name\s*:(.*)", Path("/proc/cpuinfo").read_text(errors="replace"), re.MULTILINE):
+            return " ".join(found[1].split())
+    return platform.processor()
 
 
 def _device(name: str) -> torch.device:

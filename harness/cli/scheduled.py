@@ -46,9 +46,7 @@ _TRY_LATER = 75  # EX_TEMPFAIL
 def compare(
     recipe: RecipeArgument,
     overrides: Overrides = None,
-    tag: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The new runs.  [default: the untagged, else the latest tag]")
-    ] = None,
+    tag: Annotated[str | None, typer.Option(metavar="NAME", help="The new runs.  [default: the latest]")] = None,
     against: Against = PREVIOUS,
     tolerance: Tolerance = Limits.tolerance,
     speed_tolerance: SpeedTolerance = Limits.speed_tolerance,
@@ -61,11 +59,8 @@ def compare(
     from harness.scheduled import choosing
     from harness.store.store import Store
 
-    limits, loaded, opened = (
-        Limits(tolerance, speed_tolerance, alpha),
-        load_recipe(recipe, overrides or ()),
-        Store(store),
-    )
+    limits = Limits(tolerance, speed_tolerance, alpha)
+    loaded, opened = load_recipe(recipe, overrides or ()), Store(store)
     opened.require()
     if accept:
         output.print(f"Accepted {choosing.accept(loaded, opened, tag).name}: no earlier tag is now `previous`.")
@@ -156,18 +151,18 @@ def _do(job: "Job") -> NoReturn:
     from harness import api
     from harness.reporting.publishing import publish
     from harness.scheduled import choosing
-    from harness.scheduled.turn import StillRunningError, taking_turn
+    from harness.scheduled.turn import QueueFullError, taking_turn
     from harness.store.store import Store
 
     store = Store(job.store)
     try:
-        with resumable(), taking_turn(job.name, store) as tag:
+        with resumable(), taking_turn(job, store) as tag:
             recipe = job.recipe.tagged(tag)
             api.train(recipe, store, replace(job.options, wait=True))
             verdict = choosing.compare(recipe, store, tag, job.against, job.limits)
             results, written = publish(recipe, store, job.folder, verdict.sections, verdict.sentence)
-    except StillRunningError:
-        say(f"Skipped: the last job of {job.recipe.name} is still running on this store.", "yellow")
+    except QueueFullError:
+        say(f"Skipped: a job of {job.recipe.name} is running on this store, and another is already waiting.", "yellow")
         raise typer.Exit(_TRY_LATER) from None
     for warning in written.warnings:
         say(f"warning: {warning}", "yellow")

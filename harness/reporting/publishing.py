@@ -10,7 +10,7 @@ from harness.recipe import Recipe
 from harness.reporting.index import refresh_index
 from harness.reporting.report import Report, write_report
 from harness.reporting.section import Section
-from harness.reporting.tags import ListedStore, default_edition, editions, require_edition
+from harness.reporting.tags import ListedStore, editions, require_edition
 from harness.store.results import Result, read_results
 from harness.store.store import Store
 
@@ -25,7 +25,8 @@ def publish(
     found = editions(recipe, store)
     if found and recipe.tag:
         require_edition(recipe.tag, found, "--tag")  # or a slip would put an empty report in place of a good one
-    elif found and (tag := default_edition(found).tag):
+    elif found and all(edition.tag for edition in found):
+        tag = found[-1].tag
         log.info("These runs are all tagged, so this is the report of the latest tag, %s. --tag names another.", tag)
         recipe = recipe.tagged(tag)
         found = editions(recipe, store)

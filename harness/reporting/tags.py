@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import takewhile
 from typing import Any
 
 from harness.errors import InputError, Problem
@@ -12,6 +13,7 @@ from harness.reporting.wording import listed
 from harness.store.history import History
 from harness.store.record import Record
 from harness.store.store import Store
+from harness.text import count
 
 UNTAGGED = "untagged"
 ENDED = ("finished", "failed", "diverged")
@@ -36,15 +38,14 @@ class Outcome:
     message: str = ""
     metrics: dict[str, float] = field(default_factory=dict)
     environment: dict[str, Any] = field(default_factory=dict)
-    # How many runs shared its time, where that was recorded.
-    cohort: int | None = None
+    # The machine and the cohort's size in each attempt. Two times compare only where these are the same.
+    conditions: str = ""
     # The fingerprints of its `data` and `weights`.
     inputs: dict[str, Any] = field(default_factory=dict)
 
     @property
     def machine(self) -> str:
-        threads = self.environment.get("threads")
-        return f"{self.environment.get('device', '')}{f', threads: {threads}' if threads else ''}"
+        return _machine(self.environment)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,17 +92,13 @@ def editions(recipe: Recipe, store: Store) -> list[Edition]:
     return sorted(found, key=lambda edition: (edition.started, edition.tag))
 
 
-def default_edition(found: list[Edition]) -> Edition:
-    """What a command means without --tag: the untagged runs, or failing those the latest tag's."""
-    return next((edition for edition in found if not edition.tag), found[-1])
-
-
 def require_edition(tag: str, found: list[Edition], option: str) -> Edition:
     for edition in found:
         if edition.tag == tag:
             return edition
     names = [edition.name for edition in reversed(found)]
     fix = f"It has them under, newest first: {listed(names, most=20)}." if found else "Make them with bia run."
+    fix += " Runs with other settings or overrides are other runs."
     which = f"under the tag '{tag}'" if tag else "without a tag"
     raise InputError(Problem(f"the store has none of the recipe's runs {which}", fix, option))
 
@@ -123,7 +120,19 @@ def _outcome(run: Run, record: Record) -> Outcome:
     if status == "finished":
         for name in wanted.values():
             metrics |= scores[name]["metrics"] if name in scores else {}
-    cohort = next((entry.get("cohort") for entry in history.all("started")), None)
     data = [about["data"].get(name) for name in ("fingerprint", "split")]
     inputs = {"data": data, "weights": about["weights"]}
-    return Outcome(status, history.message, metrics, history.environment, cohort, inputs)
+    return Outcome(status, history.message, metrics, history.environment, _conditions(history), inputs)
+
+
+def _machine(environment: dict[str, Any]) -> str:
+    threads = environment.get("threads")
+    parts = environment.get("device"), environment.get("processor"), threads and count(threads, "thread")
+    return ", ".join(filter(None, parts))
+
+
+def _conditions(history: History) -> str:
+    training = takewhile(lambda entry: entry["event"] != "trained", history.events)
+    attempts = (entry for entry in training if entry["event"] == "started")
+    found = (f"{_machine(one['environment'])}, a cohort of {one.get('cohort', 'unknown size')}" for one in attempts)
+    return "; then ".join(dict.fromkeys(found))

@@ -5,7 +5,7 @@ from pathlib import Path
 from harness.errors import InputError, Problem, collecting
 from harness.files import digest, write_json
 from harness.recipe import Recipe
-from harness.reporting.tags import UNTAGGED, Edition, ListedStore, default_edition, editions, require_edition
+from harness.reporting.tags import UNTAGGED, Edition, ListedStore, editions, require_edition
 from harness.scheduled.comparison import REGRESSED, Comparison
 from harness.scheduled.limits import PREVIOUS, Limits
 from harness.scheduled.verdict import Verdict, judge, without_reference
@@ -36,7 +36,7 @@ def _previous(recipe: Recipe, store: Store, earlier: list[Edition], limits: Limi
 
     So a regression never becomes the new normal by itself. Nor does a tag that was cut off or has fewer runs.
     """
-    ended = (edition for edition in reversed(earlier) if edition.tag and edition.has_ended)
+    ended = (edition for edition in reversed(earlier) if edition.tag and _is_usable(edition))
     candidates = []
     for edition in ended:
         candidates.append(edition)
@@ -52,12 +52,16 @@ def _previous(recipe: Recipe, store: Store, earlier: list[Edition], limits: Limi
     return reference, passed_over
 
 
+def _is_usable(edition: Edition) -> bool:
+    return edition.has_ended and any(outcome.status == "finished" for outcome in edition.outcomes.values())
+
+
 def accept(recipe: Recipe, store: Store, tag: str | None) -> Edition:
     """Make `previous` start from this tag, whatever came before it."""
     edition = _chosen(tag, editions(recipe, ListedStore(store)))
-    if not edition.tag or not edition.has_ended:
-        problem = "has runs that are still to be trained" if edition.tag else "cannot be what `previous` means"
-        raise InputError(Problem(f"{edition.name} {problem}", "Name a tag whose runs have ended.", "--accept"))
+    if not edition.tag or not _is_usable(edition):
+        fix = "Name a tag whose runs have all ended, and not all badly."
+        raise InputError(Problem(f"{edition.name} cannot be what `previous` means", fix, "--accept"))
     try:
         write_json(_acceptance(recipe, store, edition), {"recipe": recipe.name, "tag": edition.tag})
     except OSError as error:
@@ -81,7 +85,7 @@ def _chosen(tag: str | None, found: list[Edition]) -> Edition:
     if not found:
         fix = "Make them with bia run, or give the overrides and --store that they were made with."
         raise InputError(Problem("the store has none of the recipe's runs, under any tag", fix))
-    return default_edition(found) if tag is None else _named(tag, found, "--tag")
+    return found[-1] if tag is None else _named(tag, found, "--tag")
 
 
 def _acceptance(recipe: Recipe, store: Store, edition: Edition) -> Path:

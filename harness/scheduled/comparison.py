@@ -12,7 +12,7 @@ from harness.reporting.statistics import BySeed, averaged
 from harness.reporting.tags import ENDED, Edition
 from harness.reporting.trend import SECONDS
 from harness.scheduled.limits import LEAST_SECONDS, Limits
-from harness.scheduled.noise import Pair, p_of_falls
+from harness.scheduled.noise import Pair, p_of_falls, p_of_slowdowns
 
 PASSED, INCOMPLETE, REGRESSED = 0, 1, 3
 _ACCURACY_BY_K = {"known": "acc_all", "estimated": f"acc_all{ESTIMATED_K}"}
@@ -65,14 +65,9 @@ class Comparison:
     @cached_property
     def untimed(self) -> dict[Run, tuple[str, str]]:
         """The runs whose two times cannot be compared, each with its new and old conditions."""
-        found = {}
-        for run in self.both_finished:
-            new, old = self.new.outcomes[run], self.old.outcomes[run]
-            if new.machine != old.machine:
-                found[run] = new.machine, old.machine
-            elif new.cohort and old.cohort and new.cohort != old.cohort:
-                found[run] = f"a cohort of {new.cohort}", f"a cohort of {old.cohort}"
-        return found
+        now, before = self.new.outcomes, self.old.outcomes
+        both = {run: (now[run].conditions, before[run].conditions) for run in self.both_finished}
+        return {run: (new, old) for run, (new, old) in both.items() if new != old}
 
     @cached_property
     def changes(self) -> list[Change]:
@@ -109,20 +104,19 @@ class Comparison:
 
     def _of_time(self) -> Iterator[Change]:
         timed = {cell: [run for run in runs if run not in self.untimed] for cell, runs in self.cells.items()}
+        pairs: dict[str | None, Pair]
         pairs = {cell: pair for cell, runs in timed.items() if (pair := self._pair(runs, SECONDS))[0]}
-        for cell, pair in pairs.items():
-            yield self._time(cell, *pair)
         if len(pairs) > 1 and (overall := _averaged(list(pairs.values())))[0]:
-            yield self._time(None, *({seed: mean * len(pairs) for seed, mean in side.items()} for side in overall))
+            new, old = ({seed: mean * len(pairs) for seed, mean in side.items()} for side in overall)
+            pairs[None] = new, old
+        for (cell, pair), p in zip(pairs.items(), p_of_slowdowns(list(pairs.values())), strict=True):
+            yield self._time(cell, *pair, p)
 
-    def _time(self, cell: str | None, new: BySeed, old: BySeed) -> Change:
-        """Seeds never share a cohort, so each is its own timing of the same work.
-
-        A t test would not do: the first seed may also fill a cache, which takes many times as long as the rest.
-        """
+    def _time(self, cell: str | None, new: BySeed, old: BySeed, p: float | None) -> Change:
+        """Seeds never share a cohort, so each is its own timing of the same work."""
         now, before = median_low(new.values()), median_low(old.values())
-        allowed = before + max(LEAST_SECONDS, before * self.limits.speed_tolerance / 100)
-        return Change(cell, SECONDS, before, now, len(new), now > allowed, min(new.values()) > allowed)
+        slower = now > before + max(LEAST_SECONDS, before * self.limits.speed_tolerance / 100)
+        return Change(cell, SECONDS, before, now, len(new), slower, p is None or p < self.limits.alpha, p)
 
 
 def _averaged(pairs: list[Pair]) -> Pair:

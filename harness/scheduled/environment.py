@@ -3,21 +3,38 @@
 import os
 import re
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 
 from harness.recipe.shipped import find_recipe
+from harness.recipe.source import read_file
+from harness.recipe.values import resolve_path
 from harness.scheduled.job import Job
-from harness.text import decode
 
 _OURS = ("BIA_DATA", "BIA_CACHE", "BIA_CACHE_GB", "MLFLOW_TRACKING_URI")
-_LIBRARIES = ("HF_HOME", "HF_HUB_OFFLINE", "CUDA_VISIBLE_DEVICES", "PYTHONPATH", "RAY_ADDRESS", "RAY_AUTH_TOKEN_PATH")
-_CREDENTIALS = ("RAY_AUTH_TOKEN", "MLFLOW_TRACKING_USERNAME", "MLFLOW_TRACKING_PASSWORD", "MLFLOW_TRACKING_TOKEN")
+_LIBRARIES = (
+    *("PYTHONPATH", "LD_LIBRARY_PATH", "CUDA_VISIBLE_DEVICES", "XDG_CACHE_HOME"),
+    *("HF_HOME", "HF_HUB_CACHE", "HF_HUB_OFFLINE", "RAY_ADDRESS", "RAY_AUTH_TOKEN_PATH", "SLURM_CONF"),
+)
+_CREDENTIALS = (
+    *("MLFLOW_TRACKING_USERNAME", "MLFLOW_TRACKING_PASSWORD", "MLFLOW_TRACKING_TOKEN"),
+    *("RAY_AUTH_TOKEN", "HF_TOKEN"),
+)
 
 
 def named_by_recipe(job: Job) -> list[str]:
-    """Each ${NAME} in the recipe's own file and in the overrides."""
-    text = decode(find_recipe(job.source, Path(job.source).expanduser()).read_bytes())
-    return list(dict.fromkeys(re.findall(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}", " ".join([text, *job.overrides]))))
+    """Each ${NAME} in the recipe, in those that it extends, and in the overrides."""
+    texts = [*_texts(find_recipe(job.source, Path(job.source).expanduser())), *job.overrides]
+    return list(dict.fromkeys(re.findall(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}", " ".join(texts))))
+
+
+def _texts(path: Path) -> Iterator[str]:
+    """The recipe has been loaded, so its files are sound."""
+    root = read_file(path, [])
+    yield str(root.plain())
+    if (parent := root.value.get("extends")) and parent.value is not None:
+        name = parent.as_text()
+        yield from _texts(find_recipe(name, resolve_path("extends", name, parent), path).resolve())
 
 
 def carried(job: Job) -> tuple[dict[str, str], list[str]]:

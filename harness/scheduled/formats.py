@@ -98,6 +98,8 @@ def _systemd(job: Job) -> dict[str, Any]:
 
 def _portable(job: Job) -> list[str]:
     """For a job that runs elsewhere, in a copy of this folder."""
+    if Path(_within_folder(job.source)).is_absolute():
+        log.warning("The recipe is outside this folder, so the job needs it at the same path: %s", job.source)
     return [_within_folder(word) for word in job.arguments()]
 
 

@@ -39,6 +39,6 @@ class Limits:
     @property
     def of_time(self) -> str:
         return (
-            f"A cell is slower if even its fastest seed takes over {self.speed_tolerance:g}% and over "
-            f"{LEAST_SECONDS:g} s longer than its median seed did. The row for all cells has their sum."
+            f"A cell is slower if its median seed takes over {self.speed_tolerance:g}% and over {LEAST_SECONDS:g} s "
+            f"longer, with p < {self.alpha:g} after correcting for the number of cells. All cells together are summed."
         )

@@ -1,6 +1,7 @@
 """One turn of a job: it has the job to itself, and a tag of its own."""
 
 import logging
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
@@ -8,42 +9,57 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from harness.errors import InputError
+from harness.errors import InputError, Problem
 from harness.files import read_json, write_json
+from harness.reporting.tags import editions
+from harness.scheduled.job import Job
 from harness.store.store import Store
 
 log = logging.getLogger(__name__)
+# Long enough for a turn that need not wait to pass through the queue.
+_SECONDS_TO_QUEUE = 2
 
 
-class StillRunningError(Exception):
-    """The job's last turn has not ended."""
+class QueueFullError(Exception):
+    """One turn of the job is running, and another is waiting."""
 
 
 @contextmanager
-def taking_turn(name: str, store: Store) -> Iterator[str]:
-    """Yields the tag to train under. A turn that is cut off leaves its tag for the next one to finish."""
+def taking_turn(job: Job, store: Store) -> Iterator[str]:
+    """Yields the tag to train under. Only one turn may wait, so a job that outlasts its interval builds no backlog."""
     store.create()
-    note = store.folder / "jobs" / f"{name}.json"
-    note.parent.mkdir(exist_ok=True)
+    note = store.folder / "jobs" / f"{job.name}.json"
+    running = FileLock(note.with_suffix(".running"))
     try:
-        held = FileLock(note.with_suffix(".lock")).acquire(blocking=False)
+        with FileLock(note.with_suffix(".waiting"), timeout=_SECONDS_TO_QUEUE):
+            try:
+                running.acquire(blocking=False)
+            except Timeout:
+                log.info("The last job is still running, so this one waits for it.")
+                running.acquire()
     except Timeout:
-        raise StillRunningError from None
-    with held:
-        if left := _left_unfinished(note):
-            log.info("The last job was cut off, so this one finishes its tag, %s.", left)
-        tag = left or f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
+        raise QueueFullError from None
+    except OSError as error:
+        raise InputError(Problem(f"cannot write to the store {store.folder}: {error.strerror}")) from None
+    try:
+        tag = _next_tag(job, store, _last_tag(note))
         write_json(note, {"tag": tag})
-        try:
-            yield tag
-        except InputError:
-            if not left:
-                note.unlink()
-            raise
-        note.unlink()
+        yield tag
+    finally:
+        running.release()
 
 
-def _left_unfinished(note: Path) -> str:
+def _last_tag(note: Path) -> str | None:
     with suppress(FileNotFoundError, ValueError, KeyError, TypeError):
         return str(read_json(note)["tag"])
-    return ""
+    return None
+
+
+def _next_tag(job: Job, store: Store, last: str | None) -> str:
+    for edition in editions(job.recipe, store):
+        if edition.tag == last and not edition.has_ended:
+            log.info("The last job was cut off, so this one finishes its tag, %s.", last)
+            return edition.tag
+    while (tag := f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}") == last:
+        time.sleep(0.1)
+    return tag

@@ -71,10 +71,12 @@ def _sentence(comparison: Comparison, titles: dict[str | None, str]) -> str:
         return f"Incomplete: {which} shows no regression so far, but some runs have not ended ({statuses})."
     if comparison.status == INCOMPLETE:
         return f"Incomplete: {which} has no run that finished under both."
-    timed = any(change.metric == SECONDS for change in comparison.changes)
-    return f"No regression in {which}, over {count(len(comparison.both_finished), 'run')}" + (
-        "." if timed else "; speed was not compared."
-    )
+    clauses = [f"No regression in {which}, over {count(len(comparison.both_finished), 'run')}"]
+    if any(change.beyond_tolerance for change in comparison.changes):
+        clauses.append("some falls are beyond the tolerance, but may be noise")
+    if comparison.untimed:
+        clauses.append(f"speed was not compared for {count(len(comparison.untimed), 'run')}")
+    return f"{'; '.join(clauses)}."
 
 
 def _amount(change: Change) -> str:
@@ -102,7 +104,7 @@ def _of_noise(comparison: Comparison, titles: dict[str | None, str]) -> Iterator
     if doubtful := [change for change in changes if change.beyond_tolerance and not change.beyond_noise]:
         where = listed((f"{titles[change.cell]} ({_amount(change)})" for change in doubtful), most=3)
         yield f"Beyond the tolerance but within the noise: {where}. More seeds would tell."
-    if single := {change.cell for change in changes if change.cell and change.seeds == 1}:
+    if single := {change.cell for change in changes if change.cell and change.p is None}:
         yield f"With one seed the noise is unknown, so the tolerances alone decide in {count(len(single), 'cell')}."
 
 
@@ -131,7 +133,7 @@ def _tables(comparison: Comparison, titles: dict[str | None, str]) -> list[Table
     for is_time, changes in grouped(shown, lambda change: change.metric == SECONDS).items():
         rows = [_row(change, titles) for change in changes]
         name, title = ("time", "Seconds, median seed") if is_time else ("accuracy", "All accuracy, mean over seeds")
-        group = Group("", ["Before", "Now", "Change", *["p"] * (not is_time), "Seeds", "Verdict"])
+        group = Group("", ["Before", "Now", "Change", "p", "Seeds", "Verdict"])
         caption = comparison.limits.of_time if is_time else comparison.limits.of_accuracy
         tables.append(Table(f"compared-{name}", title, caption, "Cell", [group], [rows], notes))
     return tables
@@ -141,5 +143,5 @@ def _row(change: Change, titles: dict[str | None, str]) -> Row:
     is_time, verdict = change.metric == SECONDS, WORSE * change.has_regressed
     words = ("slower" if is_time else "fell") if verdict else "noise" if change.beyond_tolerance else "ok"
     entries = [Entry(f"{change.old:,.1f}"), Entry(f"{change.new:,.1f}"), Entry(_amount(change), verdict=verdict)]
-    entries += [Entry(p_value(change.p))] * (not is_time) + [Entry(str(change.seeds)), Entry(words, verdict=verdict)]
+    entries += [Entry(p_value(change.p)), Entry(str(change.seeds)), Entry(words, verdict=verdict)]
     return Row(titles[change.cell] + ", K estimated" * change.metric.endswith(ESTIMATED_K), entries)

@@ -1,0 +1,3 @@
+from tests.commands.conftest import bia, project
+
+__all__ = ["bia", "project"]
