@@ -18,7 +18,7 @@ Packed = dict[str, Any]
 
 @dataclass(frozen=True)
 class Assignment:
-    """`device`, `threads` and `loaders` are as the options of `bia run`, and are resolved by the worker."""
+    """`device`, `threads`, `loaders` and `exact` are as the options of `bia run`, and are resolved by the worker."""
 
     title: str
     store: Path
@@ -28,6 +28,7 @@ class Assignment:
     device: str
     threads: int | None
     loaders: int | None
+    exact: bool
 
     def unpack(self) -> list[Job]:
         store = Store(self.store)
@@ -49,6 +50,7 @@ class Packer:
     """Copies each plug-in once, so that an edit during a launch reaches none of its workers."""
 
     store: Store
+    exact: bool = False
     _copies: dict[str, PluginCopy] = field(default_factory=dict)
 
     def copy_plugins(self, runs: list[Run]) -> dict[str, PluginCopy]:
@@ -62,7 +64,7 @@ class Packer:
     def pack(self, work: Work, device: str, threads: int | None, loaders: int | None) -> Assignment:
         jobs = [vars(job) | {"runs": [*map(_packed, job.runs)], "record": job.record.name} for job in work.jobs]
         plugins = self.copy_plugins([job.run for job in work.jobs])
-        return Assignment(str(work), self.store.folder, jobs, plugins, work.waits, device, threads, loaders)
+        return Assignment(str(work), self.store.folder, jobs, plugins, work.waits, device, threads, loaders, self.exact)
 
 
 def _packed(run: Run) -> Packed:

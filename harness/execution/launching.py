@@ -38,9 +38,9 @@ log = logging.getLogger(__name__)
 @contextmanager
 def launching(store: Store, options: Options) -> Iterator["Launcher"]:
     """The data, weights and workers stay open from one call of the launcher to the next."""
-    config, tracker, packer = read_config(options.executor_config, options.executor), Tracker(store), Packer(store)
-    is_local = options.executor == "local"
-    resources = Resources(Machine.choose(options.device, options.loaders) if is_local else Machine.choose("cpu"))
+    config, tracker = read_config(options.executor_config, options.executor), Tracker(store)
+    is_local, packer = options.executor == "local", Packer(store, options.exact)
+    resources = Resources(Machine.choose(options.device if is_local else "cpu", options.loaders, options.exact))
     with stopping.at_once(), explaining_full_disk(store.folder), using_threads(options.threads):
         executor: Executor
         if is_local:

@@ -18,6 +18,7 @@ class Options:
     threads: int | None = None
     max_cohort: int = DEFAULT_MAX_COHORT
     loaders: int | None = None
+    exact: bool = False
     executor: str = "local"
     workers: int | None = None
     address: str | None = None

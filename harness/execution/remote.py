@@ -32,7 +32,7 @@ def carry_out(assignment: Assignment) -> bool:
         raise InputError(Problem(f"a worker cannot see the store {store.folder}", fix))
     with stopping.at_once(), explaining_full_disk(store.folder), using_threads(assignment.threads):
         try:
-            resources = _resources(assignment.device, assignment.loaders)
+            resources = _resources(assignment.device, assignment.loaders, assignment.exact)
             jobs = assignment.unpack()
             _check_sameness(jobs, store, resources)
             check_banks([job.run for job in jobs if not job.record.weights.exists()], resources)
@@ -44,9 +44,9 @@ def carry_out(assignment: Assignment) -> bool:
 
 
 @cache
-def _resources(device: str, loaders: int | None) -> Resources:
+def _resources(device: str, loaders: int | None, exact: bool) -> Resources:
     """Kept, since a worker may be given one cohort after another."""
-    return Resources(Machine.choose(device, loaders))
+    return Resources(Machine.choose(device, loaders, exact))
 
 
 def _check_sameness(jobs: list[Job], store: Store, resources: Resources) -> None:
