@@ -96,6 +96,7 @@ def schedule(
 ) -> None:
     """Print a job that runs the recipe under a new tag, compares it and writes the report."""
     from harness import api
+    from harness.execution.executors.config import read_config
     from harness.execution.options import Options
     from harness.recipe import load_recipe
     from harness.scheduled import choosing, formats, serving
@@ -104,6 +105,7 @@ def schedule(
     from harness.store.store import Store
 
     problems: list[Problem] = []
+    runs_here = now or serve or scheduler in ("cron", "systemd")
     if now and (serve or cron is not None):
         problems.append(Problem("does the job once", "Leave out --cron and --serve.", "--now"))
     elif not now and cron is None:
@@ -118,7 +120,8 @@ def schedule(
     with collecting(problems):
         options = Options(device=device, threads=threads, max_cohort=max_cohort, loaders=loaders, workers=workers)
         options = replace(options, executor=executor, address=address, executor_config=executor_config)
-    runs_here = now or serve or scheduler in ("cron", "systemd")
+        if runs_here:
+            read_config(executor_config, executor)
     with collecting(problems):
         loaded = load_recipe(recipe, overrides or ())
         folder = api.report_folder(loaded, out) if runs_here or out is None else out

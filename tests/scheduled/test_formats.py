@@ -1,0 +1,154 @@
+"""Each printed job, as its scheduler or that scheduler's own checker reads it."""
+
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from ruamel.yaml import YAML
+
+from tests.programs import program
+from tests.scheduled import crontab
+from tests.scheduled.nights import RECIPE, write_recipe
+
+ODD = """a b%h\\%$HOME$(X)${{ x }}'"`é;#*"""
+WORDS = [f"{ODD}.yaml", f"name={ODD[:14]}", "--now", "--store", f"s{ODD}", "--threads", "2", "--tolerance", "0.5"]
+PATH = {"PATH": os.environ["PATH"]}
+RECORDER = f"""#!{sys.executable}
+import json, os, sys
+print(json.dumps([os.getcwd(), sys.argv[1:], dict(os.environ)]))
+"""
+
+
+@pytest.fixture
+def odd(bia, tmp_path, monkeypatch):
+    """A project and an installation under odd names. Its `bia` only says how it was started."""
+    folder, script = tmp_path / ODD, tmp_path / "v%h $x" / "bia"
+    folder.mkdir()
+    script.parent.mkdir()
+    script.write_text(RECORDER)
+    script.chmod(0o755)
+    monkeypatch.chdir(folder)
+    monkeypatch.setattr(sys, "executable", str(script.with_name("python")))
+    monkeypatch.setenv("BIA_DATA", ODD)
+    write_recipe()
+    Path(RECIPE).rename(WORDS[0])
+
+    def printed(scheduler, *options):
+        ended = bia("schedule", *WORDS[:2], *WORDS[3:], "--cron", "0 2 1 * mon", "--format", scheduler, *options)
+        assert ended.status == 0, ended.err
+        return ended.out
+
+    return SimpleNamespace(folder=folder, script=script, printed=printed)
+
+
+def started(command, **options):
+    return json.loads(subprocess.run(command, capture_output=True, check=True, **options).stdout)
+
+
+def test_cron_starts_the_command_as_it_was_typed(odd, tmp_path):
+    folder, words, variables = started(
+        crontab.shell_command(odd.printed("cron")), cwd="/", env=crontab.environment(tmp_path)
+    )
+    assert (folder, words, variables["BIA_DATA"]) == (str(odd.folder), ["schedule", *WORDS], ODD)
+
+
+def test_secrets_come_from_a_file_and_are_never_printed(odd, tmp_path, monkeypatch):
+    monkeypatch.setenv("RAY_AUTH_TOKEN", "hunter2")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "https://ann:hunter2@localhost")
+    assert not any("hunter2" in odd.printed(name) for name in ("cron", "systemd", "github", "kubernetes"))
+    (tmp_path / ".config/bia").mkdir(parents=True)
+    (tmp_path / ".config/bia/secrets.env").write_text("RAY_AUTH_TOKEN='from the file'\n")
+    variables = started(crontab.shell_command(odd.printed("cron")), env=crontab.environment(tmp_path))[2]
+    assert variables["RAY_AUTH_TOKEN"] == "from the file"
+
+
+def test_a_variable_in_an_extended_recipe_is_carried(bia, monkeypatch):
+    monkeypatch.setenv("BIRDS", "/srv/birds")
+    Path("base.yaml").write_text("dataset: {name: folder, root: '${BIRDS}/small'}\n")
+    Path(RECIPE).write_text("extends: base.yaml\n")
+    assert " BIRDS=/srv/birds " in bia("schedule", RECIPE, "--cron", "@daily").out
+
+
+def test_systemd_accepts_both_units_and_reads_them_as_typed(odd, tmp_path):
+    text = odd.printed("systemd")
+    (split,) = re.findall(r"bia schedule \.\.\. \| (.*)", text)
+    subprocess.run(split, shell=True, input=text, text=True, check=True, env={"HOME": str(tmp_path)} | PATH)
+    units = sorted((tmp_path / ".config/systemd/user").iterdir())
+    assert [unit.suffix for unit in units] == [".service", ".timer"]
+
+    def verified(level):
+        command = [program("systemd-analyze"), "verify", "--man=no", *units]
+        ended = subprocess.run(command, capture_output=True, text=True, env=PATH | {"SYSTEMD_LOG_LEVEL": level})
+        assert ended.returncode == 0, ended.stderr
+        return ended.stdout + ended.stderr
+
+    assert units[0].stem not in verified("info")
+    read = verified("debug")
+    assert f"WorkingDirectory: {odd.folder}\n" in read
+    assert f"Environment: BIA_DATA={ODD}\n" in read
+    assert len(set(re.findall(r"OnCalendar: (.*)", read))) == 2
+    # systemd quotes the words for a shell, and leaves $$ until it starts them.
+    line = re.search(r"Command Line: (.*)", read)[1]
+    words = subprocess.run(["sh", "-c", f"printf '%s\\n' {line}"], capture_output=True, text=True).stdout.splitlines()
+    assert not any("$" in word.replace("$$", "") for word in words)
+    assert started([word.replace("$$", "$") for word in words])[1] == ["schedule", *WORDS]
+
+
+def test_the_workflows_step_starts_the_command_as_it_was_typed(odd):
+    workflow = YAML(typ="safe").load(odd.printed("github"))
+    (step,) = (step for step in workflow["jobs"]["benchmark"]["steps"] if "schedule" in step.get("run", ""))
+    assert "${{" not in step["run"]
+    assert started([program("bash"), "-c", step["run"]], env={"PATH": odd.script.parent})[1] == ["schedule", *WORDS]
+    assert workflow["on"]["schedule"] == [{"cron": "0 2 1 * 1"}]
+    assert workflow["concurrency"]["cancel-in-progress"] is False
+
+
+@pytest.mark.parametrize("options", [[], ["--store", "/srv/runs", "--executor", "ray", "--out", ODD]])
+def test_actionlint_accepts_the_workflow(odd, options):
+    # Its shellcheck would only remark that a $ in single quotes stays text.
+    command = [program("actionlint"), "-ignore", "SC2016", "-"]
+    ended = subprocess.run(command, input=odd.printed("github", *options), capture_output=True, text=True)
+    assert ended.returncode == 0, ended.stdout
+
+
+@pytest.mark.parametrize(("options", "gpus"), [([], 1), (["--device", "cpu"], None), (["--workers", "4"], 4)])
+def test_the_cron_job_has_the_command_as_it_was_typed(odd, options, gpus):
+    job = YAML(typ="safe").load(odd.printed("kubernetes", "--image", "lab/bia:1", *options))
+    assert re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,50}[a-z0-9])?", job["metadata"]["name"])
+    assert (job["spec"]["schedule"], job["spec"]["concurrencyPolicy"]) == ("0 2 1 * 1", "Forbid")
+    (container,) = job["spec"]["jobTemplate"]["spec"]["template"]["spec"]["containers"]
+    words = [re.sub(r"\$(\$)|\$\(\w+\)", r"\1", word) for word in container["args"]]  # as Kubernetes expands them
+    assert sorted(words) == sorted(["schedule", *WORDS, *options])
+    assert container["image"] == "lab/bia:1"
+    assert container.get("resources", {}).get("limits", {}).get("nvidia.com/gpu") == gpus
+
+
+def test_a_job_that_runs_elsewhere_has_paths_within_its_folder(bia, project):
+    ended = bia("schedule", project / "tiny.yaml", "--cron", "@daily", "--format", "github", "--store", project / "s")
+    assert shlex.join(["bia", "schedule", "tiny.yaml", "--now", "--store", "s"]) in ended.out
+    assert str(project) not in ended.out
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ([], ["--cron: is missing"]),
+        (["--cron", "0 25 * * *", "--format", "sytemd", "train.epoch=1"], ["hour", "'systemd'", "'epochs'"]),
+        (["--cron", "@daily", "--now"], ["does the job once"]),
+        (["--cron", "* * * * *", "--format", "github"], ["every 5 minutes"]),
+        (["--cron", "@daily", "--against", "release"], ["'release'"]),
+        (["--cron", "@daily", "--executor", "ray", "--executor-config", "gone.yaml"], ["gone.yaml"]),
+        (["--cron", "@daily", "--store", "a\n* * * * * b"], ["control character"]),
+        (["--cron", "@daily", "--store", "/".join(["long"] * 200)], ["cron takes 998"]),
+    ],
+)
+def test_a_job_that_could_not_work_is_not_printed(bia, options, words):
+    ended = bia("schedule", "tiny.yaml", *options)
+    assert (ended.status, ended.out) == (2, "")
+    assert all(word in ended.err for word in words), ended.err
