@@ -10,6 +10,7 @@ from harness.cli.options import (
     RUNS,
     Address,
     Device,
+    Exact,
     Executor,
     ExecutorConfig,
     Loaders,
@@ -93,6 +94,7 @@ def schedule(
     max_cohort: MaxCohort = DEFAULT_MAX_COHORT,
     threads: Threads = None,
     loaders: Loaders = None,
+    exact: Exact = False,
 ) -> None:
     """Print a job that runs the recipe under a new tag, compares it and writes the report."""
     from harness import api
@@ -119,7 +121,7 @@ def schedule(
         limits = Limits(tolerance, speed_tolerance, alpha)
     with collecting(problems):
         options = Options(device=device, threads=threads, max_cohort=max_cohort, loaders=loaders, workers=workers)
-        options = replace(options, executor=executor, address=address, executor_config=executor_config)
+        options = replace(options, executor=executor, address=address, executor_config=executor_config, exact=exact)
         if runs_here:
             read_config(executor_config, executor)
     with collecting(problems):

@@ -44,12 +44,10 @@ class Job:
             }
         values.pop("wait", None)  # a job always waits
         values["against"] = None if self.against == PREVIOUS else self.against
-        options = [
-            word
-            for name, value in values.items()
-            if value is not None
-            for word in (f"--{name.replace('_', '-')}", str(value))
-        ]
+        options = []
+        for name, value in values.items():
+            flag = f"--{name.replace('_', '-')}"
+            options += [] if value is None else [flag] if value is True else [flag, str(value)]
         words = [self.source, *self.overrides]
         if any(word.startswith("-") for word in words):
             return ["schedule", "--now", *options, "--", *words]

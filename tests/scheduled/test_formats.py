@@ -117,7 +117,9 @@ def test_actionlint_accepts_the_workflow(odd, options):
     assert ended.returncode == 0, ended.stdout
 
 
-@pytest.mark.parametrize(("options", "gpus"), [([], 1), (["--device", "cpu"], None), (["--workers", "4"], 4)])
+@pytest.mark.parametrize(
+    ("options", "gpus"), [([], 1), (["--device", "cpu"], None), (["--workers", "4", "--exact"], 4)]
+)
 def test_the_cron_job_has_the_command_as_it_was_typed(odd, options, gpus):
     job = YAML(typ="safe").load(odd.printed("kubernetes", "--image", "lab/bia:1", *options))
     assert re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,50}[a-z0-9])?", job["metadata"]["name"])

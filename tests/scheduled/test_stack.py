@@ -1,0 +1,102 @@
+"""The compose file's own commands, variables and health checks, as processes on a loopback-only network."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+from contextlib import ExitStack
+from urllib.error import HTTPError
+from urllib.request import ProxyHandler, Request, build_opener
+
+import pytest
+
+from tests.cluster.services import BIN, Service, loopback_only, postgresql, quiet_ray, short_folder
+from tests.commands.conftest import RECIPE
+from tests.commands.servers import fetch
+from tests.programs import program, unavailable
+from tests.scheduled.compose import DOCKER, REQUIRED, config, image_variables
+
+pytestmark = pytest.mark.slow
+
+
+class Stack:
+    """The containers' folders lie under `root`, and each service's name stands for 127.0.0.1."""
+
+    def __init__(self, root):
+        self.root, self.work = root, root / "work"
+        self.work.mkdir()
+        self.services = config(REQUIRED | {"BIA_RECIPE": "tiny.yaml", "BIA_CRON": "* * * * *"}, "compose.cpu.yaml")
+        (root / "hosts").write_text(f"127.0.0.1 localhost {os.uname().nodename} {' '.join(self.services)}\n")
+        mount = 'mount --bind "$0" /etc/hosts && exec "$@"'
+        self._with_names = [program("unshare"), "--mount", "sh", "-c", mount, str(root / "hosts")]
+        if subprocess.run([*self._with_names, "true"]).returncode:
+            unavailable("no mount namespace can be made here")
+
+    def _moved(self, text):
+        return re.sub(r"(^|=)(?=/(work|artifacts)\b)", rf"\1{self.root}", text)
+
+    def _options(self, name):
+        given = image_variables() | self.services[name]["environment"]
+        quiet = {key: value for key, value in quiet_ray(self.root).items() if key != "RAY_AUTH_TOKEN"}
+        own = {"PATH": f"{BIN}:{DOCKER}:{os.environ['PATH']}", "PYTHONUNBUFFERED": "1", "OMP_NUM_THREADS": "1"}
+        return {"env": {key: self._moved(value) for key, value in given.items()} | quiet | own, "cwd": self.work}
+
+    def execute(self, name, *command):
+        return subprocess.run([*self._with_names, *command], capture_output=True, text=True, **self._options(name))
+
+    def is_healthy(self, name):
+        check = self.services[name].get("healthcheck")
+        return not check or self.execute(name, *check["test"][1:]).returncode == 0
+
+    def service(self, name):
+        command = [*self._with_names, *map(self._moved, self.services[name]["command"])]
+        return Service(command, self.root / f"{name}.log", lambda: self.is_healthy(name), **self._options(name))
+
+
+@pytest.fixture
+def stack():
+    with loopback_only() as is_private, short_folder() as root:
+        if not is_private:
+            unavailable("no network namespace can be made here")
+        yield Stack(root)
+
+
+def test_the_stack_trains_tracks_compares_and_reports_on_schedule(stack):
+    (stack.work / "tiny.yaml").write_text(json.dumps(RECIPE))
+    database = [stack.services["postgres"]["environment"][f"POSTGRES_{name}"] for name in ("USER", "PASSWORD", "DB")]
+    with ExitStack() as running:
+        running.enter_context(postgresql(5432, *database))
+        assert stack.is_healthy("postgres")
+        assert not stack.is_healthy("mlflow")
+        names = ("mlflow", "ray-head", "ray-worker", "scheduler")
+        *_, scheduler = (running.enter_context(stack.service(name)) for name in names)
+        for jobs in (1, 2):
+            scheduler.wait_for(lambda jobs=jobs: scheduler.output.count("The job ended") >= jobs)
+        assert re.findall(r"exit status (\d+)", scheduler.output)[0] == "0", scheduler.output
+        # This machine may be busy, so the second job may well be slower.
+        assert re.search(r"(No r|R)egression in \S+ against", scheduler.output), scheduler.output
+        assert "accuracy fell" not in scheduler.output
+        assert " on Ray, " in scheduler.output
+        assert 'id="trend"' in (stack.work / "reports/tiny/index.html").read_text()
+        assert "./tiny/index.html" in (stack.work / "reports/index.html").read_text()
+
+        rows = (stack.work / "reports/tiny/results.csv").read_text().splitlines()[1:]
+        tracked = [json.loads(fetch(5000, f"/api/2.0/mlflow/runs/get?run_id={row[:32]}"))["run"] for row in rows]
+        assert [run["info"]["status"] for run in tracked] == ["FINISHED"] * 4
+        assert any(path.is_file() for path in (stack.root / "artifacts").rglob("*"))
+        stranger = Request("http://127.0.0.1:5000/api/2.0/mlflow/experiments/get", headers={"Host": "other.test"})
+        with pytest.raises(HTTPError, match="403"):
+            build_opener(ProxyHandler({})).open(stranger)
+        check = stack.services["ray-head"]["healthcheck"]["test"][1:]
+        assert stack.execute("ray-head", "env", "RAY_AUTH_TOKEN=wrong", *check).returncode != 0
+
+        scheduler.process.terminate()  # as `docker compose stop` does
+        assert scheduler.process.wait(180) == 128 + signal.SIGTERM
+
+
+def test_the_launchers_container_ends_when_its_node_does(tmp_path):
+    (tmp_path / "ray").write_text("#!/bin/sh\nexit 7\n")
+    (tmp_path / "ray").chmod(0o755)
+    variables = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "RAY_ADDRESS": "unused"}
+    assert subprocess.run([DOCKER / "on-ray-node", "sleep", "600"], env=variables, timeout=300).returncode == 7
