@@ -133,6 +133,8 @@ def report(
 
     loaded, opened = _open(recipe, overrides, store, tag)
     opened.require()
+    if loaded.search and search.report_search(loaded, opened, api.report_folder(loaded, out)):
+        return
     catch_up(opened, [*filter(None, opened.match(loaded.runs))])
     _report(loaded, opened, api.report_folder(loaded, out))
 

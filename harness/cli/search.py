@@ -1,5 +1,104 @@
 """`bia search`."""
 
+from pathlib import Path
+from typing import TYPE_CHECKING
+
 import typer
 
+from harness.cli.options import (
+    RUNS,
+    Address,
+    Device,
+    Executor,
+    ExecutorConfig,
+    Loaders,
+    MaxCohort,
+    Out,
+    Overrides,
+    RecipeArgument,
+    StoreOption,
+    Threads,
+    Workers,
+)
+from harness.cli.resumable import resumable
+from harness.console import output, say
+from harness.errors import InputError, Origin, Problem
+from harness.execution import DEFAULT_MAX_COHORT
+
+if TYPE_CHECKING:
+    from harness.recipe import Recipe
+    from harness.search.study import Study
+    from harness.store.store import Store
+
 app = typer.Typer()
+
+
+@app.command()
+def search(
+    recipe: RecipeArgument,
+    overrides: Overrides = None,
+    store: StoreOption = RUNS,
+    out: Out = None,
+    device: Device = "auto",
+    threads: Threads = None,
+    max_cohort: MaxCohort = DEFAULT_MAX_COHORT,
+    loaders: Loaders = None,
+    executor: Executor = "local",
+    workers: Workers = None,
+    address: Address = None,
+    executor_config: ExecutorConfig = None,
+) -> None:
+    """Tune each cell with the same budget, write best.yaml, and confirm the winners with fresh seeds."""
+    from harness import api
+    from harness.execution.options import Options
+    from harness.recipe import load_recipe
+    from harness.store.store import Store
+
+    loaded, opened = load_recipe(recipe, overrides or ()), Store(store)
+    if not loaded.search:
+        fix = "Add one, such as search: {trials: 24, space: {train.lr: [0.01, 0.1]}}."
+        raise InputError(Problem("has no search section", fix, origin=Origin(recipe)))
+    if loaded.search.obstacles:
+        raise InputError(*loaded.search.obstacles)
+    folder = api.report_folder(loaded, out)
+    where = {"executor": executor, "workers": workers, "address": address, "executor_config": executor_config}
+    options = Options(device=device, threads=threads, max_cohort=max_cohort, loaders=loaders, **where)  # type: ignore[arg-type]
+
+    from harness.search.rounds import CutOffError
+    from harness.search.searching import run_search
+
+    try:
+        with resumable():
+            studies = run_search(loaded, opened, options, folder)
+    except CutOffError as error:
+        say(f"error: {error}. The same command resumes the search.", "red")
+        raise typer.Exit(1) from None
+    if not _report(loaded, studies, opened, folder):
+        say("Some runs did not finish; `bia status` says why.", "red")
+        raise typer.Exit(1)
+
+
+def report_search(recipe: "Recipe", store: "Store", folder: Path) -> bool:
+    """For `bia report`. False, with nothing written, if the store has no trial of this search."""
+    from harness.search.opening import find_recorded
+    from harness.search.study import make_studies
+
+    if not recipe.search or recipe.search.obstacles or recipe.tag:
+        return False
+    studies = make_studies(recipe, recipe.search)
+    find_recorded(studies, store)
+    if not any(study.trials for study in studies):
+        return False
+    _report(recipe, studies, store, folder)
+    return True
+
+
+def _report(recipe: "Recipe", studies: "list[Study]", store: "Store", folder: Path) -> bool:
+    from harness.cli.summary import print_summary
+    from harness.search.report import publish_search
+
+    published = publish_search(recipe, studies, store, folder)
+    print_summary(published.report)
+    if published.best:
+        output.print(f"Winners: {published.best}", soft_wrap=True)
+    return published.is_complete

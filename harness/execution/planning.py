@@ -75,6 +75,7 @@ def _capacity(device: str, workers: int | None) -> Capacity:
 
 def recipe_warnings(recipe: Recipe) -> list[str]:
     warnings = [f"{key} was given, but applies to no run." for key in recipe.idle_overrides]
+    warnings += [recipe.search.notice] if recipe.search else []
     if alone := runs_without_reference(recipe.report, recipe.runs):
         warnings.append(
             f"No baseline for {count(len(alone), 'run')}, such as {alone[0]}, so no Δ can be given. "

@@ -31,7 +31,9 @@ def check_runs(runs: list[Run], resources: Resources) -> None:
     if problems:
         raise InputError(*problems)
     for warning in dict.fromkeys(warnings):
-        log.warning("%s", warning)
+        if warning not in resources.warnings:
+            resources.warnings.add(warning)
+            log.warning("%s", warning)
 
 
 def _misfits(run: Run, resources: Resources) -> Iterator[Problem]:

@@ -21,6 +21,8 @@ from harness.training.feed import Feed
 @dataclass(eq=False)
 class Resources:
     machine: Machine
+    # What has been warned of, since a search checks its runs many times.
+    warnings: set[str] = field(default_factory=set)
     _opened: dict[tuple[str, str], Any] = field(default_factory=dict)
 
     def _once(self, kind: str, key: str, make: Any) -> Any:

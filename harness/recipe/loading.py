@@ -163,7 +163,9 @@ def load_recipe(source: RecipeSource, overrides: Overrides = ()) -> Recipe:
     searching = draft.search and draft.search.settings(draft.seeds, problems)
     dimensions = draft.search.dimensions(problems) if draft.search else []
     problems += clashes(dimensions, [axis for grid in grids for axis in grid.axes])
-    check([*draft.files, *axis_values, *(value for one in dimensions for value in one.values)], draft.overrides, problems)
+    check(
+        [*draft.files, *axis_values, *(value for one in dimensions for value in one.values)], draft.overrides, problems
+    )
     report = _report_settings(draft.report, problems)
     runs, cells = ([], []) if problems else _runs(draft, grids, dimensions, root)
     search = _search(searching, dimensions, cells, draft) if searching and not problems else None
@@ -217,7 +219,9 @@ def _seeds(node: Node) -> list[int]:
 def _refuse_if_too_large(count: int, node: Node, key: str = "grid") -> None:
     if count > MAX_RUNS:
         message = f"spans {count:,} runs, and the limit is {MAX_RUNS:,}"
-        raise InputError(node.problem(key, message, "Shorten its axes or the seeds." if key == "grid" else "Lower trials."))
+        raise InputError(
+            node.problem(key, message, "Shorten its axes or the seeds." if key == "grid" else "Lower trials.")
+        )
 
 
 def _report_settings(written: dict[str, Node], problems: list[Problem]) -> ReportSettings:

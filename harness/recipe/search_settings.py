@@ -42,8 +42,11 @@ class Dimension(Axis):
     step: float | None = None
 
     @property
-    def written(self) -> list[Any]:
-        return [value[0].node.plain() for value in self.values] if self.is_range else self.node.plain()
+    def written_ends(self) -> list[Any]:
+        return [value[0].node.plain() for value in self.values]
+
+    def value_at(self, coordinate: float) -> Any:
+        return coordinate if self.is_range else self.node.value[int(coordinate)].plain()
 
     def at(self, coordinate: float) -> list[Assignment]:
         """A coordinate is a number of the range, or the index of a choice."""

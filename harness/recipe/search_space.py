@@ -5,18 +5,21 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 from harness.errors import InputError, Problem
 from harness.recipe.assignments import Assignment, names_first
 from harness.recipe.grid import Axis
 from harness.recipe.resolving import Resolver
 from harness.recipe.runs import Run
-from harness.recipe.schema import HOLD_OUT, OBJECTIVE_ORACLE
+from harness.recipe.schema import HOLD_OUT, OBJECTIVE_ORACLE, START
 from harness.recipe.search_settings import Dimension, SearchSettings
 from harness.text import count
 
 # For each searched key, a number of its range or the index of a choice.
 Point = Mapping[str, float]
+# A trial is judged after a third of its epochs, and again after two thirds.
+RUNGS = 2
 _MOST_COMBINATIONS = 1000
 _READ_HIDDEN_LABELS = {"method.selection": "authors", "method.pseudo_labels": "published"}
 
@@ -41,7 +44,7 @@ class Space:
     @cached_property
     def corners(self) -> list[Point]:
         """Points that have between them every choice and both ends of every range, under every component."""
-        ends = {one.key: one.written if one.is_range else range(len(one.values)) for one in self.dimensions}
+        ends = {one.key: one.written_ends if one.is_range else range(len(one.values)) for one in self.dimensions}
         naming = [one.key for one in self.dimensions if any(assignment.is_name for assignment in one.assignments)]
         first = {key: values[0] for key, values in ends.items()}
         return [
@@ -60,11 +63,40 @@ class Space:
         stages = [stage for run in runs for stage in (run, run.start) if stage and dimension.key in stage.settings]
         return all(type(stage.settings[dimension.key]) is int for stage in stages)
 
+    def ends(self, dimension: Dimension) -> tuple[float, float]:
+        """The lowest coordinate and the highest."""
+        low, high = map(float, dimension.written_ends) if dimension.is_range else (0, len(dimension.values) - 1)
+        return low, high
+
+    def size_of(self, dimension: Dimension) -> float:
+        """How many values it has, which is infinite for a range with no step."""
+        low, high = self.ends(dimension)
+        if dimension.is_range and not (dimension.step or self.is_whole(dimension)):
+            return math.inf
+        return round((high - low) / (dimension.step or 1)) + 1
+
+    @property
+    def assignments(self) -> list[Assignment]:
+        return [*self.written, *(one for part in self.dimensions for one in part.assignments), *self.overrides]
+
+    @cached_property
+    def tuned(self) -> list[str]:
+        """The settings that differ between points: those searched, and any presets that follow a searched name."""
+        runs = [run for run, _ in self.probes]
+        own = _differing([run.settings for run in runs])
+        of_starts = _differing([run.start.settings for run in runs if run.start])
+        return list(dict.fromkeys([*own, *(START + key for key in of_starts if key not in own)]))
+
     def narrowed(self) -> "Space":
         applied = {key for _, keys in self.probes for key in keys}
         if len(applied) == len(self.dimensions):
             return self
         return replace(self, dimensions=[one for one in self.dimensions if one.key in applied])
+
+
+def _differing(settings: list[dict[str, Any]]) -> list[str]:
+    keys = dict.fromkeys(key for one in settings for key in one)
+    return [key for key in keys if any(one.get(key) != settings[0].get(key) for one in settings)]
 
 
 @dataclass(frozen=True)
@@ -78,6 +110,10 @@ class Search:
     @property
     def keys(self) -> list[str]:
         return list(dict.fromkeys(one.key for space in self.spaces for one in space.dimensions))
+
+    @cached_property
+    def tuned(self) -> list[str]:
+        return list(dict.fromkeys(key for space in self.spaces for key in space.tuned))
 
     @property
     def is_oracle(self) -> bool:
@@ -96,6 +132,9 @@ class Search:
         options, settings = self.settings, run.settings | {"vary": []}
         if run.evaluate.k == "both":
             settings["evaluate.k"] = "known"
+        if run.epochs:
+            # Scored at its rungs whether or not it pauses there, so that any search can use its journal.
+            settings["evaluate.every"] = max(1, round(run.epochs / (RUNGS + 1)))
         if self.is_oracle:
             settings["tuned_by"] = OBJECTIVE_ORACLE
         else:
@@ -104,6 +143,15 @@ class Search:
             held_out["label_noise"], settings["dataset.label_noise"] = run.dataset.label_noise, 0.0
             settings |= {HOLD_OUT + name: value for name, value in held_out.items()}
         return replace(run, settings=settings, seed=options.seed, start=run.start and self.trial(run.start))
+
+
+def rung_epochs(trial: Run) -> list[int]:
+    """A run of one or two epochs has fewer rungs."""
+    return [epoch for rung in range(1, RUNGS + 1) if (epoch := rung * trial.evaluate.every) < trial.epochs]
+
+
+def objective_metric(trial: Run) -> str:
+    return f"{'held_out_' * bool(trial.hold_out)}acc_all{'_estimated_k' * (trial.evaluate.k == 'estimated')}"
 
 
 def clashes(dimensions: list[Dimension], axes: list[Axis]) -> Iterator[Problem]:
@@ -120,9 +168,7 @@ def clashes(dimensions: list[Dimension], axes: list[Axis]) -> Iterator[Problem]:
         yield naming[0].problem(f"the space has over {_MOST_COMBINATIONS:,} combinations of components")
 
 
-def make_search(
-    settings: SearchSettings, dimensions: list[Dimension], cells: list[Space], is_narrowed: bool
-) -> Search:
+def make_search(settings: SearchSettings, dimensions: list[Dimension], cells: list[Space], is_narrowed: bool) -> Search:
     """`cells` have the whole space. Those that turn out to be one cell, as baselines do, get one study."""
     narrowed = [cell.narrowed() for cell in cells]
     spaces = list({tuple(run.cell for run, _ in space.probes): space for space in narrowed}.values())
@@ -154,10 +200,9 @@ def _pinned(dimensions: list[Dimension], overrides: list[Assignment]) -> Iterato
 
 
 def _peeking(space: Space) -> Iterator[Problem]:
-    written = [*space.written, *(one for part in space.dimensions for one in part.assignments), *space.overrides]
     stages = [stage for run, _ in space.probes for stage in (run, run.start) if stage]
     for key, value in _READ_HIDDEN_LABELS.items():
         if any(stage.settings.get(key) == value for stage in stages):
-            node = [one.node for one in written if one.key.endswith(key)][-1]
+            node = [one.node for one in space.assignments if one.key.endswith(key)][-1]
             message = f"'{value}' reads hidden or test labels, which the held-out objective must not"
             yield node.problem(key, message, "Remove it, or set search.objective: oracle.")

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from harness.recipe import Run
+from harness.recipe.schema import START
 from harness.reporting.grouping import grouped, varying
 from harness.reporting.paths import short_paths
 from harness.reporting.settings import Settings, cell_settings, hashable, of_regularizer
@@ -34,7 +35,7 @@ class Cell:
 
     @property
     def uses_hidden_labels(self) -> bool:
-        return any(result.uses_hidden_labels for result in self.results)
+        return self.run.is_tuned_by_oracle or any(result.uses_hidden_labels for result in self.results)
 
     def values(self, metric: str) -> dict[int, float]:
         """By seed, for the seeds that have the metric."""
@@ -77,8 +78,19 @@ def make_cells(results: list[Result], written_axes: list[str]) -> list[Cell]:
     weights = short_paths(filter(None, (run.backbone.weights_file for run in runs)))
     for own in settings.values():
         own["backbone.weights"] = weights.get(own["backbone.weights"], own["backbone.weights"])
+    for run in runs:
+        settings[run.cell] = _without_tuning(settings[run.cell], run.tuned)
     hosts, regularizers = _hosts(runs, settings, written_axes), _regularizers(runs, settings)
     return [Cell(members, hosts[cell] | regularizers[cell]) for cell, members in by_cell.items()]
+
+
+def _without_tuning(settings: Settings, tuned: list[str]) -> Settings:
+    """A tuned setting is no axis: the cell stays beside its baseline, whatever value each has found."""
+    return {
+        key: "tuned" if key in tuned or key.removeprefix(START) in tuned else value
+        for key, value in settings.items()
+        if key != "tuned"
+    }
 
 
 def _hosts(runs: list[Run], settings: dict[str, Settings], written_axes: list[str]) -> dict[str, Settings]:

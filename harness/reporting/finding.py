@@ -17,7 +17,9 @@ def finding(analysis: Analysis) -> str:
         return f"No run has finished{f': {missing}' if missing else ''}."
     sentences = [_of_scoring(scoring) for scoring in analysis.scorings if scoring.references]
     sentences = _of_overhead(analysis) + (sentences or [_without_comparison(analysis.scorings[0])])
-    if any(result.uses_hidden_labels for result in results):
+    if any(result.run.is_tuned_by_oracle for result in results):
+        sentences.append("An oracle search chose these settings on the hidden labels, so the scores are optimistic.")
+    elif any(result.uses_hidden_labels for result in results):
         sentences.append("Some of these results were selected on hidden or test labels.")
     if missing:
         sentences.append(f"Some of the {len(results):,} runs have no result: {missing}.")

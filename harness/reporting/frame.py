@@ -28,7 +28,10 @@ def results_frame(results: list[Result]) -> pd.DataFrame:
         {"run_id": result.run_id, "seed": result.run.seed, "status": result.status}
         | settings[result.run.cell]
         | result.metrics
-        | {"protocol": result.protocol, "uses_hidden_labels": result.uses_hidden_labels}
+        | {
+            "protocol": result.protocol,
+            "uses_hidden_labels": result.uses_hidden_labels or result.run.is_tuned_by_oracle,
+        }
         | {"message": without_folders(result.message)}
         for result in results
     ]

@@ -42,7 +42,11 @@ class Scorer:
 
     def during_training(self, run: Run, method: Method, features: Tensor) -> dict[str, float]:
         clusters = method.predict(features, run.evaluate, quick=True)
-        return self._accuracies(clusters) | _diagnostics(self._spectrum(features))
+        metrics = self._accuracies(clusters) | _diagnostics(self._spectrum(features))
+        if run.evaluate.k == "estimated" and self._split.holds_out:
+            # A search that is not told the number of classes must not prune by it either.
+            metrics |= self.with_estimated_k(run, method, features, [], None).fields["metrics"]
+        return metrics
 
     def with_known_k(self, run: Run, method: Method, features: Tensor, marks: list[str]) -> Score:
         """The main protocol. A method that needs K beforehand uses the K that it was trained with."""
@@ -52,7 +56,9 @@ class Scorer:
         if chosen_k == "estimated":
             metrics |= self._at_estimated_k(clusters, method.task.classes)
         source = {"known": "known K", "estimated": "K estimated from frozen features"}.get(chosen_k, "given K")
-        images = "held-out labelled images (a search's trial)" if self._split.holds_out else "unlabelled training images"
+        images = (
+            "held-out labelled images (a search's trial)" if self._split.holds_out else "unlabelled training images"
+        )
         how = f"{images}, {method.predicts_by or method.clusters_by}, {source}"
         return self._score(run, clusters, metrics, how, marks, eigenvalues=found.eigenvalues.tolist())
 
@@ -70,7 +76,9 @@ class Scorer:
             clusters = method.cluster(embeddings, k, run.evaluate)
         return self._score(run, clusters, self._at_estimated_k(clusters, k), how, marks)
 
-    def _score(self, run: Run, clusters: Tensor, metrics: dict[str, float], how: str, marks: list[str], **more: Any) -> Score:
+    def _score(
+        self, run: Run, clusters: Tensor, metrics: dict[str, float], how: str, marks: list[str], **more: Any
+    ) -> Score:
         marks = marks + ["settings chosen on hidden labels by an oracle search"] * run.is_tuned_by_oracle
         fields = {"metrics": metrics, "protocol": ", ".join([how, *marks]), "uses_hidden_labels": bool(marks), **more}
         return Score(fields, clusters.cpu().numpy()[self._split.file_order.argsort()])

@@ -88,28 +88,38 @@ def _lines(panel: Lines, same_range: list[Lines], top: float) -> Picture:
         picture.labels.append(Label(f"{panel.y_label}: not recorded", _LEFT, top + _TEXT_LINE, "start"))
         return picture
     xs = [*panel.x_ticks, *(x for series in drawn for x in series.x)]
+    xs += [-0.4, len(panel.x_names) - 0.6] if panel.x_names else []
     ys = np.concatenate([edge for one in same_range for series in one.series for edge in _band(series, panel.log_y)])
-    across = Scale(min(xs), max(xs), _LEFT, _RIGHT, more_even_in_logs(panel.x_ticks))
+    across = Scale(min(xs), max(xs), _LEFT, _RIGHT, panel.log_x or more_even_in_logs(panel.x_ticks))
     up = Scale(ys.min(), ys.max(), bottom, top, panel.log_y)
     for y, label in up.ticks():
         picture.line(_LEFT, y, _RIGHT, y, FAINT)
         picture.labels.append(Label(label, _LEFT - 3, y + 2.6, "end"))
     picture.labels.append(Label(panel.y_label, 9, (top + bottom) / 2, upright=True))
-    _x_axis(
-        picture, across, across.ticks_at(panel.x_ticks) if panel.x_ticks else across.ticks(whole=True), panel.x_label
-    )
+    _x_axis(picture, across, _x_ticks(panel, across), panel.x_label)
     for series in drawn:
         _spread(picture, series, across, up)
     for series in drawn:
         x, y = _positions(series, series.mean, across, up)
-        picture.shapes.append(_stroke(x, y, series.style))
-        if series.x and (panel.x_ticks or len(x) <= _MOST_MARKED_POINTS):
+        is_scattered = series.drawn_as in ("dots", "rings")
+        if not is_scattered:
+            picture.shapes.append(_stroke(x, y, series.style))
+        has_few_points = series.x and (panel.x_ticks or len(x) <= _MOST_MARKED_POINTS)
+        if is_scattered or (series.drawn_as == "curve" and has_few_points):
             for point in zip(x, y, strict=True):
-                picture.marker(*point, series.style.corners, series.style.colour)
+                picture.marker(*point, series.style.corners, series.style.colour, filled=series.drawn_as != "rings")
     noted = [series for series in drawn if series.note]
     for row, series in enumerate(noted if len(noted) <= _MOST_NOTES else ()):
         _key(picture, _RIGHT - 46, top + 6 + row * _TEXT_LINE, series.style, series.note)
     return picture
+
+
+def _x_ticks(panel: Lines, across: Scale) -> list[tuple[float, str]]:
+    if panel.x_names:
+        room = max(8, int((_RIGHT - _LEFT) / len(panel.x_names) / _LETTER_WIDTH))
+        names = ["".join(_wrapped(name, room)) for name in panel.x_names]
+        return across.ticks_at(range(len(names)), names)
+    return across.ticks_at(panel.x_ticks) if panel.x_ticks else across.ticks(panel.whole_x)
 
 
 def _positions(series: Series, values: Sequence[float] | np.ndarray, across: Scale, up: Scale) -> np.ndarray:

@@ -2,8 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from harness.reporting.statistics import Difference
+
+# A curve may have marks on it. Steps are a bare line, and dots and rings are marks with no line.
+DrawnAs = Literal["curve", "steps", "dots", "rings"]
 
 
 @dataclass(frozen=True)
@@ -25,11 +29,15 @@ class Series:
     mean: Sequence[float]
     sd: Sequence[float] = ()
     note: str = ""
+    drawn_as: DrawnAs = "curve"
 
 
 @dataclass(frozen=True)
 class Lines:
-    """Panels with the same `y_group` have the same y range. `x_ticks` are for the few values of a swept axis."""
+    """Panels with the same `y_group` have the same y range. `x_ticks` are for the few values of a swept axis.
+
+    `x_names` label the positions 0, 1, 2 and so on, for an axis that is not a quantity.
+    """
 
     title: str
     x_label: str
@@ -38,6 +46,9 @@ class Lines:
     x_ticks: Sequence[float] = ()
     log_y: bool = False
     y_group: object = None
+    log_x: bool = False
+    whole_x: bool = True
+    x_names: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

@@ -46,10 +46,10 @@ class Scale:
             values = locator.tick_values(low, high)
         return [(float(self(value)), _label(value)) for value in values if low <= value <= high]
 
-    def ticks_at(self, values: Sequence[float]) -> list[tuple[float, str]]:
+    def ticks_at(self, values: Sequence[float], names: Sequence[str] = ()) -> list[tuple[float, str]]:
         """These values, each labelled unless it would run into the label before."""
         ticks, taken = [], -np.inf
-        for position, label in zip(self(values), map(setting_value, values), strict=True):
+        for position, label in zip(self(values), names or map(setting_value, values), strict=True):
             half = _DIGIT_WIDTH * (len(label) + 0.5) / 2
             fits = position - half >= taken
             ticks.append((position, label if fits else ""))

@@ -2,16 +2,16 @@
 
 from dataclasses import replace
 
+from harness.recipe.schema import OBJECTIVE_HELD_OUT, OBJECTIVE_ORACLE
 from harness.reporting.analysis import Scoring
 from harness.reporting.cells import Cell
 from harness.reporting.tables.model import Table
-from harness.reporting.wording import BEST_OF_SWEEP, READ_HIDDEN_LABELS, listed
+from harness.reporting.wording import BEST_OF_SWEEP, READ_HIDDEN_LABELS, listed, setting_name
 from harness.text import count
 
-_MARKS = {
-    BEST_OF_SWEEP: "The best of its sweep, chosen on hidden labels, so its score is optimistic.",
-    READ_HIDDEN_LABELS: "Selected on hidden or test labels, by the authors' rule.",
-}
+_OF_BEST = "The best of its sweep, chosen on hidden labels, so its score is optimistic."
+_OF_RULE = "Selected on hidden or test labels, by the authors' rule."
+_OF_ORACLE = "Its settings were chosen on the hidden labels by an oracle search, so its score is optimistic."
 
 
 def seed_count(cells: list[Cell]) -> int:
@@ -34,8 +34,24 @@ def of_deltas(scoring: Scoring) -> str:
     return f"{text}, with its 95% t interval: ▲ better, ▼ worse, otherwise inconclusive."
 
 
+def _follow_a_rule(cells: list[Cell]) -> bool:
+    """Whether any has read hidden labels in some other way than through an oracle search."""
+    return any(
+        cell.uses_hidden_labels and (cell.run.selection_rule or not cell.run.is_tuned_by_oracle) for cell in cells
+    )
+
+
+def of_tuning(cells: list[Cell]) -> str:
+    runs = [cell.run for cell in cells if cell.run.tuned]
+    if not runs:
+        return ""
+    by = {OBJECTIVE_HELD_OUT: " by a search that read no hidden label", OBJECTIVE_ORACLE: " by an oracle search"}
+    how = listed(by.get(run.settings.get("tuned_by", ""), "") for run in runs)
+    return f"Each cell has its own {listed(map(setting_name, runs[0].tuned))}, tuned{how}."
+
+
 def of_protocol(cells: list[Cell]) -> str:
-    epoch = "Scores are from the last epoch" + (", unless marked" if any(c.uses_hidden_labels for c in cells) else "")
+    epoch = "Scores are from the last epoch" + ", unless marked" * _follow_a_rule(cells)
     return f"{epoch}." if any(cell.run.epochs for cell in cells) else ""
 
 
@@ -53,10 +69,10 @@ def of_seeds(cells: list[Cell]) -> str:
     text = f"Seeds vary {listed(varied)}"
     if fixed:
         text += f"; {listed(fixed)} {'are' if len(fixed) > 1 else 'is'} fixed"
-    return f"{text}. {_of_view_bank(cells)}"
+    return f"{text}. {of_view_bank(cells)}"
 
 
-def _of_view_bank(cells: list[Cell]) -> str:
+def of_view_bank(cells: list[Cell]) -> str:
     stages = [run for cell in cells for run in (cell.run.start, cell.run) if run and run.epochs]
     sizes = sorted({run.banked_views for run in stages} - {0})
     if not sizes:
@@ -76,11 +92,14 @@ def captioned(table: Table, cells: list[Cell], *sentences: str) -> Table:
     """The table with its whole caption, and a note for each mark that it uses."""
     rows = [row for block in table.blocks for row in block]
     marks = {mark for row in rows for entry in row.entries for mark in entry.marks}
-    notes = [f"{mark} {meaning}" for mark, meaning in _MARKS.items() if mark in marks]
+    by_oracle = any(cell.run.is_tuned_by_oracle for cell in cells)
+    of_hidden = [_OF_ORACLE] * by_oracle + [_OF_RULE] * (_follow_a_rule(cells) or not by_oracle)
+    meanings = {BEST_OF_SWEEP: _OF_BEST, READ_HIDDEN_LABELS: " Or: ".join(of_hidden)}
+    notes = [f"{mark} {meaning}" for mark, meaning in meanings.items() if mark in marks]
     caveats = dict.fromkeys(
         cell.place["dataset"] for cell in cells if any(result.data.get("caveats") for result in cell.results)
     )
     if caveats:
         notes.append(f"The report's warnings about the data apply to {listed(caveats)}.")
-    caption = " ".join(filter(None, (table.caption, *sentences, of_seeds(cells))))
+    caption = " ".join(filter(None, (table.caption, *sentences, of_tuning(cells), of_seeds(cells))))
     return replace(table, caption=caption, notes=[*notes, *table.notes])
