@@ -1,12 +1,22 @@
 """What can be checked of docker/ without an engine. test_stack.py runs its commands."""
 
+import os
 import re
 import subprocess
 
 import pytest
 
+from tests.commands.servers import started, wait_for
 from tests.programs import program
 from tests.scheduled.compose import DOCKER, DOCKERFILE, REQUIRED, config
+
+# Stands in for Ray's node, or for the command beside it. It notes each SIGTERM, and is slow to end after one.
+STAND_IN = """#!/bin/sh
+trap 'echo {0} stopping >> log; sleep 0.2; echo {0} stopped >> log; exit' TERM
+touch {0}.is-up
+until [ -e {0}.dies ]; do sleep 0.02; done
+exit 7
+"""
 
 
 @pytest.mark.parametrize("missing", REQUIRED)
@@ -48,3 +58,19 @@ def test_the_image_is_built_from_what_is_sent_and_ends_as_a_user():
 def test_shellcheck_accepts_the_script():
     ended = subprocess.run([program("shellcheck"), DOCKER / "on-ray-node"], capture_output=True, text=True)
     assert ended.returncode == 0, ended.stdout
+
+
+@pytest.mark.parametrize(
+    ("dies", "status", "stopped"), [(None, 143, ["bia", "ray"]), ("ray", 7, ["bia"]), ("bia", 7, ["ray"])]
+)
+def test_the_launcher_and_its_node_end_together_and_in_order(tmp_path, dies, status, stopped):
+    for name in ("ray", "bia"):
+        (tmp_path / name).write_text(STAND_IN.format(name))
+        (tmp_path / name).chmod(0o755)
+    variables = {"PATH": f"{tmp_path}:{os.defpath}", "RAY_ADDRESS": "unused"}
+    with started([DOCKER / "on-ray-node", "bia"], env=variables, cwd=tmp_path) as container:
+        wait_for(lambda: len([*tmp_path.glob("*.is-up")]) == 2, container)
+        (tmp_path / f"{dies}.dies").touch() if dies else container.terminate()
+        assert container.wait(300) == status
+    steps = [f"{name} {step}" for name in stopped for step in ("stopping", "stopped")]
+    assert (tmp_path / "log").read_text().splitlines() == steps
