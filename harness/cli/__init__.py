@@ -8,6 +8,7 @@ def main() -> None:
     from harness.cli.commands import app
     from harness.console import reporting_to_terminal, say
     from harness.errors import InputError
+    from harness.faults import is_disk_full
 
     if isinstance(sys.stdout, io.TextIOWrapper):  # not every terminal or pipe can take Δ
         sys.stdout.reconfigure(errors="replace")
@@ -18,3 +19,8 @@ def main() -> None:
         for problem in error.problems:
             say(f"error: {problem}", "red")
         sys.exit(2)
+    except OSError as error:
+        if not is_disk_full(error):
+            raise
+        say(f"error: {error}", "red")
+        sys.exit(1)

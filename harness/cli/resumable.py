@@ -7,7 +7,6 @@ from contextlib import contextmanager
 import typer
 
 from harness.console import say
-from harness.faults import DiskFullError
 from harness.stopping import Stopped
 
 
@@ -18,6 +17,3 @@ def resumable() -> Iterator[None]:
     except KeyboardInterrupt as stop:
         say("Stopped. The same command resumes from what was saved.")
         raise typer.Exit(128 + (stop.signal_number if isinstance(stop, Stopped) else signal.SIGINT)) from None
-    except DiskFullError as error:
-        say(f"error: {error}", "red")
-        raise typer.Exit(1) from None

@@ -1,6 +1,7 @@
 """PostgreSQL, MLflow and Ray as real processes, kept off every network but loopback."""
 
 import ctypes
+import json
 import os
 import secrets
 import shutil
@@ -51,6 +52,18 @@ def short_folder():
         shutil.rmtree(folder, ignore_errors=True)
 
 
+def family_of(*process_ids):
+    return [one for parent in map(psutil.Process, process_ids) for one in (parent, *parent.children(recursive=True))]
+
+
+def cut_power(processes):
+    """All are frozen first, so that none sees another die."""
+    for end in (psutil.Process.suspend, psutil.Process.kill):
+        for process in processes:
+            with suppress(psutil.NoSuchProcess):
+                end(process)
+
+
 class Service:
     """A command that is started on entry, and killed on exit with all that it has started."""
 
@@ -82,18 +95,10 @@ class Service:
 
     @property
     def family(self):
-        if self.process.poll() is not None:
-            return []
-        leader = psutil.Process(self.process.pid)
-        return [leader, *leader.children(recursive=True)]
+        return family_of(self.process.pid) if self.process.poll() is None else []
 
     def kill(self):
-        """As in a power cut: all are frozen first, so that none sees another die."""
-        family = self.family
-        for end in (psutil.Process.suspend, psutil.Process.kill):
-            for process in family:
-                with suppress(psutil.NoSuchProcess):
-                    end(process)
+        cut_power(self.family)
         self.process.wait()
 
     __enter__ = start
@@ -147,7 +152,7 @@ def mlflow_server(database, folder, port):
 
 
 def quiet_ray(folder):
-    """The variables without which Ray asks cloud metadata addresses and probes a public one. Give every process them."""
+    """The variables without which Ray asks cloud metadata addresses and probes a public one."""
     (folder / "ray_bootstrap_config.yaml").write_text("cluster_name: test\n")
     return {
         "HOME": str(folder),
@@ -159,12 +164,11 @@ def quiet_ray(folder):
     }
 
 
-def ray_node(variables, name, *arguments):
-    """`variables` are those of `quiet_ray`."""
-    log = Path(variables["HOME"], f"{name}.log")
-    command = [BIN / "ray", "start", "--block", "--node-ip-address=127.0.0.1", "--object-store-memory=100000000"]
-    environment = os.environ | variables | {"PYTHONUNBUFFERED": "1"}
-    log.unlink(missing_ok=True)
-    return Service(
-        [*command, *arguments], log, lambda: "runtime started" in log.read_text(), env=environment, cwd=log.parent
-    )
+@contextmanager
+def ray_cluster(variables, port):
+    """Yields the ids of each worker node's processes. `variables` are those of `quiet_ray`."""
+    folder = Path(variables["HOME"])
+    ids = folder / "nodes.json"
+    command = [sys.executable, "-P", Path(__file__).with_name("ray_nodes.py"), port, ids]
+    with Service(command, folder / "ray.log", lambda: "\n" in ids.read_text(), env=os.environ | variables, cwd=folder):
+        yield json.loads(ids.read_text())

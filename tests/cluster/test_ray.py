@@ -1,14 +1,14 @@
 """A Ray head and two worker nodes, each with a GPU that exists only as Ray's counter."""
 
+import os
 import signal
-from contextlib import ExitStack
 from types import SimpleNamespace
 
 import pytest
 
 from harness.store.history import History
 from harness.tracking.connection import connect
-from tests.cluster.services import mlflow_server, postgresql, quiet_ray, ray_node, short_folder
+from tests.cluster.services import cut_power, family_of, mlflow_server, postgresql, quiet_ray, ray_cluster, short_folder
 from tests.commands.servers import free_port
 from tests.execution.launches import Project, assert_logged_once, assert_same_results, finished
 
@@ -17,17 +17,12 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture(scope="module")
 def cluster(private_network):
-    with ExitStack() as running:
-        variables, port = quiet_ray(running.enter_context(short_folder())), free_port()
-        address = f"127.0.0.1:{port}"
-        head = ray_node(variables, "head", "--head", f"--port={port}", "--num-cpus=0", "--include-dashboard=false")
-        nodes = [ray_node(variables, name, f"--address={address}", "--num-cpus=1", "--num-gpus=1") for name in "ab"]
-        for node in (head, *nodes):
-            running.enter_context(node)
+    port = free_port()
+    with short_folder() as folder, ray_cluster(variables := quiet_ray(folder), port) as nodes:
 
         def launch(project, *options, config="gpus: 1", **more):
             (project.folder / "ray.yaml").write_text(config)
-            where = ("--executor", "ray", "--address", address, "--executor-config", "ray.yaml")
+            where = ("--executor", "ray", "--address", f"127.0.0.1:{port}", "--executor-config", "ray.yaml")
             return project.launch(*where, *options, **variables, **more)
 
         yield SimpleNamespace(launch=launch, nodes=nodes)
@@ -74,8 +69,9 @@ def test_a_grid_survives_the_loss_of_a_node_and_a_restart_of_the_server(cluster,
         launch.wait_for(lambda: len(project.held) == 2 and all(map(is_sent, project.store.records())))
         assert [mark.read_text() for mark in project.folder.glob("watch/*.held")] == ["0", "0"]
         server.kill()
-        assert len({process.pid for process in cluster.nodes[0].family} & set(project.held)) == 1
-        cluster.nodes[0].kill()
+        node = family_of(*cluster.nodes[0])
+        assert len({process.pid for process in node} & set(project.held)) == 1
+        cut_power(node)
         # The other node finishes its own cohort without the server, and is then held in the lost one.
         project.let_pass()
         launch.wait_for(lambda: sum(bool(History.of(record).scores) for record in project.store.records()) == 3)
@@ -83,6 +79,9 @@ def test_a_grid_survives_the_loss_of_a_node_and_a_restart_of_the_server(cluster,
         project.release()
         output = finished(launch)
         assert ("lost its worker" in output, "has not received everything" in output) == (True, False), output
+        for record in project.store.records():  # as after a crash between sending and noting it
+            record.note_delivery(os.environ["MLFLOW_TRACKING_URI"], None)
+        finished(project.command("status"))
         assert_logged_once(connect(project.store), project.store)
     assert not (project.store.folder / "mlflow.db").exists()
     assert_same_results(project.store, project.undisturbed())

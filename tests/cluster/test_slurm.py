@@ -13,6 +13,7 @@ from tests.execution.launches import WATCHED, Project, assert_logged_once, asser
 from tests.tiny import method
 
 pytestmark = pytest.mark.slow
+STAGES = [method("simgcd"), method("sptnet")]
 CONFIG = """\
 partition: short
 account: my-lab
@@ -43,7 +44,7 @@ def queue(columns="%i"):
 
 
 def test_stages_wait_and_requeued_jobs_run_the_code_of_their_launch(slurm, tmp_path):
-    project = Project.make(tmp_path / "my project", seeds=[0], method=method("sptnet"), grid={"regularizer": [WATCHED]})
+    project = Project.make(tmp_path / "my project", seeds=[0], regularizer=WATCHED, grid={"method": STAGES})
     expected, source = project.undisturbed(), (project.folder / "watched.py").read_text()
     project.hold()
     ask("scontrol", "update", "PartitionName=short", "State=DOWN")
@@ -51,28 +52,26 @@ def test_stages_wait_and_requeued_jobs_run_the_code_of_their_launch(slurm, tmp_p
     first, second = queue()
     assert queue("%E")[1].startswith(f"afterok:{first}")
     assert queue("%P,%a,%l,%m,%b")[0].replace("/", ":") == "short,my-lab,30:00,2G,gres:gpu:1"
-    assert ("Slurm already has 2 runs" in submit(project), queue()) == (True, [first, second])
+    assert ("Slurm already has 3 runs" in submit(project), queue()) == (True, [first, second])
     assert f"Slurm job {second} is pending" in finished(project.command("status"))
     ask("scontrol", "update", "PartitionName=short", "State=UP")
     slurm.wait_for(lambda: len(project.held) == 1)
-    assert f"epochs saved: Slurm job {second}" in finished(project.command("status"))
+    assert f"epochs saved: Slurm job {first}\n" in finished(project.command("status"))
 
     (project.folder / "watched.py").write_text(source.replace("square()", "abs()"))
-    ask("scontrol", "update", f"JobId={second}", "TimeLimit=2")  # so Slurm itself warns that the time is nearly up
+    ask("scontrol", "update", f"JobId={first}", "TimeLimit=2")  # so Slurm itself warns that the time is nearly up
     slurm.wait_for(lambda: len(project.held) == 2)
-    ask("scontrol", "requeue", second)  # as pre-emption does
+    ask("scontrol", "requeue", first)  # as pre-emption does
     slurm.wait_for(lambda: len(project.held) == 3)
     project.release()
     slurm.wait_for(lambda: not queue())
     (project.folder / "watched.py").write_text(source)
 
-    assert sorted(len(History.of(record).all("started")) for record in project.store.records()) == [1, 3]
-    assert set(project.steps.values()) == {1}
+    assert sorted(len(History.of(record).all("started")) for record in project.store.records()) == [1, 3, 3]
+    assert set(project.steps.values()) == {2}  # once for each method
     assert_same_results(project.store, expected)
     assert "set up, and it's $HOME" in Submission(first, "").log(project.store.folder).read_text()
-    assert [sent["status"] for one in project.store.records() for sent in one.deliveries().values()].count(
-        "running"
-    ) == 1
+    assert {sent["status"] for one in project.store.records() for sent in one.deliveries().values()} == {"running"}
     assert "Report:" in finished(project.command("report", "grid.yaml"))
     assert_logged_once(connect(project.store), project.store)
 
