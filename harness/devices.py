@@ -48,8 +48,8 @@ class Machine:
 
     def environment(self) -> dict[str, Any]:
         versions = {"python": platform.python_version()} | {package: version(package) for package in _PACKAGES}
-        threads = torch.get_num_threads()
-        return {"versions": versions, "device": self.name, "processor": _processor(), "threads": threads}
+        hardware = {"device": self.name, "processor": _processor(), "threads": torch.get_num_threads()}
+        return {"versions": versions, **hardware, "exact": self.exact}
 
     def synchronize(self) -> None:
         if self.device.type != "cpu":

@@ -11,7 +11,7 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from harness.backbones.parts import Inputs
+from harness.backbones.inputs import Inputs
 from harness.data.split import UNLABELLED, Split
 from harness.data.views import cut_views
 from harness.devices import Machine

@@ -1,5 +1,6 @@
 """The trunk's output on disk: whole or absent, checked, within a budget, and never all in memory."""
 
+import logging
 import math
 import os
 import shutil
@@ -20,6 +21,7 @@ from harness.faults import DamagedCacheError
 from harness.files import cache_folder, remove_partials, replacing
 from harness.text import size
 
+log = logging.getLogger(__name__)
 DEFAULT_BUDGET_GB = 50.0
 _DISK_RESERVE = 1e9
 _CHECKSUM_BYTES = 4
@@ -86,20 +88,22 @@ class TokenCache:
         with FileLock(f"{self.path}.lock"):
             if self.is_whole:
                 return
+            if self.path.exists():
+                log.warning("The cache %s is damaged or outdated. It will be made again; nothing is lost.", self.path)
             remove_partials(self.path.parent, self.path.name)
             with replacing(self.path) as partial, partial.open("wb") as file:
                 checksums = bytearray()
                 for chunk in chunks:
                     stored = chunk.to(getattr(torch, self.dtype)).cpu().contiguous()
-                    if not stored.isfinite().all():
+                    if not all(extreme.isfinite() for extreme in stored.aminmax()):
                         raise OverflowError(f"the backbone's output is not finite in {self.dtype}")
                     file.write(stored.numpy().data)
                     checksums += b"".join(map(_checksum, stored.flatten(0, 1).numpy()))
                 file.write(checksums)
 
-    def read(self, images: np.ndarray, views: np.ndarray) -> torch.Tensor:
+    def read(self, images: np.ndarray, views: np.ndarray, into: np.ndarray | None = None) -> torch.Tensor:
         """The tokens of one view of each image. Plain reads, since mapped pages would count as our memory."""
-        rows = np.empty((len(images), *self.shape[2:]), dtype=self.dtype)
+        rows = np.empty((len(images), *self.shape[2:]), dtype=self.dtype) if into is None else into
         try:
             with self.path.open("rb", buffering=0) as file:
                 places = (images * self.shape[1] + views).tolist()

@@ -6,6 +6,7 @@ Let x̂ be the tokens standardised without LayerNorm's gain γ and bias β. For 
     output = W_V (γ ⊙ Σ softmax(scores) x̂ + β) + b_V
 
 This is the same function with the same gradients. x̂ has no parameters, so a cohort computes it once.
+γ and β are applied to the weights, which are fewer than the activations.
 """
 
 from typing import Any
@@ -33,13 +34,61 @@ def fits(block: Any) -> bool:
 
 def class_token_output(block: Any, class_token: Tensor, standardised: Tensor) -> Tensor:
     """`block(x)[:, 0]`, from `x[:, 0]` (rows × d) and x̂ (rows × tokens × d)."""
-    attention, gain, shift = block.attn, block.norm1.weight, block.norm1.bias
-    heads = attention.num_heads
-    to_query, to_key, to_value = attention.qkv.weight.unflatten(0, (3, heads, -1))
-    query_bias, _, value_bias = (None,) * 3 if attention.qkv.bias is None else attention.qkv.bias.chunk(3)
-    query = functional.linear(standardised[:, 0] * gain + shift, to_query.flatten(0, 1), query_bias)
-    probe = torch.einsum("rhe,hed->rhd", query.unflatten(1, (heads, -1)) * attention.scale, to_key) * gain
-    weights = (probe @ standardised.mT).softmax(-1)
-    mixed = torch.einsum("rhd,hed->rhe", (weights @ standardised) * gain + shift, to_value).flatten(1)
-    x = class_token + block.ls1(attention.proj(mixed if value_bias is None else mixed + value_bias))
+    attention = block.attn
+    weight, bias = _reading_standardised(block)
+    to_query, to_key, to_value = weight.unflatten(0, (3, attention.num_heads, -1))
+    query_bias, _, value_bias = bias.chunk(3)
+    query = functional.linear(standardised[:, 0], to_query.flatten(0, 1), query_bias) * attention.scale
+    probe = (query.unflatten(1, (attention.num_heads, -1)).transpose(0, 1) @ to_key).transpose(0, 1)
+    weights = _product(probe, standardised.mT).softmax(-1)
+    mixed = (_product(weights, standardised).transpose(0, 1) @ to_value.mT).transpose(0, 1)
+    return _after_attention(block, class_token, mixed.flatten(1) + value_bias)
+
+
+def whole_output(block: Any, tokens: Tensor, standardised: Tensor) -> Tensor:
+    """`block(x)` from x and x̂. Unlike timm's, it needs no gradient at each token to train γ and β."""
+    projected = functional.linear(standardised, *_reading_standardised(block))
+    query, key, value = (
+        part.transpose(1, 2) for part in projected.unflatten(2, (3, block.attn.num_heads, -1)).unbind(2)
+    )
+    mixed = functional.scaled_dot_product_attention(query, key, value, scale=block.attn.scale)
+    return _after_attention(block, tokens, mixed.transpose(1, 2).flatten(2))
+
+
+def _reading_standardised(block: Any) -> tuple[Tensor, Tensor]:
+    """The weight and bias of queries, keys and values, with γ and β taken in."""
+    layer, norm = block.attn.qkv, block.norm1
+    return layer.weight * norm.weight, functional.linear(norm.bias, layer.weight, layer.bias)
+
+
+def _after_attention(block: Any, x: Tensor, mixed: Tensor) -> Tensor:
+    x = x + block.ls1(block.attn.proj(mixed))
     return x + block.ls2(block.mlp(block.norm2(x)))
+
+
+class _Product(torch.autograd.Function):
+    """`own @ tokens`. Under vmap all runs' heads go into one product; torch would copy the tokens for each run."""
+
+    @staticmethod
+    def forward(own: Tensor, tokens: Tensor) -> Tensor:
+        return own @ tokens
+
+    @staticmethod
+    def setup_context(context: Any, inputs: tuple[Tensor, Tensor], output: Tensor) -> None:
+        context.save_for_backward(*inputs)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None]:
+        own, tokens = (saved.to(gradient.dtype) for saved in context.saved_tensors)
+        of_own, of_tokens = context.needs_input_grad
+        return gradient @ tokens.mT if of_own else None, own.mT @ gradient if of_tokens else None
+
+    @staticmethod
+    def vmap(info: Any, dimensions: tuple[int, None], own: Tensor, tokens: Tensor) -> tuple[Tensor, int]:
+        if dimensions[1] is not None:
+            raise ValueError("only runs that read the same tokens can be stacked")
+        own = own.movedim(dimensions[0], 1)
+        return (own.flatten(1, 2) @ tokens).unflatten(1, own.shape[1:3]), 1
+
+
+_product = _Product.apply

@@ -1,28 +1,17 @@
 """A vision transformer as a frozen trunk, which a cohort shares, and a tail for each run."""
 
 import copy
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from harness.backbones import class_token
+from harness.backbones.inputs import Inputs, slices
 from harness.recipe.schema import BackboneSettings
-
-
-@dataclass(eq=False)
-class Inputs:
-    """Rows that several runs read: the trunk's tokens, or pixels for a method that asks for them."""
-
-    values: Tensor
-    _standardised: dict[float, Tensor] = field(default_factory=dict)
-
-    def standardised(self, eps: float) -> Tensor:
-        if eps not in self._standardised:
-            self._standardised[eps] = functional.layer_norm(self.values, self.values.shape[-1:], eps=eps)
-        return self._standardised[eps]
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +41,7 @@ class Backbone:
 
     def normalised(self, pixels: Tensor) -> Tensor:
         """From uint8 images × height × width × 3 to what the model reads."""
-        mean, std = (torch.tensor(values, device=pixels.device) for values in (self.mean, self.std))
+        mean, std = _on_device(self.mean, pixels.device), _on_device(self.std, pixels.device)
         return ((pixels / 255 - mean) / std).permute(0, 3, 1, 2).contiguous()
 
     def trunk(self, trainable_blocks: int) -> "Trunk":
@@ -68,6 +57,20 @@ class Backbone:
         return model.norm_pre(tokens), per_block
 
 
+@cache
+def _on_device(values: tuple[float, ...], device: torch.device) -> Tensor:
+    """Kept, since copying them to a GPU waits for it."""
+    return torch.tensor(values, device=device)
+
+
+def _eps(block: Any) -> float:
+    return block.norm1.eps
+
+
+def _joined(parts: list[Tensor]) -> Tensor:
+    return parts[0] if len(parts) == 1 else torch.cat(parts)
+
+
 def _through(block: nn.Module, tokens: Tensor, rotary: Tensor | None) -> Tensor:
     return block(tokens) if rotary is None else block(tokens, rope=rotary.to(tokens.device))
 
@@ -80,6 +83,9 @@ class Trunk:
     depth: int
 
     def __call__(self, pixels: Tensor) -> Tensor:
+        return _joined([self._tokens(part) for part in slices(pixels, math.prod(self.backbone.token_shape))])
+
+    def _tokens(self, pixels: Tensor) -> Tensor:
         tokens, rotaries = self.backbone.embedded(pixels)
         for block, rotary in zip(self.backbone.model.blocks[: self.depth], rotaries, strict=False):
             tokens = _through(block, tokens, rotary)
@@ -97,6 +103,7 @@ class Tail(nn.Module):
         self.norm = copy.deepcopy(model.fc_norm if isinstance(model.norm, nn.Identity) else model.norm)
         self.first_patch = model.num_prefix_tokens if settings.features == "cls_patch" else None
         self.takes_shortcut = self.first_patch is None and class_token.fits(self.blocks[-1])
+        self.reads_standardised = class_token.fits(self.blocks[0])
         blank = next(model.parameters()).new_zeros(1, 3, backbone.image_size, backbone.image_size)
         self.rotaries = backbone.embedded(blank)[1][trunk.depth :]
         self.width = backbone.feature_width(settings.features)
@@ -107,13 +114,26 @@ class Tail(nn.Module):
             self.width = settings.feature_dim
 
     def forward(self, inputs: Inputs) -> Tensor:
-        for block, rotary in zip(self.blocks[:-1], self.rotaries, strict=False):
-            inputs = Inputs(_through(block, inputs.values, rotary))
-        last: Any = self.blocks[-1]
+        whole_blocks = len(self.blocks) - self.takes_shortcut
+        if not whole_blocks:
+            return self._feature(inputs)
+        tokens, first = inputs.values, self.blocks[0]
+        parts = slices(tokens, tokens[0].numel())
+        if self.reads_standardised:
+            standardised = slices(inputs.standardised(_eps(first)), tokens[0].numel())
+            outputs = [class_token.whole_output(first, *part) for part in zip(parts, standardised, strict=True)]
+        else:
+            outputs = [_through(first, part, self.rotaries[0]) for part in parts]
+        for block, rotary in zip(self.blocks[1:whole_blocks], self.rotaries[1:], strict=False):
+            outputs = [_through(block, part, rotary) for part in outputs]
+        return self._feature(Inputs(*outputs))
+
+    def _feature(self, inputs: Inputs) -> Tensor:
         if self.takes_shortcut:
-            output = class_token.class_token_output(last, inputs.values[:, 0], inputs.standardised(last.norm1.eps))
+            last = self.blocks[-1]
+            output = class_token.class_token_output(last, inputs.class_tokens, inputs.standardised(_eps(last)))
             return self.resize(self.norm(output))
-        tokens = self.norm(_through(last, inputs.values, self.rotaries[-1]))
+        tokens = self.norm(inputs.values)
         if self.first_patch is None:
             return self.resize(tokens[:, 0])
         return self.resize(torch.cat([tokens[:, 0], tokens[:, self.first_patch :].mean(1)], dim=1))

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from harness.backbones.parts import Inputs, Tail, Trunk
+from harness.backbones.inputs import Inputs
+from harness.backbones.parts import Tail, Trunk
 from harness.evaluation.estimate_k import estimate_k_by_kmeans
 from harness.methods.optimising import cosine_rate, set_rate, sgd
 from harness.precision import at_least_float32, autocast
@@ -33,13 +34,17 @@ class Task:
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """`inputs` has the first view of every image, then the second. `step` counts within the epoch."""
+    """`inputs` has the first view of every image, then the second. `step` counts within the epoch.
+
+    `unlabelled` has the places of the unlabelled images, where the loop has found them without asking the device.
+    """
 
     inputs: Inputs
     labels: Tensor
     indices: Tensor
     epoch: int
     step: int
+    unlabelled: Tensor | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,6 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
+# On a CPU, so that they stay in the processor's cache.
+_DIRECTIONS_AT_ONCE = 2048
+
 
 def projector(feature_dim: int, hidden_dim: int, projection_dim: int) -> nn.Sequential:
     widths = pairwise([feature_dim, hidden_dim, hidden_dim, projection_dim])
@@ -33,9 +36,19 @@ class Directions(nn.Module):
         The losses need only these products. They come from the directions' small Gram matrix, so the
         65,536-wide output is never formed.
         """
-        ends = [*reversed(prefixes), len(self.weight)]
-        parts = normalize(self.weight, dim=1).split([end - start for start, end in pairwise([0, *ends])])
+        count, ends = len(self.weight), [len(self.weight), *prefixes]
+        at_once = _DIRECTIONS_AT_ONCE if x.device.type == "cpu" else count
+        edges = sorted({*ends, *range(at_once, count, at_once)})
+        parts = self.weight.split([end - start for start, end in pairwise([0, *edges])])
+        grams = dict(zip(edges, accumulate(map(_gram_of_units, parts)), strict=True))
         x = normalize(x, dim=1)
-        products = [x @ gram @ x.T for gram in accumulate(part.T @ part for part in parts)][::-1]
+        products = [x @ grams[end] @ x.T for end in ends]
         scale = products[0].diagonal().clamp_min(1e-24).rsqrt()
         return [product * scale[:, None] * scale for product in products]
+
+
+def _gram_of_units(rows: Tensor) -> Tensor:
+    """UᵀU for the rows at unit length. By symmetry its backward pass needs one product, and not two."""
+    units = rows * (rows * rows).sum(1, keepdim=True).clamp_min(1e-24).rsqrt()
+    half = units.detach().T @ units
+    return half + (half - half.detach()).T

@@ -5,7 +5,7 @@ from typing import ClassVar, Literal
 import torch
 from torch import Tensor, nn
 
-from harness.backbones.parts import Inputs
+from harness.backbones.inputs import Inputs
 from harness.bounds import Count, Positive, Whole
 from harness.methods.base import Batch, Step
 from harness.methods.optimising import set_rate, sgd

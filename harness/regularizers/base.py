@@ -44,7 +44,7 @@ class Regularizer(nn.Module):
         z = features if features.ndim == 3 else features[None]
         z = z.to(torch.promote_types(z.dtype, torch.float32))
         if context is not None and self.rows == "unlabelled":
-            z = z[:, ~context.labelled]
+            z = z[:, ~context.labelled] if context._unlabelled is None else z.index_select(1, context._unlabelled)
         z = self.arrange(z)
         if z.shape[1] < 2:
             return z.sum() * 0

@@ -4,7 +4,8 @@ import torch
 from torch import Tensor
 
 from harness.regularizers.base import check_choice
-from harness.regularizers.spectral import Spectral, eigenvalue_sum, trace
+from harness.regularizers.iterations import inverse_root
+from harness.regularizers.spectral import RIDGE, Spectral, eigenvalue_sum, trace, with_gradient
 
 
 class BIA(Spectral):
@@ -40,5 +41,9 @@ class BIA(Spectral):
         self.form = form
 
     def gram_loss(self, gram: Tensor, rows: int) -> Tensor:
-        nuclear_norm = eigenvalue_sum(gram, torch.sqrt, lambda values: values.rsqrt() / 2)
+        if self.iterates:
+            inverse = inverse_root(gram.detach(), RIDGE)
+            nuclear_norm = with_gradient((gram.detach() * inverse).sum((-2, -1)), gram, inverse / 2)
+        else:
+            nuclear_norm = eigenvalue_sum(gram, torch.sqrt, lambda values: values.rsqrt() / 2)
         return -nuclear_norm if self.form == "nuclear" else trace(gram) + rows - 2 * nuclear_norm

@@ -26,6 +26,8 @@ class Context:
     epoch: int = 0
     step: int = 0
     generator: Generator | None = None
+    # The unlabelled images' places. Choosing them by a mask would make the host wait for a GPU.
+    _unlabelled: Tensor | None = None
 
     @property
     def labelled(self) -> Tensor:

@@ -55,9 +55,15 @@ class CorInfoMax(Regularizer):
         mean, spread = (state.to(z) for state in self.running or (z.new_zeros(()), identity))
         mean = self.forgetting * mean + (1 - self.forgetting) * z.mean(1, keepdim=True)
         centred = z - mean
-        spread = self.forgetting * spread + (1 - self.forgetting) * centred.mT @ centred / rows
+        share = (1 - self.forgetting) / rows
+        with torch.no_grad():
+            spread = torch.baddbmm(spread, centred.mT, centred, beta=self.forgetting, alpha=share)
+            factor, _ = torch.linalg.cholesky_ex(spread + self.eps * identity)
+            # The gradient needs the inverse on these few rows only; autograd would form all of it.
+            halfway = torch.linalg.solve_triangular(factor, centred.mT, upper=False)
+            gradient = 2 * share * torch.linalg.solve_triangular(factor.mT, halfway, upper=True).mT
         if self.training:
-            self.running = mean.detach(), spread.detach()
-        factor, _ = torch.linalg.cholesky_ex(spread + self.eps * identity)
+            self.running = mean.detach(), spread
         log_determinants = 2 * factor.diagonal(dim1=1, dim2=2).log().sum()
+        log_determinants = log_determinants + ((centred - centred.detach()) * gradient).sum()
         return self.similarity * view_distance(z) - self.covariance * log_determinants / width

@@ -2,7 +2,8 @@ from typing import ClassVar
 
 from torch import Tensor
 
-from harness.regularizers.spectral import Spectral, eigenvalue_sum, trace
+from harness.regularizers.iterations import logarithm
+from harness.regularizers.spectral import RIDGE, Spectral, eigenvalue_sum, trace
 
 
 class IsoEnt(Spectral):
@@ -17,4 +18,6 @@ class IsoEnt(Spectral):
 
     def gram_loss(self, gram: Tensor, rows: int) -> Tensor:
         density = gram / trace(gram).clamp_min(1e-30)[:, None, None]
+        if self.iterates:  # the gradient lacks the identity, which is lost on a matrix whose trace is fixed
+            return (density * logarithm(density.detach(), RIDGE)).sum((-2, -1))
         return eigenvalue_sum(density, lambda shares: shares * shares.log(), lambda shares: shares.log() + 1)

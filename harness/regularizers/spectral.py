@@ -10,9 +10,13 @@ from harness.regularizers.base import Regularizer, check_choice, in_float64, uni
 
 # Singular values below this share of the largest count as zero, and give no gradient.
 RANK_CUTOFF = 1e-6
+RIDGE = RANK_CUTOFF**2
 
 
 class Spectral(Regularizer):
+    # Whether a matrix iteration takes the place of the eigendecomposition.
+    iterates = False
+
     def __init__(
         self,
         *,
@@ -51,7 +55,12 @@ def eigenvalue_sum(gram: Tensor, function: Callable[[Tensor], Tensor], slope: Ca
     """
     with torch.no_grad():
         values, vectors = torch.linalg.eigh(gram.nan_to_num(0, 0, 0))
-        kept = values > RANK_CUTOFF**2 * values[..., -1:].clamp_min(0)
+        kept = values > RIDGE * values[..., -1:].clamp_min(0)
         values = values.where(kept, 1)
         gradient = (vectors * (slope(values) * kept)[..., None, :]) @ vectors.mT
-    return (function(values) * kept).sum(-1) + ((gram - gram.detach()) * gradient).sum((-2, -1))
+    return with_gradient((function(values) * kept).sum(-1), gram, gradient)
+
+
+def with_gradient(value: Tensor, gram: Tensor, gradient: Tensor) -> Tensor:
+    """`value`, as a function of `gram` with that gradient."""
+    return value + ((gram - gram.detach()) * gradient).sum((-2, -1))

@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from harness import stopping
+from harness.allocator import keeping_freed_memory
 from harness.backbones.parts import Tail
 from harness.data.sampling import epoch_draws
 from harness.data.split import UNLABELLED, TrainingSet, with_label_noise
@@ -30,6 +31,7 @@ from harness.training.member import Job, Member, sharing_time
 from harness.training.passes import features_of, shared_pass
 from harness.training.profiling import Profile
 from harness.training.random_state import restored_afterwards
+from harness.training.stepping import Stepper
 
 
 @dataclass(eq=False)
@@ -46,7 +48,7 @@ class CohortLoop:
     def train(self, jobs: list[Job]) -> None:
         """The caller holds the jobs' locks, and deals with a stop, a damaged cache, a full disk or no memory."""
         members = [Member(job) for job in jobs]
-        with restored_afterwards(self.feed.machine.device), stopping.deferred():
+        with restored_afterwards(self.feed.machine.device), stopping.deferred(), keeping_freed_memory():
             try:
                 self._train(members)
             except (stopping.Stopped, DamagedCacheError):
@@ -92,6 +94,8 @@ class CohortLoop:
         classes = saved["classes"] if saved else self._classes(run, labels)
         method = build_method(run, Task(labels, self.data.known_classes, classes, run.train, run.seed), self.feed.trunk)
         member.learner = Learner(run, method)
+        if not machine.exact:
+            member.learner.regularization.avoid_decompositions()
         if method.reads_file_order:
             method.task = replace(method.task, file_order=self.scorer.file_order().to(machine.device))
         if state:
@@ -141,8 +145,9 @@ class CohortLoop:
 
     def _steps(self, group: list[Member], epoch: int, share: float) -> None:
         run = self.feed.run
-        draws = epoch_draws(self.data.labels != UNLABELLED, run.method.facts["sampler"], run.seed, epoch)
-        indices = torch.from_numpy(draws).to(self.feed.machine.device)
+        labelled = self.data.labels != UNLABELLED
+        draws = epoch_draws(labelled, run.method.facts["sampler"], run.seed, epoch)
+        stepper = Stepper(_active(group), epoch, draws, labelled[draws], self.feed.machine)
         sizes = {member.run.train.batch_size for member in group}
         total = sum(len(draws) // size for size in sizes)
         # Runs that were stopped within the epoch join as the others reach them.
@@ -150,11 +155,7 @@ class CohortLoop:
         self.advance(share / total * sum(math.ceil(first / size) for size in sizes))
         views = self.feed.random_views(draws, 2, "steps", epoch, first=first)
         for size, step, inputs in batches(views, len(draws), sizes, first):
-            for member in _active(group):
-                if (member.run.train.batch_size, member.step) == (size, step):
-                    with member.guarded():
-                        member.learner.step(inputs, indices[step * size : (step + 1) * size], epoch, step)
-                        member.step += 1
+            stepper.step(size, step, inputs)
             self.advance(share / total)
             stopping.check()
             if not _active(group):

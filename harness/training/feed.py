@@ -6,17 +6,20 @@ cohort, because a matrix product rounds differently at another shape.
 
 import logging
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from harness import progress, stopping
+from harness.allocator import large_empty
 from harness.backbones.cache import TokenCache
-from harness.backbones.parts import Inputs, Trunk
+from harness.backbones.inputs import Inputs
+from harness.backbones.parts import Trunk
 from harness.data.images import Images
 from harness.data.views import Order, ViewLoader, random_crops
 from harness.devices import Machine
@@ -29,7 +32,7 @@ from harness.text import size
 log = logging.getLogger(__name__)
 CHUNK = 64
 # Raise it when the views or the trunk's output change, so that older caches are not read.
-_CACHE_REVISION = 1
+_CACHE_REVISION = 2
 
 
 @dataclass(eq=False)
@@ -44,8 +47,12 @@ class Feed:
 
     @cached_property
     def _loader(self) -> ViewLoader:
-        pin_memory = self.machine.device.type == "cuda"
-        return ViewLoader(self.images, self.trunk.backbone.image_size, self.machine.loaders, pin_memory)
+        return ViewLoader(self.images, self.trunk.backbone.image_size, self.machine.loaders, self._pins_memory)
+
+    @property
+    def _pins_memory(self) -> bool:
+        """So that a copy to the GPU need not wait for it."""
+        return self.machine.device.type == "cuda"
 
     @property
     def _reads_pixels(self) -> bool:
@@ -96,7 +103,7 @@ class Feed:
         return cache
 
     def centre_views(self) -> Iterator[list[Tensor]]:
-        """Every image in order, under the evaluation transform, in float32."""
+        """Every image in order, under the evaluation transform, unrounded."""
         indices = np.arange(len(self.images))
         if self._centre_cache:
             yield from self._stored(self._centre_cache, indices, np.zeros((len(indices), 1), dtype=int))
@@ -118,9 +125,22 @@ class Feed:
         return self._live(indices[first:], crops[first:], self.run.train.precision)
 
     def _stored(self, cache: TokenCache, indices: np.ndarray, views: np.ndarray) -> Iterator[list[Tensor]]:
-        for start in range(0, len(indices), CHUNK):
-            part = slice(start, start + CHUNK)
-            yield [_padded(cache.read(indices[part], view).to(self.machine.device).float()) for view in views[part].T]
+        """In the cache's own precision. Where there are loaders, a thread reads each chunk a turn ahead."""
+
+        def read(start: int, rows: Tensor) -> Tensor:
+            images = indices[start : start + CHUNK]
+            for view, place in zip(views[start : start + CHUNK].T, rows.numpy(), strict=True):
+                cache.read(images, view, into=place[: len(images)])
+                place[len(images) :] = 0
+            return rows
+
+        def room() -> Tensor:
+            shape, dtype = (views.shape[1], CHUNK, *cache.shape[2:]), getattr(torch, cache.dtype)
+            return torch.empty(shape, dtype=dtype, pin_memory=True) if self._pins_memory else large_empty(shape, dtype)
+
+        orders = (partial(read, start, room()) for start in range(0, len(indices), CHUNK))
+        for rows in _one_ahead(orders) if self.machine.loaders else (order() for order in orders):
+            yield list(rows.to(self.machine.device, non_blocking=self._pins_memory))
 
     def _live(self, indices: np.ndarray, crops: np.ndarray | None, precision: str = "fp32") -> Iterator[list[Tensor]]:
         parts = [slice(start, start + CHUNK) for start in range(0, len(indices), CHUNK)]
@@ -136,6 +156,16 @@ class Feed:
             return pixels
         with autocast(self.machine.device, precision):
             return at_least_float32(self.trunk(pixels))
+
+
+def _one_ahead(orders: Iterable[Callable[[], Tensor]]) -> Iterator[Tensor]:
+    with ThreadPoolExecutor(1, "cache-reader") as reader:
+        waiting = []
+        for order in orders:
+            waiting.append(reader.submit(order))
+            if len(waiting) > 1:
+                yield waiting.pop(0).result()
+        yield from (last.result() for last in waiting)
 
 
 def _padded(rows: Tensor) -> Tensor:
@@ -162,7 +192,7 @@ def batches(
                     for start, chunk in held.items()
                     if first - CHUNK < start < end
                 ]
-                yield batch_size, steps[batch_size], Inputs(torch.cat(pieces))
+                yield batch_size, steps[batch_size], Inputs(*pieces)
                 steps[batch_size] += 1
         needed = min(batch_size * step for batch_size, step in steps.items())
         held = {start: chunk for start, chunk in held.items() if start + CHUNK > needed}

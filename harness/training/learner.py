@@ -8,7 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from harness.backbones.parts import Inputs, Tail, Trunk
+from harness.backbones.inputs import Inputs
+from harness.backbones.parts import Tail, Trunk
 from harness.methods.base import Batch, Method, Task
 from harness.methods.optimising import set_rate
 from harness.recipe import Run
@@ -37,6 +38,14 @@ def _moved(state: State, device: torch.device) -> State:
         name: value.to(device) if isinstance(value, Tensor) else [one.to(device) for one in value]
         for name, value in state.items()
     }
+
+
+def _parameters(optimizer: torch.optim.Optimizer) -> list[Tensor]:
+    return [parameter for group in optimizer.param_groups for parameter in group["params"]]
+
+
+def named_losses(loss: Tensor, terms: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {"loss": loss} | {f"loss/{name}": value for name, value in terms.items()}
 
 
 class Learner:
@@ -83,13 +92,16 @@ class Learner:
     def timing(self, purpose: str) -> AbstractContextManager[Any]:
         return self.profile.timing(purpose) if self.profile else nullcontext()
 
-    def step(self, inputs: Inputs, indices: Tensor, epoch: int, step: int) -> Tensor:
+    def batch(self, inputs: Inputs, indices: Tensor, epoch: int, step: int, unlabelled: Tensor | None) -> Batch:
+        return Batch(inputs, self.method.task.labels[indices], indices, epoch, step, unlabelled)
+
+    def step(self, inputs: Inputs, indices: Tensor, epoch: int, step: int, unlabelled: Tensor | None = None) -> Tensor:
         """Take one optimiser step, and return the loss before it."""
         method = self.method.train()
         steps_done = epoch * method.task.steps_per_epoch + step
         reseed(self.device, self.run.seed, "step", steps_done)
         method.schedule(self.optimizers, epoch, step)
-        batch = Batch(inputs, method.task.labels[indices], indices, epoch, step)
+        batch = self.batch(inputs, indices, epoch, step, unlabelled)
         result = method.step(batch)
         loss, terms, optimizers = result.loss, result.terms, [self.optimizers[result.optimizer]]
         if self.run.terms and result.regularized:
@@ -102,20 +114,25 @@ class Learner:
             if own := self.optimizers.get("regularizer"):
                 set_rate(own, self.rate)
                 optimizers.append(own)
-        self._descend(loss, optimizers)
+        self.scaler.scale(loss).backward(inputs=[one for optimizer in optimizers for one in _parameters(optimizer)])
+        self._descend(optimizers, named_losses(loss, terms))
         method.eval()
-        for name, value in {"loss": loss, **{f"loss/{name}": value for name, value in terms.items()}}.items():
-            self._values[name].append(value.detach())
         return loss.detach()
 
-    def _descend(self, loss: Tensor, optimizers: list[torch.optim.Optimizer]) -> None:
-        trained = [[one for group in optimizer.param_groups for one in group["params"]] for optimizer in optimizers]
-        self.scaler.scale(loss).backward(inputs=[parameter for parameters in trained for parameter in parameters])
-        for optimizer, parameters in zip(optimizers, trained, strict=True):
-            if any(parameter.grad is not None for parameter in parameters):
+    def finish_step(self, losses: dict[str, Tensor], epoch: int, step: int) -> None:
+        """For a run that has been given its gradients."""
+        self.method.schedule(self.optimizers, epoch, step)
+        self._descend([self.optimizers["model"]], losses)
+
+    def _descend(self, optimizers: list[torch.optim.Optimizer], losses: dict[str, Tensor]) -> None:
+        """The gradients are freed at once, so that a cohort holds one run's at a time."""
+        for optimizer in optimizers:
+            if any(parameter.grad is not None for parameter in _parameters(optimizer)):
                 self.scaler.step(optimizer)
                 optimizer.zero_grad()
         self.scaler.update()
+        for name, value in losses.items():
+            self._values[name].append(value.detach())
 
     @property
     def rate(self) -> float:
@@ -124,11 +141,13 @@ class Learner:
     def end_epoch(self) -> dict[str, float]:
         """The epoch's mean losses. They are read only here, so that no step waits for the device."""
         self.method.end_epoch()
-        means = {name: torch.stack(values).mean().item() for name, values in self._values.items()}
+        read = torch.stack([torch.stack(values).mean() for values in self._values.values()]).tolist()
+        means = dict(zip(self._values, read, strict=True))
         self._values.clear()
         if not all(map(math.isfinite, means.values())) or not self.is_finite():
             raise DivergedError
         return means | {"lr": self.rate}
 
     def is_finite(self) -> bool:
-        return bool(torch.stack([parameter.isfinite().all() for parameter in self.method.parameters()]).all())
+        extremes = [extreme for parameter in self.method.parameters() for extreme in parameter.detach().aminmax()]
+        return bool(torch.stack(extremes).isfinite().all())

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from harness import progress, stopping
-from harness.backbones.parts import Inputs
+from harness.backbones.inputs import Inputs
 from harness.training.feed import CHUNK
 from harness.training.learner import DivergedError
 from harness.training.member import Member, sharing_time
@@ -26,12 +26,14 @@ def shared_pass(
     with torch.no_grad(), sharing_time(members):
         for start, views in _with_progress(chunks, count):
             inputs = [Inputs(view) for view in views]
+            found = {}
             for member in (member for member in members if member.active):
                 with member.guarded():
-                    features = torch.stack([member.learner.method.features(view) for view in inputs])
-                    if member not in collected:
-                        collected[member] = torch.empty(len(views), count, features.shape[2])
-                    collected[member][:, start : start + CHUNK] = features[:, : count - start]
+                    found[member] = torch.stack([member.learner.method.features(view) for view in inputs])
+            for member, features in _on_the_cpu(found):
+                if member not in collected:
+                    collected[member] = torch.empty(len(views), count, features.shape[2])
+                collected[member][:, start : start + CHUNK] = features[:, : count - start]
     for member in (member for member in members if member.active):
         stopping.check()
         with torch.no_grad(), member.guarded():
@@ -39,6 +41,14 @@ def shared_pass(
             if not features.isfinite().all():
                 raise DivergedError
             use(member, features)
+
+
+def _on_the_cpu(found: dict[Member, Tensor]) -> Iterable[tuple[Member, Tensor]]:
+    """In one copy, since each makes the host wait for a GPU."""
+    if not found:
+        return []
+    joined = torch.cat(list(found.values()), dim=2).cpu()
+    return zip(found, joined.split([features.shape[2] for features in found.values()], dim=2), strict=True)
 
 
 def _with_progress(chunks: Iterable[list[Tensor]], count: int) -> Iterator[tuple[int, list[Tensor]]]:

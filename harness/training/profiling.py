@@ -1,6 +1,5 @@
 """The measurements of `train.profile`, for a run that has the device to itself."""
 
-import ctypes
 import re
 import sys
 import time
@@ -10,6 +9,7 @@ from pathlib import Path
 
 import torch
 
+from harness.allocator import release_freed_memory
 from harness.devices import Machine
 
 
@@ -22,8 +22,8 @@ class Profile:
         if machine.device.type == "cuda":
             torch.cuda.reset_peak_memory_stats(machine.device)
         elif sys.platform == "linux":
-            with suppress(OSError, AttributeError):
-                ctypes.CDLL(None).malloc_trim(0)  # or the runs before would count
+            release_freed_memory()  # or the runs before would count
+            with suppress(OSError):
                 Path("/proc/self/clear_refs").write_text("5")
 
     @contextmanager

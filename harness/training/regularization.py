@@ -10,6 +10,7 @@ from harness.randomness import derived_seed
 from harness.recipe.plugins import OPAQUE
 from harness.recipe.runs import Term
 from harness.regularizers import Context
+from harness.regularizers.spectral import Spectral
 
 
 def build_term(term: Term, feature_dim: int, classes: int) -> nn.Module:
@@ -36,6 +37,11 @@ class Regularization(nn.Module):
         names = [term.component.portable_name for term in terms]
         self.names = [name if names.count(name) == 1 else f"{name}_{place + 1}" for place, name in enumerate(names)]
 
+    def avoid_decompositions(self) -> None:
+        for part in self.modules():
+            if isinstance(part, Spectral):
+                part.iterates = True
+
     def restore(self, state: dict[str, Any]) -> None:
         """Also restores a buffer that starts as None or empty, and takes its size from the first batch."""
         for name, saved in state.items():
@@ -47,23 +53,35 @@ class Regularization(nn.Module):
 
     def forward(self, step: Step, batch: Batch, steps_done: int) -> tuple[Tensor, dict[str, Tensor]]:
         """The weighted sum, and each unweighted term."""
-        features = step.features.unflatten(0, (2, -1))
+        values = self.unweighted(
+            step.features,
+            batch,
+            outputs={name: output.unflatten(0, (2, -1)) for name, output in step.outputs.items()},
+            step=steps_done,
+            generator=torch.Generator(self.device).manual_seed(derived_seed(self.seed, "regularizer", steps_done)),
+        )
+        total = step.features.new_zeros(())
+        for weight, value in zip(self.weights(batch.epoch), values.values(), strict=True):
+            total = total + weight * value
+        return total, values
+
+    def weights(self, epoch: int) -> list[float]:
+        return [term.weight * (min(epoch / term.warmup_epochs, 1) if term.warmup_epochs else 1) for term in self.terms]
+
+    def unweighted(self, rows: Tensor, batch: Batch, **more_context: Any) -> dict[str, Tensor]:
+        features = rows.unflatten(0, (2, -1))
         context = Context(
             labels=batch.labels.clone(),
             indices=batch.indices.clone(),
-            outputs={name: output.unflatten(0, (2, -1)) for name, output in step.outputs.items()},
             epoch=batch.epoch,
-            step=steps_done,
-            generator=torch.Generator(features.device).manual_seed(derived_seed(self.seed, "regularizer", steps_done)),
+            _unlabelled=batch.unlabelled,
+            **more_context,
         )
-        total = features.new_zeros(())
         values = {}
-        for name, term, part in zip(self.names, self.terms, self.parts, strict=True):
+        for name, part in zip(self.names, self.parts, strict=True):
             value = part(features, context)
             if not isinstance(value, Tensor) or value.numel() != 1:
                 found = f"shape {tuple(value.shape)}" if isinstance(value, Tensor) else type(value).__name__
                 raise TypeError(f"{name} must return a tensor with one value, and returned {found}")
             values[name] = value.reshape(()).to(features)
-            ramp = min(batch.epoch / term.warmup_epochs, 1) if term.warmup_epochs else 1
-            total = total + term.weight * ramp * values[name]
-        return total, values
+        return values

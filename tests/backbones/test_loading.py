@@ -8,8 +8,9 @@ import transformers
 from safetensors.torch import save_file
 
 from harness import InputError
+from harness.backbones.inputs import Inputs
 from harness.backbones.loading import load_backbone
-from harness.backbones.parts import Inputs, Tail
+from harness.backbones.parts import Tail
 from harness.recipe.schema import BackboneSettings
 
 SMALL = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "patch_size": 8, "image_size": 32}

@@ -5,7 +5,8 @@ from timm.models.vision_transformer import Block
 from torch.nn.functional import layer_norm
 
 from harness.backbones import class_token
-from harness.backbones.parts import Backbone, Inputs, Tail
+from harness.backbones.inputs import Inputs
+from harness.backbones.parts import Backbone, Tail
 from harness.recipe.schema import BackboneSettings
 
 SMALL = {"num_classes": 0, "depth": 3, "embed_dim": 32, "num_heads": 2}

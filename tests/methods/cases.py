@@ -5,7 +5,7 @@ from dataclasses import fields
 import torch
 from torch import nn
 
-from harness.backbones.parts import Inputs
+from harness.backbones.inputs import Inputs
 from harness.methods.base import Batch, Task
 from harness.methods.heads import Directions
 from harness.recipe import Run

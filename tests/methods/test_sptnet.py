@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch import nn
 
-from harness.backbones.parts import Inputs
+from harness.backbones.inputs import Inputs
 from harness.methods.optimising import cosine_rate
 from harness.methods.sptnet import Prompts, SPTNet
 from harness.recipe.presets import preset

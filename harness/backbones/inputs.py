@@ -1,0 +1,58 @@
+"""The rows that a cohort's runs all read, and what is computed from them once for all."""
+
+from functools import cached_property
+
+import torch
+from torch import Tensor
+from torch.nn.functional import layer_norm
+
+from harness.allocator import large_empty
+from harness.precision import at_least_float32
+
+# On a CPU, tokens are worked on this many values at a time, which stay in the processor's cache.
+_VALUES_AT_ONCE = 1_250_000
+
+
+def slices(rows: Tensor, values_in_row: int) -> tuple[Tensor, ...]:
+    """Cut at positions that depend on the shape alone. A GPU does best with the whole."""
+    if rows.device.type != "cpu":
+        return (rows,)
+    return rows.split(1 << max((_VALUES_AT_ONCE // values_in_row).bit_length() - 1, 0))
+
+
+class Inputs:
+    """The trunk's tokens, or pixels for a method that asks for them.
+
+    They come in `pieces`, which may be in float16, and are joined only if a run needs more than x̂.
+    """
+
+    def __init__(self, *pieces: Tensor) -> None:
+        self._pieces = pieces
+        self._standardised: dict[tuple[float, torch.dtype | None], Tensor] = {}
+
+    @cached_property
+    def values(self) -> Tensor:
+        return at_least_float32(self._pieces[0] if len(self._pieces) == 1 else torch.cat(self._pieces))
+
+    @cached_property
+    def class_tokens(self) -> Tensor:
+        return at_least_float32(torch.cat([piece[:, 0] for piece in self._pieces]))
+
+    def standardised(self, eps: float) -> Tensor:
+        """x̂: after LayerNorm without its gain and bias, in the precision of the products that will read it."""
+        device = self._pieces[0].device.type
+        dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else None
+        if (eps, dtype) not in self._standardised:
+            self._standardised[eps, dtype] = self._standardise(eps).to(dtype=dtype)
+        return self._standardised[eps, dtype]
+
+    def _standardise(self, eps: float) -> Tensor:
+        first = self._pieces[0]
+        if first.device.type != "cpu" or first.requires_grad or first.dtype == torch.float64:
+            return layer_norm(self.values, first.shape[-1:], eps=eps)
+        parts = [part for piece in self._pieces for part in slices(piece, first[0].numel())]
+        sizes = [len(part) for part in parts]
+        whole = large_empty((sum(sizes), *first.shape[1:]), torch.float32)
+        for part, place in zip(parts, whole.split(sizes), strict=True):
+            place.copy_(layer_norm(part.float(), first.shape[-1:], eps=eps))
+        return whole

@@ -1,0 +1,148 @@
+"""Stepping like runs as one batch, for a GPU, where launching a run's many small kernels takes longer than they do.
+
+The runs' weights are stacked for the step, and the method's own code is mapped over them. Each run keeps its
+weights, optimiser and checkpoint. The sums come in another order, so results differ from a lone run's by rounding.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from itertools import groupby
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.func import functional_call, vmap
+
+from harness.files import digest
+from harness.methods.base import Batch, Method, Step
+from harness.regularizers import BIA, IsoEnt, IsoFrob, VICReg
+from harness.training.learner import Learner, named_losses
+
+# The others keep state or are a user's, whose code may branch on values, draw random numbers or raise.
+_STACKABLE = (BIA, IsoEnt, IsoFrob, VICReg)
+# A stack's weights take at most this share of a GPU's memory, and its whole step about four times as much.
+_MEMORY_SHARE = 0.025
+_BYTES_ELSEWHERE = 2**30
+
+
+def stacks(learners: list[Learner]) -> list[list[Learner]]:
+    """The runs that can step together, once their epoch has begun."""
+    alike: dict[str, list[Learner]] = defaultdict(list)
+    for learner in sorted(filter(_is_stackable, learners), key=_regularizers):
+        run, method = learner.run, learner.method
+        shapes = [tensor.shape for tensor in _tensors(method)]
+        settings = [run.method.name, run.arguments("method"), run.section("backbone"), run.train.batch_size]
+        alike[digest([settings, shapes])].append(learner)
+    found = []
+    for group in alike.values():
+        count = -(-len(group) // _most_in_a_stack(group[0]))
+        found += [group[len(group) * place // count : len(group) * (place + 1) // count] for place in range(count)]
+    return [stack for stack in found if len(stack) > 1]
+
+
+def _is_stackable(learner: Learner) -> bool:
+    """A run with blocks that work on every token keeps a GPU busy by itself."""
+    tail = learner.method.tail
+    is_light = tail.takes_shortcut and len(tail.blocks) == 1 and not learner.method.reads_pixels
+    return is_light and all(type(part) in _STACKABLE for part in learner.regularization.parts)
+
+
+def _regularizers(learner: Learner) -> str:
+    """Equal for the runs whose terms differ in weight and warm-up at most."""
+    return digest([[term.component.portable_name, term.arguments] for term in learner.run.terms])
+
+
+def _tensors(method: Method) -> list[Tensor]:
+    kept = (one for value in method.epoch_state().values() for one in (value if isinstance(value, list) else [value]))
+    return [*method.parameters(), *kept]
+
+
+def _most_in_a_stack(learner: Learner) -> int:
+    room: float = _BYTES_ELSEWHERE
+    if learner.device.type == "cuda":
+        room = _MEMORY_SHARE * torch.cuda.get_device_properties(learner.device).total_memory
+    return max(int(room // sum(tensor.nbytes for tensor in _tensors(learner.method))), 1)
+
+
+def backward_together(learners: list[Learner], batch: Batch) -> list[dict[str, Tensor]]:
+    """Give each run its gradients, and return its losses. `batch` is any one's. If this raises, no run has changed."""
+    methods, leader = [learner.method for learner in learners], learners[0].method
+    trained = [{name: one for name, one in method.named_parameters() if one.requires_grad} for method in methods]
+    with torch.no_grad():
+        weights, kept = _stacked(trained), _stacked([method.epoch_state() for method in methods])
+    leaves = [weight.requires_grad_() for weight in weights.values()]
+    labels = torch.stack([method.task.labels for method in methods])[:, batch.indices]
+
+    def step(own_weights: dict[str, Tensor], own_kept: dict[str, Any], own_labels: Tensor) -> tuple[Any, ...]:
+        leader.resume_epoch(own_kept)
+        named = {f"method.{name}": weight for name, weight in own_weights.items()}
+        result = functional_call(_Stepping(leader), named, replace(batch, labels=own_labels))
+        return result.loss, result.terms, result.features
+
+    with _standing_for_all(leader):
+        losses, terms, features = vmap(step)(weights, kept, labels)
+    penalties, own_terms = _penalties(learners, features, batch)
+    losses = losses + penalties
+    scaled = [learner.scaler.scale(loss) for learner, loss in zip(learners, losses, strict=True)]
+    gradients = torch.autograd.grad(torch.stack(scaled).sum(), leaves)
+    for name, stacked in zip(weights, [gradient.contiguous() for gradient in gradients], strict=True):
+        for own, gradient in zip(trained, stacked, strict=True):
+            own[name].grad = gradient
+    return [
+        named_losses(loss, shared | own)
+        for loss, shared, own in zip(losses.detach(), _unstacked(terms, len(learners)), own_terms, strict=True)
+    ]
+
+
+def _penalties(learners: list[Learner], features: Tensor, batch: Batch) -> tuple[Tensor, list[dict[str, Tensor]]]:
+    """Each run's weighted sum, and its unweighted terms."""
+    groups = [[learner.regularization for learner in group] for _, group in groupby(learners, _regularizers)]
+    totals, terms = [], []
+    for group, own in zip(groups, features.split([*map(len, groups)]), strict=True):
+        values = vmap(partial(group[0].unweighted, batch=batch))(own) if group[0].terms else {}
+        total = own.new_zeros(len(group))
+        for place, value in enumerate(values.values()):
+            weights = torch.tensor([one.weights(batch.epoch)[place] for one in group], dtype=value.dtype)
+            total = total + weights.to(value.device, non_blocking=True) * value
+        totals.append(total)
+        terms += _unstacked(values, len(group))
+    return torch.cat(totals), terms
+
+
+class _Stepping(nn.Module):
+    """`functional_call` calls a module's `forward`."""
+
+    def __init__(self, method: Method) -> None:
+        super().__init__()
+        self.method = method
+
+    def forward(self, batch: Batch) -> Step:
+        return self.method.step(batch)
+
+
+@contextmanager
+def _standing_for_all(leader: Method) -> Iterator[None]:
+    own = dict(leader.epoch_state())
+    leader.train()
+    try:
+        yield
+    finally:
+        leader.eval()
+        leader.resume_epoch(own)
+
+
+def _stacked(states: list[dict[str, Any]]) -> dict[str, Any]:
+    """Each value is a tensor, or a list of them."""
+    columns = {name: [state[name] for state in states] for name in states[0]}
+    return {
+        name: [*map(torch.stack, zip(*column, strict=True))] if isinstance(column[0], list) else torch.stack(column)
+        for name, column in columns.items()
+    }
+
+
+def _unstacked(values: dict[str, Tensor], count: int) -> list[dict[str, Tensor]]:
+    columns = {name: value.detach().unbind() for name, value in values.items()}
+    return [{name: column[place] for name, column in columns.items()} for place in range(count)]

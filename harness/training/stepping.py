@@ -1,0 +1,65 @@
+"""One epoch's steps for a cohort's runs. Nothing here makes the host wait for the device."""
+
+import logging
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from harness.backbones.inputs import Inputs
+from harness.devices import Machine
+from harness.faults import is_out_of_memory
+from harness.text import count
+from harness.training.member import Member
+from harness.training.stacking import backward_together, stacks
+
+log = logging.getLogger(__name__)
+
+
+class Stepper:
+    """`draws` has the image at each position of the epoch, and `labelled` whether it is."""
+
+    def __init__(
+        self, members: list[Member], epoch: int, draws: np.ndarray, labelled: np.ndarray, machine: Machine
+    ) -> None:
+        self._members, self._epoch = members, epoch
+        self._indices = torch.from_numpy(draws).to(machine.device)
+        self._unlabelled = torch.from_numpy(np.flatnonzero(~labelled)).to(machine.device)
+        self._unlabelled_before = np.concatenate([[0], np.cumsum(~labelled)])
+        # One that was stopped after its last step has nothing left of its epoch to stack.
+        owners = {member.learner: member for member in members if not (machine.exact or member.metrics)}
+        self._stacks = [[owners[learner] for learner in stack] for stack in stacks(list(owners))]
+
+    def step(self, size: int, step: int, inputs: Inputs) -> None:
+        """For the runs with this batch size whose next step it is."""
+        first, end = step * size, (step + 1) * size
+        unlabelled = self._unlabelled[self._unlabelled_before[first] : self._unlabelled_before[end]] - first
+        given = (inputs, self._indices[first:end], self._epoch, step, unlabelled)
+
+        def is_due(member: Member) -> bool:
+            return member.active and (member.run.train.batch_size, member.step) == (size, step)
+
+        for stack in self._stacks:
+            if len(due := list(filter(is_due, stack))) > 1:
+                self._together(due, given)
+        for member in filter(is_due, self._members):
+            with member.guarded():
+                member.learner.step(*given)
+                member.step += 1
+
+    def _together(self, members: list[Member], given: tuple[Inputs, Tensor, int, int, Tensor]) -> None:
+        learners = [member.learner for member in members]
+        batch = learners[0].batch(*given)
+        try:
+            losses = backward_together(learners, batch)
+        except Exception as error:
+            if is_out_of_memory(error):
+                raise
+            # If it is one run's fault, that run will meet it again by itself.
+            log.warning("%s could not step together, and will step one by one: %s", count(len(members), "run"), error)
+            self._stacks = [stack for stack in self._stacks if members[0] not in stack]
+            return
+        for member, own in zip(members, losses, strict=True):
+            with member.guarded():
+                member.learner.finish_step(own, batch.epoch, batch.step)
+                member.step += 1

@@ -1,0 +1,46 @@
+"""What test_stacking.py shows by counting operators, asked of a real GPU."""
+
+import warnings
+from contextlib import contextmanager
+
+import pytest
+import torch
+
+from tests.speed.devices import during_the_steps, exact
+from tests.speed.test_stacking import REGULARIZERS, SHORT, TRAINED
+from tests.tiny import method, train, weights
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+
+
+@pytest.mark.parametrize("settings", [{}, {"train.view_bank": 2}, {"train.precision": "fp16"}])
+@pytest.mark.parametrize("name", TRAINED)
+def test_the_host_waits_twice_an_epoch_and_in_no_step(name, settings, caplog, tmp_path):
+    waits = []
+
+    @contextmanager
+    def counting():
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            torch.cuda.set_sync_debug_mode("warn")
+            try:
+                yield
+            finally:
+                torch.cuda.set_sync_debug_mode("default")
+        waits.append([f"{one.filename}:{one.lineno}" for one in caught if "synchronizing CUDA" in str(one.message)])
+
+    overrides = SHORT | settings | {"method": method(name), "train.epochs": 2, "grid.regularizer": REGULARIZERS}
+    with during_the_steps(counting):
+        train(tmp_path, overrides, device="cuda", loaders=1)
+    assert len(waits[-1]) == 2, waits[-1]  # to send the epoch's draws
+    assert "could not step together" not in caplog.text
+
+
+@pytest.mark.parametrize("name", TRAINED)
+def test_the_default_path_ends_within_rounding_of_the_exact_one(name, tmp_path):
+    overrides = SHORT | {"method": method(name), "grid.regularizer": REGULARIZERS}
+    results = train(tmp_path, overrides, device="cuda")
+    for result, expected in zip(
+        results, train(tmp_path / "exact", overrides, device="cuda", resources=exact), strict=True
+    ):
+        torch.testing.assert_close(weights(tmp_path, result), weights(tmp_path / "exact", expected), rtol=0, atol=1e-4)
