@@ -50,6 +50,7 @@ def test_stages_wait_and_requeued_jobs_run_the_code_of_their_launch(slurm, tmp_p
     ask("scontrol", "update", "PartitionName=short", "State=DOWN")
     assert "`bia status` shows" in submit(project)
     first, second = queue()
+    log = Submission(first, "").log(project.store.folder)
     assert queue("%E")[1].startswith(f"afterok:{first}")
     assert queue("%P,%a,%l,%m,%b")[0].replace("/", ":") == "short,my-lab,30:00,2G,gres:gpu:1"
     assert ("Slurm already has 3 runs" in submit(project), queue()) == (True, [first, second])
@@ -60,6 +61,8 @@ def test_stages_wait_and_requeued_jobs_run_the_code_of_their_launch(slurm, tmp_p
 
     (project.folder / "watched.py").write_text(source.replace("square()", "abs()"))
     ask("scontrol", "update", f"JobId={first}", "TimeLimit=2")  # so Slurm itself warns that the time is nearly up
+    slurm.wait_for(lambda: "Saved." in log.read_text())
+    ask("scontrol", "update", f"JobId={first}", "TimeLimit=30")
     slurm.wait_for(lambda: len(project.held) == 2)
     ask("scontrol", "requeue", first)  # as pre-emption does
     slurm.wait_for(lambda: len(project.held) == 3)
@@ -70,7 +73,7 @@ def test_stages_wait_and_requeued_jobs_run_the_code_of_their_launch(slurm, tmp_p
     assert sorted(len(History.of(record).all("started")) for record in project.store.records()) == [1, 3, 3]
     assert set(project.steps.values()) == {2}  # once for each method
     assert_same_results(project.store, expected)
-    assert "set up, and it's $HOME" in Submission(first, "").log(project.store.folder).read_text()
+    assert "set up, and it's $HOME" in log.read_text()
     assert {sent["status"] for one in project.store.records() for sent in one.deliveries().values()} == {"running"}
     assert "Report:" in finished(project.command("report", "grid.yaml"))
     assert_logged_once(connect(project.store), project.store)

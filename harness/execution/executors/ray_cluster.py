@@ -116,7 +116,8 @@ def _settle(done: Future[Any], outcome: Future[bool]) -> None:
     try:
         result = done.result()
     except BaseException as error:  # a cancelled task's is not an Exception
-        result = WorkerLostError(f"{type(error).__name__}: {str(error).strip().splitlines()[-1][:300]}")
+        last_line = str(error).strip().rpartition("\n")[2]
+        result = WorkerLostError(f"{type(error).__name__}: {last_line.partition('. ')[0][:300]}")
     if isinstance(result, Exception):
         outcome.set_exception(result)
     else:

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import pickle
 import re
 import shlex
 import shutil
@@ -82,8 +83,9 @@ class Slurm(Executor):
         name = "bia-" + re.sub(r"[^A-Za-z0-9_.]+", "-", work.jobs[0].record.description["recipe"])[:40]
         executor = self._submitit.SlurmExecutor(self._folder / "%j", config.requeues, python=config.python)
         executor.update_parameters(job_name=name, **self._parameters(after))
+        assignment = self._packer.pack(work, request.device, request.threads, request.loaders)
         try:
-            job = executor.submit(SlurmJob(), self._packer.pack(work, request.device, request.threads, request.loaders))
+            job = executor.submit(SlurmJob(), pickle.dumps(assignment))
         except self._submitit.core.utils.FailedJobError as error:
             fix = "Check --executor-config. Jobs that were submitted before this one stay, and are not sent twice."
             raise InputError(Problem(f"Slurm refused a job: {' '.join(str(error).split())}", fix)) from None

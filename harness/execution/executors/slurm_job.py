@@ -1,6 +1,7 @@
 """What runs on a Slurm node: train, and when the time is up or the node is wanted, save and queue again."""
 
 import os
+import pickle
 import signal
 import sys
 from collections.abc import Callable
@@ -10,9 +11,7 @@ from typing import Any
 from harness import stopping
 from harness.console import reporting_to_terminal, say
 from harness.errors import InputError
-from harness.execution.assignment import Assignment
 from harness.execution.executors.slurm_queue import QueueError, squeue
-from harness.execution.remote import carry_out
 from harness.faults import DiskFullError
 
 SECONDS_OF_WARNING = 120
@@ -21,8 +20,11 @@ _SECONDS_TO_SAVE = 80
 
 
 class SlurmJob:
-    def __call__(self, assignment: Assignment) -> None:
+    def __call__(self, assignment: bytes) -> None:
+        """It comes pickled, since a warning would kill the job while submitit was still importing torch to read it."""
         from submitit import JobEnvironment
+
+        from harness.execution.remote import carry_out
 
         warning = JobEnvironment._usr_sig()
         # submitit's own handler queues the job again and exits, wherever it finds the process.
@@ -30,7 +32,7 @@ class SlurmJob:
         was_warned = _on_warning(warning, lambda: requeue(warning, None))
         try:
             with reporting_to_terminal():
-                carry_out(assignment)
+                carry_out(pickle.loads(assignment))
         except stopping.Stopped:
             signal.alarm(0)
             say("Saved.")
@@ -43,7 +45,7 @@ class SlurmJob:
             signal.alarm(0)
             signal.signal(warning, signal.SIG_IGN)
 
-    def checkpoint(self, assignment: Assignment) -> Any:
+    def checkpoint(self, assignment: bytes) -> Any:
         """submitit's name for "what to queue again". The runs' own checkpoints hold the progress."""
         from submitit.helpers import DelayedSubmission
 
