@@ -165,7 +165,7 @@ def _do(job: "Job") -> NoReturn:
             recipe = job.recipe.tagged(tag)
             api.train(recipe, store, replace(job.options, wait=True))
             verdict = choosing.compare(recipe, store, tag, job.against, job.limits)
-            results, written = publish(recipe, store, job.folder, verdict.sections, verdict.sentence)
+            results, written = publish(recipe, store, job.folder, [verdict.section])
     except QueueFullError:
         say(f"Skipped: a job of {job.recipe.name} is running on this store, and another is already waiting.", "yellow")
         raise typer.Exit(_TRY_LATER) from None

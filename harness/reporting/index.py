@@ -28,6 +28,7 @@ class Listing:
     tag: str
     size: str
     verdict: str
+    is_alarming: bool
     finding: str
 
 
@@ -86,7 +87,8 @@ def _listing(report: Path) -> Listing | None:
         name=text_after("<h1>"),
         tag=text_after('<b id="tag">'),
         size=text_after(r'<p class="size">(?=\d)'),
-        verdict=text_after('<p id="verdict">'),
+        verdict=text_after('<p class="verdict[^>]*>'),
+        is_alarming='<p class="verdict worse">' in opening,
         finding=text_after('<p id="finding">'),
     )
 

@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 def publish(
-    recipe: Recipe, store: Store, folder: Path, sections: Sequence[Section] = (), verdict: str = ""
+    recipe: Recipe, store: Store, folder: Path, sections: Sequence[Section] = ()
 ) -> tuple[list[Result], Report]:
     """An untagged recipe whose runs the store holds only under tags is shown under the latest of them."""
     store = ListedStore(store)
@@ -31,7 +31,7 @@ def publish(
         recipe = recipe.tagged(tag)
         found = editions(recipe, store)
     results = read_results(recipe.runs, store)
-    report = write_report(recipe, results, folder, sections, found, verdict)
+    report = write_report(recipe, results, folder, sections, found)
     try:
         refresh_index(folder)
     except InputError as error:

@@ -44,13 +44,10 @@ def write_report(
     out: Path,
     sections: Sequence[Section] = (),
     editions: Sequence[Edition] = (),
-    verdict: str = "",
 ) -> Report:
     """Write the page, tables, figures and CSV files into `out`, in place of any earlier report there.
 
-    Args:
-        editions: The recipe's runs under every tag, for the trend.
-        verdict: What a comparison with another tag found, to stand at the top of the page.
+    `editions` are the recipe's runs under every tag, for the trend.
     """
     analysis = analyse(recipe, results)
     if len(editions) > 1:
@@ -66,9 +63,7 @@ def write_report(
     texts |= {name: text for section in sections for name, text in section.texts.items()}
     for table in [*main, *effects, *others, *(table for section in sections for table in section.tables)]:
         texts |= {f"tables/{table.name}.tex": to_latex(table), f"tables/{table.name}.md": to_markdown(table)}
-    texts["index.html"] = page(
-        analysis, headline, verdict, warnings, [*main, *effects], drawings, others, drawn_sections
-    )
+    texts["index.html"] = page(analysis, headline, warnings, [*main, *effects], drawings, others, drawn_sections)
     files = {name: text.encode(errors="replace") for name, text in texts.items()}
     every_drawing = drawings + [drawing for _, own in drawn_sections for drawing in own]
     files |= {f"figures/{drawing.chart.name}.pdf": drawing.pdf for drawing in every_drawing}

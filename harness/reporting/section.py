@@ -8,7 +8,10 @@ from harness.reporting.tables.model import Table
 
 @dataclass(frozen=True)
 class Section:
-    """`name` is its anchor on the page. `texts` are more files for the report's folder, by their names."""
+    """`name` is its anchor on the page. `texts` are more files for the report's folder, by their names.
+
+    A `verdict` stands at the top of the page and in the index of reports.
+    """
 
     name: str
     title: str
@@ -16,3 +19,9 @@ class Section:
     tables: list[Table] = field(default_factory=list)
     charts: list[Chart] = field(default_factory=list)
     texts: dict[str, str] = field(default_factory=dict)
+    verdict: str = ""
+    is_alarming: bool = False
+
+    @property
+    def has_body(self) -> bool:
+        return bool(self.paragraphs or self.tables or self.charts)

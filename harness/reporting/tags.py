@@ -128,7 +128,7 @@ def _outcome(run: Run, record: Record) -> Outcome:
 def _machine(environment: dict[str, Any]) -> str:
     threads = environment.get("threads")
     parts = environment.get("device"), environment.get("processor"), threads and count(threads, "thread")
-    return ", ".join(filter(None, parts))
+    return ", ".join(filter(None, (*parts, "batched" * (environment.get("exact") is False))))
 
 
 def _conditions(history: History) -> str:

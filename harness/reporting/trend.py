@@ -48,7 +48,7 @@ def trend_section(analysis: Analysis, editions: Sequence[Edition]) -> Section:
     trend = _Trend(scoring.cells, scoring.all, scoring.qualifier, dict([*enumerate(editions, start=1)][-room:]))
     text = f"The store has {len(editions):,} sets of these runs"
     text += f", and these are the latest {room}." if room < len(editions) else "."
-    text += " A set keeps its results here after its code has changed."
+    text += " Each is shown as it ran, even if the code has changed since."
     charts = _chart(trend, Styles(analysis.cells)) if analysis.recipe.report.figures else []
     tables = [_by_tag(trend, analysis.recipe.tag), _by_cell(trend)]
     return Section("trend", "Trend", [text], tables, charts, {"trend.csv": to_csv(_frame(trend))})
@@ -69,16 +69,18 @@ def _by_tag(trend: _Trend, shown: str) -> Table:
         marks = hidden_label_mark(scored) * (metric != SECONDS)
         return Entry(f"{fmean(map(fmean, values)):,.1f}", marks=marks)
 
-    rows = []
+    rows, above = [], ""
     for number, edition in reversed(trend.numbered.items()):
         outcomes = edition.outcomes.values()
+        machine = listed(filter(None, (outcome.machine for outcome in outcomes)), most=2)
         entries = [
             average(edition, trend.accuracy),
             average(edition, SECONDS),
             Entry(tally(outcome.status for outcome in outcomes)),
             Entry(f"{_started(edition):%Y-%m-%d %H:%M}"),
-            Entry(listed(filter(None, (outcome.machine for outcome in outcomes)), most=2) or MISSING),
+            Entry(MISSING if not machine else "as above" if machine == above else machine),
         ]
+        above = machine
         rows.append(Row(f"{number}. {edition.name}{' (this report)' * (edition.tag == shown)}", entries))
     columns = [Group("", ["All", "Seconds a run", "Runs", "Started (UTC)", "Machine"])]
     text = f"All accuracy{trend.qualifier} and time, averaged over {count(len(scored), 'cell')}."

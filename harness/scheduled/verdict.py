@@ -33,8 +33,9 @@ class Verdict:
     tables: list[Table] = field(default_factory=list)
 
     @property
-    def sections(self) -> list[Section]:
-        return [Section("comparison", "Comparison", self.remarks, self.tables)] if self.remarks or self.tables else []
+    def section(self) -> Section:
+        body = self.remarks, self.tables
+        return Section("comparison", "Comparison", *body, verdict=self.sentence, is_alarming=self.status != PASSED)
 
 
 def without_reference(new: Edition) -> Verdict:

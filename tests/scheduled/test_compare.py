@@ -123,7 +123,9 @@ def test_time_must_grow_beyond_both_noise_and_tolerance(compare, before, now, op
     assert (ended.status, "it is slower" in ended.sentence) == (status, bool(status)), ended.out
 
 
-@pytest.mark.parametrize("unlike", [{"device": "H100"}, {"processor": "Atom"}, {"threads": 8}, {"cohort": 1}])
+@pytest.mark.parametrize(
+    "unlike", [{"device": "H100"}, {"processor": "Atom"}, {"threads": 8}, {"cohort": 1}, {"exact": False}]
+)
 def test_times_under_unlike_conditions_are_not_compared_but_accuracy_is(compare, unlike):
     night("old")
     night("slow", seconds=lambda run: 600, **unlike)

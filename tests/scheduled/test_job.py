@@ -43,8 +43,8 @@ def test_a_job_is_quiet_on_a_rerun_and_finds_a_bug_in_a_plugin(bia, project):
     assert "speed was not compared" not in nights[1].out
     sentence = nights[2].out.splitlines()[-1]
     assert re.match(r"Regression in .*: accuracy fell in .*Mine", sentence)
-    assert sentence in Path("reports/nightly/index.html").read_text()
-    assert sentence in Path("reports/index.html").read_text()
+    for page in ("reports/nightly/index.html", "reports/index.html"):
+        assert f'<p class="verdict worse">{sentence}</p>' in Path(page).read_text()
     assert len(Store("runs").records()) == 18
     again = bia("compare", RECIPE, *ANY_SPEED)
     assert (again.status, again.out.splitlines()[-1]) == (3, sentence)

@@ -54,9 +54,9 @@ def test_the_report_shows_the_verdict_and_the_trend(project, page):
     three_nights(name=HOSTILE, report={}, grid={"regularizer": ["none", {"name": "bia", "label": HOSTILE}]})
     recipe, store = load_recipe(RECIPE).tagged(TAGS[2]), Store("runs")
     verdict = choosing.compare(recipe, store, TAGS[2], PREVIOUS, Limits())
-    page.goto(publish(recipe, store, project / "out", verdict.sections, verdict.sentence)[1].page.as_uri())
+    page.goto(publish(recipe, store, project / "out", [verdict.section])[1].page.as_uri())
 
-    assert page.text_content("#verdict") == verdict.sentence
+    assert page.text_content(".verdict.worse") == verdict.sentence
     assert "<script>alert(1)" in verdict.sentence
     assert page.locator("script").count() == 1
     assert column(page, "compared-accuracy", 4) == ["0.0", "−10.0", "−5.0"]
@@ -65,6 +65,7 @@ def test_the_report_shows_the_verdict_and_the_trend(project, page):
     assert column(page, "trend", 2)[:2] == [f"{usual - 5:.1f}", f"{usual:.1f}"]
     assert column(page, "trend", 3)[:2] == ["90.0", "61.0"]
     assert column(page, "trend", 4)[2] == "5 finished, 1 failed"
+    assert column(page, "trend", 6) == ["cpu, 1 thread", "as above", "as above"]
     assert page.locator("#figure-trend .panels svg").count() == 2
     rows = pd.read_csv("out/trend.csv")
     assert (len(rows), rows[rows.tag == TAGS[1]].acc_all.mean()) == (18, pytest.approx(usual))

@@ -27,7 +27,6 @@ def templates() -> Environment:
 def page(
     analysis: Analysis,
     finding: str,
-    verdict: str,
     warnings: list[str],
     leading_tables: list[Table],
     drawings: list[Drawing],
@@ -42,7 +41,6 @@ def page(
             cells=len(analysis.cells),
             tag=analysis.recipe.tag,
             finding=finding,
-            verdict=verdict,
             warnings=warnings,
             leading_tables=leading_tables,
             drawings=drawings,
