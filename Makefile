@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-all lint
+.PHONY: demo test test-all lint bench bench-quick
 
 demo: .venv/installed
 	$(BIN)/bia run quickstart
@@ -11,6 +11,12 @@ test: .venv/installed-dev
 
 test-all: test
 	$(BIN)/pytest -m slow
+
+bench: .venv/installed
+	$(BIN)/python -m benchmarks.speed $(OPTIONS)
+
+bench-quick: .venv/installed
+	$(BIN)/python -m benchmarks.speed --quick $(OPTIONS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -5,14 +5,14 @@ import os
 import sys
 import tempfile
 from dataclasses import asdict
-from functools import cache
 from pathlib import Path
 
 from benchmarks.speed import commands, projection, steps
-from benchmarks.speed.sizes import FULL, QUICK, real_images
+from benchmarks.speed.sizes import FULL, QUICK, Settings, real_images
 from harness.devices import Machine
-from harness.errors import InputError
-from harness.files import write_json
+from harness.errors import InputError, Problem
+from harness.files import read_json, write_json
+from harness.text import count
 
 
 def parsed_arguments() -> argparse.Namespace:
@@ -20,51 +20,72 @@ def parsed_arguments() -> argparse.Namespace:
     parser.add_argument("--quick", action="store_true", help="small models, for which the targets do not hold")
     parser.add_argument("--device", default="auto", help="as for bia run")
     parser.add_argument(
-        "--images", type=Path, help="real images, one folder to a class (default: scikit-learn's digits)"
+        "--images", type=Path, help="one folder to a class (default: $BIA_DATA/cifar100-6k, or else the digits)"
     )
     parser.add_argument("--only", nargs="+", choices=FULL.parts, metavar="PART", help=", ".join(FULL.parts))
-    parser.add_argument("--out", type=Path, default=Path("build/bench.json"), help="default: %(default)s")
+    parser.add_argument("--out", type=Path, help="default: build/bench.json, or build/bench-quick.json")
+    parser.add_argument("--resume", action="store_true", help="keep what --out holds, and measure the rest")
     arguments = parser.parse_args()
     if arguments.images and not arguments.images.is_dir():
         parser.error(f"--images: {arguments.images} is not a folder")
-    if "projection" in (arguments.only or ()) and not {"steps", "methods"} <= set(arguments.only):
-        parser.error("--only: projection needs steps and methods")
+    usual = Path(os.environ.get("BIA_DATA", ""), "cifar100-6k").expanduser()
+    arguments.images = arguments.images or (usual if usual.is_dir() else None)
+    arguments.out = arguments.out or Path("build", "bench-quick.json" if arguments.quick else "bench.json")
     return arguments
+
+
+def earlier_measurements(path: Path, conditions: Settings) -> Settings:
+    earlier = read_json(path) if path.exists() else {"conditions": conditions, "measured": {}}
+    if earlier.get("conditions") != conditions:
+        raise InputError(Problem(f"{path} was measured with other settings or versions", "Leave out --resume."))
+    return earlier["measured"]
 
 
 def main(folder: Path) -> None:
     arguments = parsed_arguments()
     size, images = QUICK if arguments.quick else FULL, real_images(arguments.images)
     machine = Machine.choose(arguments.device)
-    device, environment = str(machine.device), machine.environment() | {"cores": os.cpu_count()}
-    stepping = cache(lambda: steps.Steps(size, device, folder))
-    measured, findings = {}, []
+    device, conditions = str(machine.device), machine.environment() | {"step": size.step}
+    conditions["grid"] = {"dataset": images} | size.grid
+    measured = earlier_measurements(arguments.out, conditions) if arguments.resume else {}
+    stepping = steps.Steps(size, device, folder)
     parts = {
-        "steps": (lambda: stepping().against_the_plain_loop(), steps.step_findings),
-        "methods": (lambda: stepping().of_other_methods(), steps.method_findings),
+        "steps": (stepping.against_the_plain_loop(), steps.step_findings),
+        "methods": (stepping.of_other_methods(), steps.method_findings),
         "projection": (
-            lambda: projection.project(measured["steps"], measured["methods"]),
-            projection.projection_findings,
+            {"recipes": lambda: projection.project(size, measured["steps"], measured["methods"])},
+            lambda projected: projection.projection_findings(projected["recipes"]),
         ),
-        "grid": (lambda: commands.grid(size, images, device), commands.grid_findings),
-        "commands": (lambda: commands.answers(1 if arguments.quick else 5), commands.answer_findings),
-        "quickstart": (lambda: commands.quickstart(device), commands.quickstart_findings),
-        "growth": (lambda: commands.growth(size, images, device), commands.growth_findings),
+        "commands": (commands.answers(1 if arguments.quick else 5), commands.answer_findings),
+        "grid": (commands.grid(size, images, device), commands.grid_findings),
+        "quickstart": (commands.quickstart(device), commands.quickstart_findings),
+        "growth": (commands.growth(size, images, device), commands.growth_findings),
     }
-    print(f"On {machine.name} with {environment['threads']} threads, in float32.")
+    wanted, findings = set(arguments.only or size.parts), []
+    wanted |= {"steps", "methods"} if "projection" in wanted else set()
+
+    def write() -> None:
+        write_json(
+            arguments.out, {"conditions": conditions, "findings": [*map(asdict, findings)], "measured": measured}
+        )
+
+    print(f"On {machine.name} with {count(conditions['threads'], 'thread')}, in float32.")
     if arguments.quick:
         print("These models are small, so the targets, which are for `make bench`, are not shown.")
-    for name, (measure, findings_of) in parts.items():
-        if name in (arguments.only or size.parts):
-            print(f"\n{name}", flush=True)
-            measured[name] = measure()
-            for finding in findings_of(measured[name]):
+    for part, (measurements, findings_of) in parts.items():
+        if part in wanted:
+            print(f"\n{part}", flush=True)
+            taken = measured.setdefault(part, {})
+            for name in [name for name in measurements if name not in taken]:
+                taken[name] = measurements[name]()
+                write()
+            for finding in findings_of(taken):
                 print(f"  {finding.line(with_target=not arguments.quick)}", flush=True)
-                findings.append(asdict(finding))
-            write_json(arguments.out, {"environment": environment, "findings": findings, "measured": measured})
-    if measured.keys() & {"steps", "grid"}:
-        print("\nThe harness and the plain loop reached the same losses.")
-    print(f"Every figure is in {arguments.out}.")
+                findings.append(finding)
+    write()
+    print(f"\nEvery figure is in {arguments.out}.")
+    if any(finding.is_check and not finding.is_met for finding in findings):
+        sys.exit("error: the harness and the plain loop did not reach the same loss, so these ratios mean nothing")
 
 
 if __name__ == "__main__":

@@ -2,16 +2,19 @@
 
 import json
 import statistics
+from functools import partial
+from pathlib import Path
 
-from benchmarks.speed.findings import Finding, check_same_loss
+from benchmarks.speed.findings import Finding, same_loss
 from benchmarks.speed.processes import Workspace, workspace
-from benchmarks.speed.sizes import Settings, Size, bia_sweep
+from benchmarks.speed.sizes import Measurements, Settings, Size, bia_sweep
 from harness.backbones.loading import load_backbone
 from harness.recipe import load_recipe
 from harness.store.results import read_results
 from harness.store.store import Store
 
-_PROPER_WORK = ("trunk", "tails")
+_PROPER_WORK = ("trunk", "trunk, for evaluation", "tails")
+_OUTSIDE_THE_LOOP = ("imports and exit", "opening the data and weights", "MLflow and the store", "report")
 
 
 def _planned_and_run(place: Workspace, recipe: str, device: str) -> Settings:
@@ -26,9 +29,10 @@ def _planned_and_run(place: Workspace, recipe: str, device: str) -> Settings:
     first = read_results(runs, store)[0]
     return {
         "runs": len(runs),
+        "dataset": runs[0].dataset.root or runs[0].reader.name,
         "images": store.records()[0].description["data"]["images"],
         "seconds": finished.seconds,
-        "spent": spent | {"start-up, MLflow and exit": finished.seconds - sum(spent.values())},
+        "spent": spent | {"imports and exit": finished.seconds - sum(spent.values())},
         "peak_bytes": finished.peak_bytes,
         "estimated_seconds": plan["seconds"],
         "estimated_bytes": max(cohort["memory_bytes"] for cohort in plan["cohorts"]),
@@ -42,87 +46,97 @@ def _estimate_finding(name: str, measured: Settings) -> Finding:
     return Finding(f"Error of bia plan's time for {name}", error, "%", at_least=-30, at_most=30)
 
 
-def grid(size: Size, images: Settings, device: str) -> Settings:
+def _in_a_workspace(settings: Settings, device: str) -> Settings:
+    with workspace() as place:
+        return _planned_and_run(place, place.recipe(settings), device)
+
+
+def _by_the_plain_loop(settings: Settings, device: str) -> Settings:
+    with workspace() as place:
+        finished = place.python("benchmarks.speed.plain", place.recipe(settings), "--device", device)
+        outcome = json.loads((place.folder / "plain.json").read_text())
+    return outcome | {"seconds": finished.seconds, "peak_bytes": finished.peak_bytes}
+
+
+def grid(size: Size, images: Settings, device: str) -> Measurements:
     """16 runs by `bia run`, and the first of them by the plain loop."""
     regularizers = [{"name": "bia", "weight": weight} for weight in (0.004, 0.001, 0.016)]
     axes = {"regularizer": [*regularizers, "none"], "train.lr": [0.01, 0.003, 0.03, 0.1]}
     settings = {"dataset": images} | size.grid | {"grid": axes}
-    with workspace() as place:
-        ours = _planned_and_run(place, place.recipe(settings), device)
-    with workspace() as place:
-        finished = place.python("benchmarks.speed.plain", place.recipe(settings), "--device", device)
-        plain = json.loads((place.folder / "plain.json").read_text())
-    check_same_loss("The grid's first run", ours["losses"], plain["losses"], tolerance=2e-3)
-    plain |= {"seconds": finished.seconds, "peak_bytes": finished.peak_bytes}
-    return {"recipe": settings, "ours": ours, "plain": plain}
+    return {"ours": partial(_in_a_workspace, settings, device), "plain": partial(_by_the_plain_loop, settings, device)}
 
 
 def grid_findings(measured: Settings) -> list[Finding]:
-    ours, plain, dataset = measured["ours"], measured["plain"], measured["recipe"]["dataset"]
+    ours, plain = measured["ours"], measured["plain"]
     shares = {kind: 100 * seconds / ours["seconds"] for kind, seconds in ours["spent"].items()}
-    outside = 100 - sum(share for kind, share in shares.items() if kind.startswith(_PROPER_WORK))
-    source = dataset.get("root", dataset["name"])
+    outside = 100 - sum(shares[kind] for kind in _PROPER_WORK)
+    source = Path(ours["dataset"]).name
     return [
         Finding(f"bia run: {ours['runs']} runs on {ours['images']:,} images of {source}", ours["seconds"], " s"),
         *(Finding(f"  {kind}", share, "%") for kind, share in sorted(shares.items(), key=lambda item: -item[1])),
         Finding("Time outside the trunk and the tails", outside, "%", at_most=10),
+        Finding("  with the trunk's pass for evaluation", outside + shares["trunk, for evaluation"], "%"),
         Finding("One of those runs by the plain loop", plain["seconds"], " s"),
         Finding("The whole command, against 16 times that", ours["runs"] * plain["seconds"] / ours["seconds"], "×"),
         _estimate_finding("the grid", ours),
+        same_loss(zip(ours["losses"], plain["losses"], strict=True), tolerance=2e-3),
     ]
 
 
-def quickstart(device: str) -> Settings:
-    with workspace() as place:
-        measured = _planned_and_run(place, "quickstart", device)
-        return measured | {"again_seconds": place.python("harness", "run", "quickstart", "--device", device).seconds}
+def quickstart(device: str) -> Measurements:
+    def twice() -> Settings:
+        with workspace() as place:
+            first = _planned_and_run(place, "quickstart", device)
+            return first | {"again_seconds": place.python("harness", "run", "quickstart", "--device", device).seconds}
+
+    return {"ours": twice}
 
 
 def quickstart_findings(measured: Settings) -> list[Finding]:
     return [
-        Finding("bia run quickstart", measured["seconds"], " s"),
-        Finding("  again, with nothing to train", measured["again_seconds"], " s"),
-        _estimate_finding("the quickstart", measured),
+        Finding("bia run quickstart", measured["ours"]["seconds"], " s"),
+        Finding("  again, with nothing to train", measured["ours"]["again_seconds"], " s"),
+        _estimate_finding("the quickstart", measured["ours"]),
     ]
 
 
-def growth(size: Size, images: Settings, device: str) -> Settings:
+def growth(size: Size, images: Settings, device: str) -> Measurements:
     """One epoch of the grid's recipe at half its image size."""
     most = 60 if images["name"] == "folder" else 170
     backbone = size.grid["backbone"] | {"image_size": size.grid["backbone"]["image_size"] // 2}
-    cases = {"base": (most // 10, 4), "ten times the images": (most, 4), "ten times the runs": (most // 10, 40)}
-    measured = {}
-    for name, (per_class, runs) in cases.items():
+
+    def measure(per_class: int, runs: int) -> Settings:
         changes = {"backbone": backbone, "train": {"epochs": 1, "lr": 0.01}, "grid": bia_sweep(runs)}
-        settings = size.grid | changes | {"dataset": images | {"max_per_class": per_class}}
-        with workspace() as place:
-            measured[name] = _planned_and_run(place, place.recipe(settings), device)
-    return measured
+        return _in_a_workspace(size.grid | changes | {"dataset": images | {"max_per_class": per_class}}, device)
+
+    cases = {"base": (most // 10, 4), "ten times the images": (most, 4), "ten times the runs": (most // 10, 40)}
+    return {name: partial(measure, *case) for name, case in cases.items()}
 
 
 def growth_findings(measured: Settings) -> list[Finding]:
-    base = measured["base"]
+    def quantities(case: Settings) -> dict[str, float]:
+        in_the_loop = case["seconds"] - sum(case["spent"][kind] for kind in _OUTSIDE_THE_LOOP)
+        return {"Time": case["seconds"], "Time in the training loop": in_the_loop, "Peak memory": case["peak_bytes"]}
+
+    base = quantities(measured["base"])
     return [
-        Finding(f"{quantity} at {name}", case[key] / base[key], "×")
+        Finding(f"{quantity} at {name}", value / base[quantity], "×")
         for name, case in measured.items()
-        if case is not base
-        for quantity, key in (("Time", "seconds"), ("Peak memory", "peak_bytes"))
+        if name != "base"
+        for quantity, value in quantities(case).items()
     ]
 
 
-def answers(repeats: int) -> Settings:
+def answers(repeats: int) -> Measurements:
     """The commands that train nothing."""
-    cases = {
-        "bia --help": (["--help"], 0),
-        "bia plan quickstart": (["plan", "quickstart"], 0),
-        "bia plan paper/main-fine": (["plan", "paper/main-fine"], 0),
-        "A recipe error": (["run", "quickstart", "train.epoch=3"], 2),
-    }
-    with workspace() as place:
-        return {
-            name: statistics.median(place.python("harness", *words, status=status).seconds for _ in range(repeats))
-            for name, (words, status) in cases.items()
-        }
+
+    def seconds(words: str, status: int = 0) -> float:
+        with workspace() as place:
+            times = [place.python("harness", *words.split(), status=status).seconds for _ in range(repeats)]
+        return statistics.median(times)
+
+    cases = {f"bia {words}": partial(seconds, words) for words in ("--help", "plan quickstart", "plan paper/main-fine")}
+    return cases | {"A recipe error": partial(seconds, "run quickstart train.epoch=3", status=2)}
 
 
 def answer_findings(measured: Settings) -> list[Finding]:

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 from benchmarks.speed.findings import Finding
 from benchmarks.speed.processes import ROOT
-from benchmarks.speed.sizes import Settings
+from benchmarks.speed.sizes import Settings, Size
 from harness.execution.cohorts import Cohort, form_cohorts, trunk_key
-from harness.execution.estimates import Shape
+from harness.execution.estimates import Shape, evaluation_count
 from harness.execution.planning import Sizes
 from harness.recipe import Run, load_recipe
 
@@ -25,8 +25,8 @@ class Prices:
     own_step: dict[str, float]
 
     @classmethod
-    def of(cls, steps: Settings, methods: Settings) -> "Prices":
-        run = load_recipe({"dataset": "digits"} | steps["recipe"]).runs[0]
+    def of(cls, size: Size, steps: Settings, methods: Settings) -> "Prices":
+        run = load_recipe({"dataset": "digits"} | size.step).runs[0]
         depth, views = Shape.of(run).depth, 2 * run.train.batch_size
         alone, together = steps["cohort of 1"]["seconds"], steps["cohort of 64"]["seconds"]
         simgcd = (together - alone) / 63
@@ -45,7 +45,7 @@ class Prices:
         # Half of SPTNet's steps train the prompts, through every block.
         backward = (self.depth + 2 * blocks) / 2 if facts["reads_pixels"] else 2 * blocks
         epoch = 2 * (self.depth + backward) + facts["views_before_epoch"] * self.depth
-        return images * (run.epochs * epoch + 0.75 * _evaluations(run) * self.depth) * self.plain_block
+        return images * (run.epochs * epoch + 0.75 * evaluation_count(run) * self.depth) * self.plain_block
 
     def cohort(self, cohort: Cohort, images: int, cached: set[str]) -> float:
         runs, leader = [runs[0] for runs in cohort.trainings], cohort.leader
@@ -65,15 +65,11 @@ class Prices:
         trunk = frozen * self.plain_block * facts["reads_pixels"]
         forward = whole * self.plain_block + self.own_step["simgcd"] / 3 + trunk
         epoch = 2 * (3 * whole * self.plain_block + step + 1.5 * trunk) + facts["views_before_epoch"] * forward
-        return run.epochs * epoch + _evaluations(run) * forward
+        return run.epochs * epoch + evaluation_count(run) * forward
 
 
-def _evaluations(run: Run) -> int:
-    return max(-(-run.epochs // run.evaluate.every), 1) if run.evaluate.every else 1
-
-
-def project(steps: Settings, methods: Settings) -> Settings:
-    prices, sizes, projected = Prices.of(steps, methods), Sizes(), {}
+def project(size: Size, steps: Settings, methods: Settings) -> Settings:
+    prices, sizes, projected = Prices.of(size, steps, methods), Sizes(), {}
     for path in sorted((ROOT / "recipes" / "paper").glob("[!_]*.yaml")):
         cohorts, cached = form_cohorts(load_recipe(path).runs), set()
         trained = [runs[0] for cohort in cohorts for runs in cohort.trainings]

@@ -1,15 +1,19 @@
 """What is measured: the recipes, at full size and at a size that takes a minute."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 Settings = dict[str, Any]
+# Each is taken, and written down, by itself.
+Measurements = dict[str, Callable[[], Any]]
 
 
 @dataclass(frozen=True)
 class Size:
-    # For single steps, on generated photographs of `photo_size`.
+    # For single steps, on generated photographs of `photo_size`. The batch is a multiple of the trunk's chunk, so
+    # that every step has the same share of it.
     step: Settings
     photo_size: tuple[int, int]
     steps_on_a_cpu: int
@@ -28,18 +32,18 @@ FULL = Size(
     grid={
         "backbone": {"name": "facebook/dinov2-small", "image_size": 56},
         "method": {"name": "simgcd", "hidden_dim": 512, "entropy_weight": 4},
-        "train": {"epochs": 6},
+        "train": {"epochs": 4},
     },
-    parts=("steps", "methods", "projection", "grid", "commands", "quickstart", "growth"),
+    parts=("steps", "methods", "projection", "commands", "grid", "quickstart", "growth"),
 )
 QUICK = Size(
     step={
-        "backbone": {"name": "vit_tiny_patch16_224", "weights": "random", "image_size": 96},
+        "backbone": {"name": "vit_tiny_patch16_224", "weights": "random", "image_size": 64},
         "method": {"hidden_dim": 256},
-        "train": {"batch_size": 16},
+        "train": {"batch_size": 64},
     },
     photo_size=(128, 112),
-    steps_on_a_cpu=3,
+    steps_on_a_cpu=2,
     grid={
         "dataset": {"name": "digits", "max_per_class": 40},
         "backbone": {"name": "test_vit", "weights": "random", "image_size": 32},

@@ -2,14 +2,15 @@
 
 import os
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from benchmarks.speed.findings import Finding, check_same_loss
+from benchmarks.speed.findings import Finding, same_loss
 from benchmarks.speed.processes import in_own_process
-from benchmarks.speed.sizes import Settings, Size, bia_sweep
+from benchmarks.speed.sizes import Measurements, Settings, Size, bia_sweep
 from benchmarks.speed.timed_steps import bia_seconds, cohort_steps, plain_steps
 from harness.execution.cohorts import form_cohorts
 from harness.execution.estimates import Shape, cohort_cost
@@ -34,6 +35,7 @@ class Steps:
     def banked(self, **axes: str) -> Settings:
         """One batch of images, so that the bank takes no longer to fill than a step does to compute."""
         settings = self.settings()
+        settings["train"] = settings["train"] | {"lr": 0.01}  # lest a few images make it diverge
         settings["dataset"] |= {"max_per_class": self.batch_size // _CLASSES}
         settings["grid"] = {"train.view_bank": [2], "regularizer": ["bia"]} | {key: [axes[key]] for key in axes}
         return settings
@@ -42,25 +44,28 @@ class Steps:
         with tempfile.TemporaryDirectory(dir=self.folder) as store:
             return in_own_process(cohort_steps, settings, self.device, steps, Path(store))
 
-    def against_the_plain_loop(self) -> Settings:
-        plain = in_own_process(plain_steps, self.settings(), self.device, self.count)
-        measured = {"recipe": self.size.step, "plain": plain}
-        for runs in TARGETS:
-            settings = self.settings(runs)
-            ours = measured[f"cohort of {runs}"] = self.ours(settings, self.count)
-            # Later steps drift apart by rounding, as two plain runs on different machines do.
-            check_same_loss(f"A cohort of {runs}", ours["losses"][:3], plain["losses"][:3], tolerance=1e-4)
-            (cohort,) = form_cohorts(load_recipe(settings).runs, runs)
-            ours["estimated_bytes"] = cohort_cost(cohort, self.count * self.batch_size).memory_bytes
-        measured["bank"] = self.ours(self.banked(), _BANKED_STEPS)
-        width = Shape.of(cohort.leader).width
-        return measured | {"bia_seconds": in_own_process(bia_seconds, self.batch_size, width, self.device)}
+    def cohort(self, runs: int) -> Settings:
+        (cohort,) = form_cohorts(load_recipe(self.settings(runs)).runs, runs)
+        estimate = cohort_cost(cohort, self.count * self.batch_size)
+        return self.ours(self.settings(runs), self.count) | {"estimated_bytes": estimate.memory_bytes}
 
-    def of_other_methods(self) -> Settings:
+    def against_the_plain_loop(self) -> Measurements:
+        width = Shape.of(load_recipe(self.settings()).runs[0]).width
+        return {
+            "plain": lambda: in_own_process(plain_steps, self.settings(), self.device, self.count),
+            **{f"cohort of {runs}": partial(self.cohort, runs) for runs in TARGETS},
+            "bank": lambda: self.ours(self.banked(), _BANKED_STEPS),
+            "bia_seconds": lambda: in_own_process(bia_seconds, self.batch_size, width, self.device),
+        }
+
+    def of_other_methods(self) -> Measurements:
         """One run's step from the bank, for the other heads and regularizers."""
-        cases = {name: self.banked(method=name) for name in ("gcd", "cms")}
-        cases |= {name: self.banked(regularizer=name) for name in ("none", "bia", "vicreg", "corinfomax")}
-        return {name: self.ours(settings, 5)["seconds"] for name, settings in cases.items()}
+
+        def seconds(**axes: str) -> float:
+            return self.ours(self.banked(**axes), 5)["seconds"]
+
+        cases = {name: partial(seconds, method=name) for name in ("gcd", "cms")}
+        return cases | {name: partial(seconds, regularizer=name) for name in ("none", "bia", "vicreg", "corinfomax")}
 
 
 def write_photographs(root: Path, count: int, size: tuple[int, int]) -> None:
@@ -79,6 +84,9 @@ def step_findings(measured: Settings) -> list[Finding]:
         ours = measured[f"cohort of {runs}"]["seconds"]
         findings.append(Finding(f"A cohort of {runs}, against plain runs", runs * plain / ours, "×", at_least=target))
     largest = measured["cohort of 64"]
+    # Later steps drift apart by rounding, as two plain runs on different machines do.
+    losses = [measured[f"cohort of {runs}"]["losses"][:3] for runs in TARGETS]
+    pairs = [pair for ours in losses for pair in zip(ours, measured["plain"]["losses"][:3], strict=True)]
     return [
         *findings,
         Finding("Peak memory of 64 runs", largest["peak_bytes"] / 1e9, " GB", at_most=12),
@@ -87,6 +95,7 @@ def step_findings(measured: Settings) -> list[Finding]:
             "A step from the view bank, against a plain one", plain / measured["bank"]["seconds"], "×", at_least=300
         ),
         Finding("BIA's share of a plain step", 100 * measured["bia_seconds"] / plain, "%", at_most=0.1),
+        same_loss(pairs, tolerance=1e-4),
     ]
 
 

@@ -75,12 +75,11 @@ def cohort_steps(settings: dict[str, Any], device: str, steps: int, store: Path)
     resources, first = Resources(machine), recipe.runs[0]
     opened.create()
     jobs = [Job([run], record) for run, record in enrol(recipe, opened, resources).items()]
-    laps, taken, take_step = Laps(machine), [], Learner.step
+    laps, taken, descend = Laps(machine), [], Learner._descend
 
-    def noting_the_loss(learner: Learner, *arguments: Any) -> Tensor:
-        loss = take_step(learner, *arguments)
-        taken.append((learner.run, loss))
-        return loss
+    def noting_the_loss(learner: Learner, optimizers: list[Any], losses: dict[str, Tensor]) -> None:
+        descend(learner, optimizers, losses)
+        taken.append((learner.run, losses["loss"].detach()))
 
     def advance(share: float) -> None:
         if share:
@@ -92,7 +91,7 @@ def cohort_steps(settings: dict[str, Any], device: str, steps: int, store: Path)
 
     resources.backbone(first).model.to(machine.device)
     split = resources.split(first)
-    with patch.object(Learner, "step", noting_the_loss), suppress(Enough):
+    with patch.object(Learner, "_descend", noting_the_loss), suppress(Enough):
         CohortLoop(split.training, resources.feed(first), Scorer(split), None, advance).train(jobs)
     if len(taken) != steps * len(jobs):
         raise RuntimeError(f"{len(jobs)} runs took {len(taken)} steps between them, and not {steps} each")
@@ -103,8 +102,9 @@ def bia_seconds(batch_size: int, width: int, device: str) -> float:
     """Forward and backward, on two views of a batch that is half unlabelled."""
     machine = Machine.choose(device)
     features = torch.randn(2, batch_size, width, device=machine.device, requires_grad=True)
-    context, laps = Context(labels=torch.arange(batch_size, device=machine.device) % 2 - 1), Laps(machine)
+    bia, context = BIA(), Context(labels=torch.arange(batch_size, device=machine.device) % 2 - 1)
+    bia.iterates, laps = not machine.exact, Laps(machine)
     for _ in range(21):
-        BIA()(features, context).backward()
+        bia(features, context).backward()
         laps.lap()
     return statistics.median(laps.seconds)

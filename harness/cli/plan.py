@@ -31,7 +31,9 @@ def print_plan_as_json(recipe: Recipe, plan: Plan) -> None:
         }
         for planned in plan.cohorts
     ]
-    print(json.dumps({"name": recipe.name, "runs": runs, "cohorts": cohorts, "warnings": plan.warnings}))
+    seconds = plan.seconds if all(planned.cost for planned in plan.cohorts) else None
+    whole = {"name": recipe.name, "runs": runs, "cohorts": cohorts, "seconds": seconds, "warnings": plan.warnings}
+    print(json.dumps(whole))
 
 
 def print_plan(recipe: Recipe, plan: Plan) -> None:

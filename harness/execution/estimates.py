@@ -1,8 +1,7 @@
 """What a cohort will cost, from counting its arithmetic. These are estimates, made without torch or the weights."""
 
+import math
 import re
-import shutil
-import time
 from dataclasses import dataclass
 
 from harness.execution.cohorts import Cohort, trunk_key
@@ -18,41 +17,17 @@ _SIZES = {
     "giant": (1536, 40),
 }
 _SHORT_NAMES = {"vits": "small", "vitl": "large", "vitg": "giant"}
-_GPU_FLOPS = {"fp32": 15e12, "bf16": 100e12, "fp16": 100e12}
-# A CPU runs a transformer at about this share of its speed on one large matrix product.
-_CPU_EFFICIENCY = 0.75
 # An optimiser step is bound by memory; it takes as long as about this many operations for each weight.
-_FLOPS_PER_UPDATE = 250
+_FLOPS_PER_UPDATE = 150
+# The class token's attention has so few queries that its products run this many times slower than others.
+_THIN_PRODUCTS = 2.5
 _PROCESS_BYTES = 1e9
-
-
-@dataclass(frozen=True)
-class Speed:
-    flops: dict[str, float]
-    description: str
-
-    @classmethod
-    def of(cls, device: str) -> "Speed":
-        if device.startswith("cuda") or (device == "auto" and _has_nvidia_gpu()):
-            return cls(_GPU_FLOPS, "a GPU assumed to sustain 15 TFLOP/s in float32, about an A100")
-        flops = _CPU_EFFICIENCY * _matrix_product_speed()
-        return cls(dict.fromkeys(_GPU_FLOPS, flops), f"this CPU, at about {flops / 1e9:.0f} GFLOP/s")
-
-
-def _has_nvidia_gpu() -> bool:
-    return shutil.which("nvidia-smi") is not None
-
-
-def _matrix_product_speed() -> float:
-    import numpy as np
-
-    matrix = np.ones((768, 768), dtype=np.float32)
-    timings = []
-    for _ in range(5):
-        started = time.perf_counter()
-        matrix @ matrix
-        timings.append(time.perf_counter() - started)
-    return 2 * 768**3 / min(timings)
+# Work that more cores do not shorten, in seconds on the machine of docs/performance.md.
+LAUNCH_SECONDS = 15.0  # imports, the backbone, MLflow's database and the report
+_RUN_SECONDS = 0.4  # making, saving and recording a run
+_STEP_SECONDS = 0.008
+_EVALUATION_SECONDS = 0.05
+_IMAGE_SECONDS, _PIXEL_SECONDS = 2e-4, 6e-8  # loading
 
 
 @dataclass(frozen=True)
@@ -60,6 +35,7 @@ class Cost:
     flops: float
     memory_bytes: float
     disk_bytes: float
+    host_seconds: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -86,6 +62,10 @@ class Shape:
         return self.tokens * (2 * self.block_weights + 4 * self.tokens * self.width)
 
     @property
+    def class_token_flops(self) -> float:
+        return 2 * self.block_weights + _THIN_PRODUCTS * 4 * self.tokens * self.width * (self.width // 64)
+
+    @property
     def token_bytes(self) -> int:
         return 4 * self.tokens * self.width
 
@@ -95,22 +75,25 @@ def cohort_cost(cohort: Cohort, images: int, made: set[object] | None = None) ->
     leader, runs = cohort.leader, [runs[0] for runs in cohort.trainings]
     shape = Shape.of(leader)
     trunk_flops = (shape.depth - max(leader.backbone.trainable_blocks, 1)) * shape.block_flops
-    views, disk = 0, 0.0
+    epochs, passes = max(run.epochs for run in runs), {run.method.facts["views_before_epoch"] for run in runs} - {0}
+    # For each image: how often it is decoded, and how many of its views go through the shared trunk.
+    decodings, views, disk = 0 if leader.banked_views else epochs * (1 + len(passes)), 0, 0.0
     if not leader.method.facts["reads_pixels"]:
         bank = (trunk_key(leader), leader.banked_views, leader.bank_seed)
         for cache, count, share in ((trunk_key(leader), 1, 1.0), (bank, leader.banked_views, 0.5)):
-            if made is not None and cache not in made:
+            if count and made is not None and cache not in made:
                 made.add(cache)
-                views, disk = views + count, disk + images * count * shape.token_bytes * share
-        if not leader.banked_views:
-            passes = sum({run.method.facts["views_before_epoch"] for run in runs})
-            views += max(run.epochs for run in runs) * (2 + passes)
+                decodings, views = decodings + 1, views + count
+                disk += images * count * shape.token_bytes * share
+        views += 0 if leader.banked_views else epochs * (2 + sum(passes))
     own = [_run_cost(run, shape, images, trunk_flops) for run in runs]
     working = max(_working_bytes(run, shape) for run in runs)
+    loading = images * decodings * (_IMAGE_SECONDS + _PIXEL_SECONDS * leader.backbone.image_size**2)
     return Cost(
         images * views * trunk_flops + sum(cost.flops for cost in own),
         _PROCESS_BYTES + 4 * shape.depth * shape.block_weights + working + sum(cost.memory_bytes for cost in own),
         disk + sum(cost.disk_bytes for cost in own),
+        loading + sum(cost.host_seconds for cost in own),
     )
 
 
@@ -119,19 +102,26 @@ def _full_blocks(run: Run) -> int:
     return max(run.backbone.trainable_blocks, 1) - (run.backbone.features == "cls")
 
 
+def evaluation_count(run: Run) -> int:
+    """Those along the way, and the last."""
+    return max(math.ceil(run.epochs / run.evaluate.every), 1) if run.evaluate.every else 1
+
+
 def _run_cost(run: Run, shape: Shape, images: int, trunk_flops: float) -> Cost:
     method, facts = run.section("method"), run.method.facts
     hidden, projection = method.get("hidden_dim", 0), method.get("projection_dim", 0)
     mlp_weights, wide_weights = hidden * (shape.width + hidden + projection), projection * method.get("output_dim", 0)
     weights = max(run.backbone.trainable_blocks, 1) * shape.block_weights + mlp_weights + wide_weights
-    forward = _full_blocks(run) * shape.block_flops + 2 * (shape.block_weights + mlp_weights) + 100 * shape.token_bytes
+    forward = _full_blocks(run) * shape.block_flops + shape.class_token_flops + 2 * mlp_weights
     own_trunk = trunk_flops if facts["reads_pixels"] else 0
-    evaluations = 1 + (run.epochs // run.evaluate.every if run.evaluate.every else 0)
+    evaluations = evaluation_count(run)
     per_image = run.epochs * (2 * (3 * forward + 1.5 * own_trunk) + facts["views_before_epoch"] * forward)
-    per_step = _FLOPS_PER_UPDATE * weights + 6 * projection * wide_weights
-    flops = images * (per_image + evaluations * (forward + own_trunk) + run.epochs * per_step / run.train.batch_size)
+    per_step = _FLOPS_PER_UPDATE * weights + 5 * projection * wide_weights
+    steps = run.epochs * (images // run.train.batch_size)
+    flops = images * (per_image + evaluations * (forward + own_trunk)) + steps * per_step
+    host = _RUN_SECONDS + steps * _STEP_SECONDS + evaluations * _EVALUATION_SECONDS
     features = 4 * images * shape.width * (1 + facts["views_before_epoch"])
-    return Cost(flops, 8 * weights + features, 4 * weights)
+    return Cost(flops, 8 * weights + features, 4 * weights, host)
 
 
 def _working_bytes(run: Run, shape: Shape) -> float:

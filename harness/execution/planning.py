@@ -4,8 +4,9 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from harness.errors import InputError
+from harness.execution.calibration import Speed
 from harness.execution.cohorts import Cohort, form_cohorts, pool_key
-from harness.execution.estimates import Cost, Speed, cohort_cost
+from harness.execution.estimates import Cost, cohort_cost
 from harness.execution.memory import gpu_memories, host_memory
 from harness.execution.sizing import Capacity, finishing_time, sized
 from harness.recipe import Recipe, Run
@@ -37,15 +38,16 @@ class Plan:
 
     @property
     def seconds(self) -> float:
-        """Until the last worker ends, if the later stages wait for all the first."""
+        """Until the last worker ends, if the later stages wait for all the first. 0 if nothing is left to train."""
         stages = [[one for one in self.cohorts if bool(one.cohort.leader.start) == later] for later in (False, True)]
-        return sum(finishing_time((one.seconds or 0 for one in stage), self.workers) for stage in stages)
+        training = sum(finishing_time((one.seconds or 0 for one in stage), self.workers) for stage in stages)
+        return training and training + self.speed.launch_seconds
 
 
 def make_plan(recipe: Recipe, store: Store, device: str, max_cohort: int, workers: int | None = None) -> Plan:
     results = read_results(recipe.runs, store)
     settled = {result.run for result in results if result.status in ("finished", "diverged") or result.needs_scoring}
-    speed, sizes = Speed.of(device), _Sizes()
+    speed, sizes = Speed.of(device), Sizes()
     made: set[object] = set()
     planned = []
     capacity = _capacity(device, workers)
@@ -54,7 +56,7 @@ def make_plan(recipe: Recipe, store: Store, device: str, max_cohort: int, worker
         left = Cohort([runs for runs in cohort.trainings if not settled.issuperset(runs)])
         images = sizes.images(cohort.leader) if left.trainings else None
         cost = cohort_cost(left, images, made) if images else None if left.trainings else Cost(0, 0, 0)
-        seconds = cost.flops / speed.flops[cohort.leader.train.precision] if cost else None
+        seconds = speed.seconds(cost, cohort.leader.train.precision, capacity.workers) if cost else None
         planned.append(PlannedCohort(cohort, cost, seconds))
     elsewhere = dict.fromkeys(result.recorded_elsewhere for result in results if result.recorded_elsewhere)
     notes = [
@@ -98,7 +100,7 @@ def recipe_warnings(recipe: Recipe) -> list[str]:
     return list(dict.fromkeys(warnings))
 
 
-class _Sizes:
+class Sizes:
     """How many images a run has: from the reader's facts, or from listing the data where that is at hand."""
 
     def __init__(self) -> None:
