@@ -80,4 +80,4 @@ def test_the_plan_shows_the_cohorts_and_time_of_several_workers(tmp_path):
     recipe = load_recipe(TINY, {"grid.train.lr": [0.1, 0.2, 0.3, 0.4]})
     plan = make_plan(recipe, Store(tmp_path), "cpu", 64, workers=2)
     assert [len(one.cohort.runs) for one in plan.cohorts] == [2, 2]
-    assert plan.seconds < sum(one.seconds for one in plan.cohorts)
+    assert plan.seconds == pytest.approx(plan.speed.launch_seconds + max(one.seconds for one in plan.cohorts))
