@@ -40,6 +40,7 @@ Against = Annotated[
 Tolerance = Annotated[float, typer.Option(metavar="POINTS", help="How far accuracy may fall.")]
 SpeedTolerance = Annotated[float, typer.Option(metavar="PERCENT", help="How much longer a run may take.")]
 Alpha = Annotated[float, typer.Option(metavar="P", help="The chance allowed for noise to pass for a fall.")]
+_SEEDS_FOR_NOISE = 3
 _TRY_LATER = 75  # EX_TEMPFAIL
 
 
@@ -131,6 +132,8 @@ def schedule(
             choosing.check_against(loaded, Store(store), against)
     if problems:
         raise InputError(*problems)
+    if not now and len({run.seed for run in loaded.runs}) < _SEEDS_FOR_NOISE:
+        say(f"warning: with under {_SEEDS_FOR_NOISE} seeds, a regression is hard to tell from noise.", "yellow")
     job = Job(loaded, recipe, overrides or [], store, out, folder, options, limits, against)
     if now:
         _do(job)

@@ -30,7 +30,8 @@ def serve(cron: Cron, arguments: list[str]) -> NoReturn:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, stop)
     while not stopped_by:
-        due = cron.next_after(datetime.now())
+        now = datetime.now()
+        due = cron.next_after(now).replace(fold=now.fold)  # in the hour that repeats, its first pass is over
         log.info("The next job starts at %s.", f"{due.astimezone():%Y-%m-%d %H:%M %Z}")
         while (left := due.timestamp() - time.time()) > 0:
             time.sleep(min(left, _LONGEST_SLEEP))  # the clock may be set, or the machine may sleep

@@ -9,6 +9,8 @@ from harness.store.store import Store
 from tests.reporting.made_up import BASE, DATA, ENVIRONMENT, journal, noisy_accuracy
 
 RECIPE = "nightly.yaml"
+# With real training, no test may depend on how busy the machine is.
+ANY_SPEED = ("--speed-tolerance", "inf")
 
 
 def write_recipe(**entries):

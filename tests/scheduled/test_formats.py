@@ -137,6 +137,11 @@ def test_a_job_that_runs_elsewhere_has_paths_within_its_folder(bia, project):
     assert str(project) not in ended.out
 
 
+def test_too_few_seeds_get_a_warning(bia):
+    said = [bia("schedule", "tiny.yaml", f"seeds={seeds}", "--cron", "@daily").err for seeds in ([0, 1], [0, 1, 2])]
+    assert ["hard to tell from noise" in text for text in said] == [True, False]
+
+
 @pytest.mark.parametrize(
     ("options", "words"),
     [

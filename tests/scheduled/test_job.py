@@ -17,7 +17,7 @@ from harness.scheduled.limits import Limits
 from harness.store.store import Store
 from tests.commands.conftest import RECIPE as TINY_GRID
 from tests.scheduled import crontab
-from tests.scheduled.nights import RECIPE, in_bia, night, write_recipe
+from tests.scheduled.nights import ANY_SPEED, RECIPE, in_bia, night, write_recipe
 from tests.tiny import image_tree
 
 PLUGIN = """import torch
@@ -26,8 +26,6 @@ class Mine(torch.nn.Module):
     def forward(self, features, context):
         return {} * -context.outputs["logits"].log_softmax(-1)[..., 0].mean()
 """
-# No test may depend on how busy the machine is.
-ANY_SPEED = ("--speed-tolerance", "inf")
 
 
 def test_a_job_is_quiet_on_a_rerun_and_finds_a_bug_in_a_plugin(bia, project):

@@ -20,6 +20,7 @@ from tests.commands.conftest import RECIPE
 from tests.commands.servers import fetch
 from tests.programs import program, unavailable
 from tests.scheduled.compose import DOCKER, REQUIRED, config, image_variables
+from tests.scheduled.nights import ANY_SPEED
 
 pytestmark = pytest.mark.slow
 
@@ -77,13 +78,12 @@ def test_the_stack_trains_tracks_compares_and_reports_on_schedule(stack):
         running.enter_context(stack.service("mlflow"))
         running.enter_context(stack.service("ray-head", "--num-cpus=1"))
         scheduler = running.enter_context(stack.service("scheduler"))
-        for jobs in (1, 2):
-            scheduler.wait_for(lambda jobs=jobs: scheduler.output.count("The job ended") >= jobs)
-        assert re.findall(r"exit status (\d+)", scheduler.output)[0] == "0", scheduler.output
-        # This machine may be busy, so the second job may well be slower.
-        assert re.search(r"(No r|R)egression in \S+ against", scheduler.output), scheduler.output
-        assert "accuracy fell" not in scheduler.output
-        assert " on Ray, " in scheduler.output
+        scheduler.wait_for(lambda: "The job ended" in scheduler.output)
+        scheduler.process.terminate()  # as `docker compose stop` does
+        assert scheduler.process.wait(180) == 128 + signal.SIGTERM
+        assert re.search(r"(?s) on Ray, .*ended with exit status 0", scheduler.output), scheduler.output
+        by_hand = stack.execute("scheduler", "bia", "schedule", "tiny.yaml", "--now", "--executor=ray", *ANY_SPEED)
+        assert (by_hand.returncode, "No regression in" in by_hand.stdout) == (0, True), by_hand.stderr
         assert 'id="trend"' in (stack.work / "reports/tiny/index.html").read_text()
         assert "./tiny/index.html" in (stack.work / "reports/index.html").read_text()
 
@@ -96,9 +96,6 @@ def test_the_stack_trains_tracks_compares_and_reports_on_schedule(stack):
             build_opener(ProxyHandler({})).open(stranger)
         check = stack.services["ray-head"]["healthcheck"]["test"][1:]
         assert stack.execute("ray-head", "env", "RAY_AUTH_TOKEN=wrong", *check).returncode != 0
-
-        scheduler.process.terminate()  # as `docker compose stop` does
-        assert scheduler.process.wait(180) == 128 + signal.SIGTERM
 
 
 def test_ray_knows_the_options_of_the_nodes_that_join():
