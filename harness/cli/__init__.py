@@ -1,10 +1,13 @@
 """The `bia` command: parse, call the Python API, print. Imports are late, so that help is instant."""
 
+import atexit
+import gc
 import io
 import sys
 
 
 def main() -> None:
+    _spare_the_collector()
     from harness.cli.commands import app
     from harness.console import reporting_to_terminal, say
     from harness.errors import InputError
@@ -24,3 +27,10 @@ def main() -> None:
             raise
         say(f"error: {error}", "red")
         sys.exit(1)
+
+
+def _spare_the_collector() -> None:
+    """It would search the libraries' million objects again and again as they are imported, and once more at exit."""
+    young, middle, _ = gc.get_threshold()
+    gc.set_threshold(young, middle, 1000)
+    atexit.register(gc.freeze)
