@@ -1,4 +1,4 @@
-"""How well the held-out objective ranks trials, against the oracle, on 60 CIFAR-100 images per class.
+"""How well the held-out objective ranks trials, against the oracle, on 30 CIFAR-100 images per class.
 
 The same random points are trained to their end under both objectives. A second call resumes, or only prints.
 """
@@ -60,7 +60,7 @@ def correlation(first: pd.Series, second: pd.Series) -> str:
 
 def main(root: Path, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    dataset = {"name": "folder", "root": str(root.resolve()), "known_classes": 80}
+    dataset = {"name": "folder", "root": str(root.resolve()), "known_classes": 80, "max_per_class": 30}
     (folder / "ranking.yaml").write_text(json.dumps(RECIPE | {"dataset": dataset}))
     found = {name: search(folder, name) for name in SEARCHES}
     held_out, oracle = found["held_out"][0], found["oracle"][0]

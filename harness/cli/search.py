@@ -9,6 +9,7 @@ from harness.cli.options import (
     RUNS,
     Address,
     Device,
+    Exact,
     Executor,
     ExecutorConfig,
     Loaders,
@@ -43,6 +44,7 @@ def search(
     threads: Threads = None,
     max_cohort: MaxCohort = DEFAULT_MAX_COHORT,
     loaders: Loaders = None,
+    exact: Exact = False,
     executor: Executor = "local",
     workers: Workers = None,
     address: Address = None,
@@ -61,9 +63,18 @@ def search(
     if loaded.search.obstacles:
         raise InputError(*loaded.search.obstacles)
     folder = api.report_folder(loaded, out)
-    where = {"executor": executor, "workers": workers, "address": address, "executor_config": executor_config}
-    options = Options(device=device, threads=threads, max_cohort=max_cohort, loaders=loaders, **where)  # type: ignore[arg-type]
-
+    options = Options(
+        device=device,
+        threads=threads,
+        max_cohort=max_cohort,
+        loaders=loaders,
+        exact=exact,
+        executor=executor,
+        workers=workers,
+        address=address,
+        executor_config=executor_config,
+    )
+    # Only now, so that a mistake in the recipe is reported without waiting for torch.
     from harness.search.rounds import CutOffError
     from harness.search.searching import run_search
 

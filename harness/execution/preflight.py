@@ -62,12 +62,12 @@ def _misfits(run: Run, resources: Resources) -> Iterator[Problem]:
             yield Problem(message, key="regularizer")
 
 
-def check_banks(runs: list[Run], resources: Resources) -> None:
+def check_banks(runs: list[Run], resources: Resources, were_granted: bool = False) -> None:
     """A view bank is part of a run's identity, so one that cannot be kept is refused, not done without."""
     banks: set[TokenCache] = {bank for run in runs if run.banked_views and (bank := resources.feed(run).bank)}
     promised = 0
     for bank in sorted(banks, key=lambda bank: bank.key):
-        if obstacle := bank.obstacle(promised):
+        if obstacle := bank.obstacle(promised, were_granted):
             fix = "Bank fewer views, empty that folder, raise BIA_CACHE_GB, or point BIA_CACHE at a larger disk."
             raise InputError(Problem(f"the bank needs {size(bank.byte_count)}, but {obstacle}", fix, "train.view_bank"))
         promised += 0 if bank.is_whole else bank.byte_count

@@ -200,8 +200,9 @@ def _parsed(overrides: Overrides, problems: list[Problem]) -> list[tuple[str, No
                 fix = "Write key=value with no spaces, such as train.epochs=5."
                 raise InputError(Problem(f"'{override}' is not an override", fix, origin=COMMAND_LINE))
             node = parse(text, COMMAND_LINE, Path.cwd(), problems)
+            removes = text.strip() == "null" and key.strip().partition(".")[0] in ("grid", "search")
             # The shell has already taken the quotes off, so a lone value is text even if it holds ': ' or ' #'.
-            if not text.lstrip().startswith(("[", "{", "'", '"')) and node.text != text.strip():
+            if not (removes or text.lstrip().startswith(("[", "{", "'", '"'))) and node.text != text.strip():
                 node = Node.of(text.strip(), COMMAND_LINE, Path.cwd())
             parsed.append((key.strip(), replace(node, text=node.text or text)))
     return parsed

@@ -59,9 +59,12 @@ class Space:
 
     def is_whole(self, dimension: Dimension) -> bool:
         """Whether a range is of whole numbers. That is up to the setting's type, and failing that the spelling."""
+        return self.types_of(dimension) == {int}
+
+    def types_of(self, dimension: Dimension) -> set[type]:
         runs = [run for run, applied in self.probes if dimension.key in applied]
         stages = [stage for run in runs for stage in (run, run.start) if stage and dimension.key in stage.settings]
-        return all(type(stage.settings[dimension.key]) is int for stage in stages)
+        return {type(stage.settings[dimension.key]) for stage in stages}
 
     def ends(self, dimension: Dimension) -> tuple[float, float]:
         """The lowest coordinate and the highest."""
@@ -96,7 +99,7 @@ class Space:
 
 def _differing(settings: list[dict[str, Any]]) -> list[str]:
     keys = dict.fromkeys(key for one in settings for key in one)
-    return [key for key in keys if any(one.get(key) != settings[0].get(key) for one in settings)]
+    return [key for key in keys if any(key not in one or one[key] != settings[0].get(key) for one in settings)]
 
 
 @dataclass(frozen=True)
@@ -129,7 +132,8 @@ class Search:
 
     def trial(self, run: Run) -> Run:
         """The run that stands for these settings during the search."""
-        options, settings = self.settings, run.settings | {"vary": []}
+        options = self.settings
+        settings: dict[str, Any] = run.settings | {"vary": []}
         if run.evaluate.k == "both":
             settings["evaluate.k"] = "known"
         if run.epochs:
@@ -183,6 +187,12 @@ def make_search(settings: SearchSettings, dimensions: list[Dimension], cells: li
         for space in spaces
         for one in space.dimensions
         if one.step and one.step % 1 and space.is_whole(one)
+    ]
+    problems += [
+        one.problem("is not a number, so it cannot have a range", "List its choices.")
+        for space in spaces
+        for one in space.dimensions
+        if one.is_range and not space.types_of(one) <= {int, float}
     ]
     if problems:
         raise InputError(*problems)

@@ -57,26 +57,38 @@ def _marks(study: Study, style: Style, xs: Mapping[int, float]) -> list[Series]:
     return found
 
 
+def _shift(place: int, cells: int) -> float:
+    """Sets the cells side by side at a whole number, where one's marks would hide another's."""
+    return 0.5 * ((place + 0.5) / cells - 0.5)
+
+
+def _rings_first(series: list[Series]) -> list[Series]:
+    return sorted(series, key=lambda one: one.drawn_as != "rings")
+
+
 def _history(group: dict[Study, Style]) -> list[Series]:
     series = []
-    for study, style in group.items():
-        series += _marks(study, style, {trial.number: trial.number for trial in study.trials})
+    for place, (study, style) in enumerate(group.items()):
+        shift = _shift(place, len(group))
+        series += _marks(study, style, {trial.number: trial.number + shift for trial in study.trials})
         if finished := [trial for trial in study.trials if trial.status == "finished"]:
             best = itertools.accumulate((trial.standing[1] for trial in finished), max)
             ends = [*(trial.number for trial in finished[1:]), len(study.trials)]
-            steps = [(x, y) for trial, end, y in zip(finished, ends, best, strict=True) for x in (trial.number, end)]
+            steps = [
+                (x + shift, y) for trial, end, y in zip(finished, ends, best, strict=True) for x in (trial.number, end)
+            ]
             x, y = zip(*steps, strict=True)
             series.append(Series(describe(study.cell.regularizer), style, x, y, drawn_as="steps"))
-    return series
+    return _rings_first(series)
 
 
 def _effect(panel: Lines, dimension: Dimension, group: dict[Study, Style]) -> Lines:
     key, series = dimension.key, []
     for place, (study, style) in enumerate(group.items()):
-        # Side by side within a choice, or one cell's marks would hide another's.
-        shift = 0 if dimension.is_range else 0.4 * ((place + 0.5) / len(group) - 0.5)
+        shift = 0 if dimension.is_range else _shift(place, len(group))
         xs = {trial.number: trial.point[key] + shift for trial in study.trials if key in study.values(trial)}
         series += _marks(study, style, xs)
+    series = _rings_first(series)
     if dimension.is_range:
         return replace(panel, series=series, log_x=dimension.log, whole_x=False)
     return replace(panel, series=series, x_names=[shown(dimension.value_at(at)) for at in range(len(dimension.values))])

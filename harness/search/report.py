@@ -74,8 +74,8 @@ def _method(search: Search, cells: int) -> str:
 
 
 def _ending(recipe: Recipe, has_winners: bool) -> str:
-    text = "The rest of this page is of the winners, trained again on the full labelled set with fresh seeds."
-    text = text if has_winners else "There is no winner yet, so the rest of this page is of the untuned runs."
+    text = "Outside this section, the page shows the winners, trained again on the full labelled set with fresh seeds."
+    text = text if has_winners else "There is no winner yet, so outside this section the page shows the untuned runs."
     words = shlex.split(command(recipe))[2:]
     return (
         f"{text} Every trial is in trials.csv, and the search is repeated by: {shlex.join(['bia', 'search', *words])}"

@@ -142,7 +142,7 @@ def _take_outcome(entrant: _Entrant, record: Record, stage: int) -> bool:
     metric, pause, scorings = objective_metric(run), entrant.pause(stage), list(run.scorings().values())
     at_rungs = [by_epoch.get(epoch, {}).get(metric if run.hold_out else "acc_all") for epoch in rung_epochs(run)]
     status = history.status(scorings)
-    if pause in by_epoch:
+    if pause and pause in by_epoch:
         trial.scores, trial.epochs, metrics = at_rungs[: stage + 1], pause, by_epoch[pause]
     elif status == "finished":
         metrics = {name: value for scoring in scorings for name, value in history.scores[scoring]["metrics"].items()}
@@ -155,7 +155,8 @@ def _take_outcome(entrant: _Entrant, record: Record, stage: int) -> bool:
         metrics = {}
     else:
         return False
-    trial.metrics = {name: value for name, value in metrics.items() if "acc_" in name or name == "k_estimated"}
+    shown = [metric.replace("all", part) for part in ("all", "old", "new")] + ["k_estimated"]
+    trial.metrics = {name: metrics[name] for name in shown if name in metrics}
     return True
 
 

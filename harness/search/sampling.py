@@ -79,7 +79,7 @@ class Sampler:
 
     def _tidy(self, params: dict[str, Any]) -> dict[str, float]:
         """Rounded to about a thousandth of the range or finer, so that a paper can print the values in full."""
-        point = {}
+        point: dict[str, float] = {}
         for one in self._study.dimensions:
             value, (low, high) = params[one.key], self._study.space.ends(one)
             if not isinstance(self._distributions[one.key], FloatDistribution):

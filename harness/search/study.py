@@ -84,7 +84,8 @@ class Study:
     @cached_property
     def key(self) -> str:
         """A hash of all that decides the trials, but for the budget, the code, the data and the weights."""
-        corners = zip(self.space.corners, self.probes, strict=True)
+        points = ({key: float(value) for key, value in point.items()} for point in self.space.corners)
+        corners = zip(points, self.probes, strict=True)
         runs = sorted(digest([point, run.settings_key, run.scorings()]) for point, run in corners)
         shapes = {one.key: [one.is_range, one.log, one.step] for one in self.space.dimensions}
         return digest([runs, shapes, self._options])[:20]

@@ -5,7 +5,7 @@ from typing import Any
 from harness.reporting.settings import hashable
 from harness.reporting.tables.captions import of_view_bank
 from harness.reporting.tables.model import Entry, Group, Row, Table
-from harness.reporting.wording import MISSING, READ_HIDDEN_LABELS, setting_value
+from harness.reporting.wording import MISSING, READ_HIDDEN_LABELS, setting_name, setting_value
 from harness.search.sampling import LEAST_TO_LEARN_FROM, importances
 from harness.search.study import Study
 from harness.text import tally
@@ -17,9 +17,15 @@ def shown(value: Any) -> str:
     return setting_value(hashable(value))
 
 
+def _headings(keys: list[str]) -> list[str]:
+    """Short, to fit a terminal, unless two would then read the same."""
+    names = [setting_name(key) for key in keys]
+    return names if len(set(names)) == len(keys) else keys
+
+
 def winners_table(studies: list[Study]) -> Table:
     search = studies[0].search
-    columns = ["Trials", "Winner", "Oracle All" if search.is_oracle else "Held-out All", *search.keys]
+    columns = ["Trials", "Winner", "Oracle All" if search.is_oracle else "Held-out All", *_headings(search.keys)]
     caption = (
         "Each cell's best trial. Its score is the highest of many, from one seed, so it is not a result to report."
     )
@@ -57,7 +63,7 @@ def importances_table(studies: list[Study]) -> Table | None:
         "Each setting's share of what the settings explain one at a time, by fANOVA on the ranks of all the trials. "
         f"It needs two settings and {LEAST_TO_LEARN_FROM} trials, and is rough with few."
     )
-    return _table(studies, "search-importances", "Importances", caption, search.keys, rows)
+    return _table(studies, "search-importances", "Importances", caption, _headings(search.keys), rows)
 
 
 def _table(studies: list[Study], name: str, title: str, caption: str, columns: list[str], rows: list[Row]) -> Table:

@@ -59,8 +59,9 @@ def best_recipe(recipe: Recipe, studies: list[Study]) -> Best | None:
     winners = {study: run for study, run in winners.items() if study in alike.values()}
     is_oracle = studies[0].search.is_oracle or any(run.is_tuned_by_oracle for run in winners.values())
     seeds = list(dict.fromkeys(run.seed for run in recipe.runs))
-    content = {"name": f"{recipe.name}-best", "tuned_by": OBJECTIVE_ORACLE if is_oracle else OBJECTIVE_HELD_OUT}
-    content |= {"tuned": tuned, "seeds": seeds} | _laid_out([_written(*pair) for pair in winners.items()])
+    tuned_by = OBJECTIVE_ORACLE if is_oracle else OBJECTIVE_HELD_OUT
+    content: dict[str, Any] = {"name": f"{recipe.name}-best", "tuned": tuned, "tuned_by": tuned_by, "seeds": seeds}
+    content |= _laid_out([_written(*pair) for pair in winners.items()])
     if report := _report_section(recipe, load_recipe(content).runs):
         content["report"] = report
     loaded = load_recipe(content)
