@@ -21,6 +21,14 @@ class DiskFullError(OSError):
     """Nothing more can be saved, so nothing more is trained."""
 
 
+class WorkerLostError(Exception):
+    """The worker ended before its work did."""
+
+
+class DeviceTakenError(Exception):
+    """Other programs leave a worker no room on its device, so it gives its work back untouched."""
+
+
 def _chain(error: BaseException | None) -> Iterator[BaseException]:
     while error is not None:
         yield error

@@ -64,8 +64,11 @@ class TokenCache:
     def is_whole(self) -> bool:
         return self.path.is_file() and self.path.stat().st_size == self.byte_count
 
-    def obstacle(self, promised: int = 0) -> str | None:
-        """Why it cannot be kept, if it cannot. `promised` bytes are about to go to other caches."""
+    def obstacle(self, promised: int = 0, was_granted: bool = False) -> str | None:
+        """Why it cannot be kept, if it cannot. `promised` bytes are about to go to other caches.
+
+        One that `was_granted` room by a launcher keeps it, whatever other caches have been made since.
+        """
         budget = budget_bytes()
         if self.is_whole:
             return None
@@ -75,9 +78,11 @@ class TokenCache:
             return f"{cache_folder()} cannot be written ({error.strerror})"
         others = (path for path in self.path.parent.glob("*.float??") if path != self.path)
         used = promised + sum(path.stat().st_size for path in others)
-        if used + self.byte_count > budget:
+        if used + self.byte_count > budget and not was_granted:
             return f"the budget of {cache_folder()} is {size(budget)}, of which {size(used)} is taken"
         free = shutil.disk_usage(self.path.parent).free - promised
+        with suppress(FileNotFoundError):  # another worker is writing it, or was killed while it did
+            free += sum(path.stat().st_size for path in self.path.parent.glob(f"{self.path.name}.*.partial"))
         if self.byte_count + _DISK_RESERVE > free:
             return f"the disk of {cache_folder()} has {size(free)} free, and {size(_DISK_RESERVE)} must stay free"
         return None

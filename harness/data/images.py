@@ -94,12 +94,15 @@ class ImageFiles(Images):
             image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
         return (image.convert("RGBA") if image.mode == "P" else image).convert("RGB")
 
+    @property
+    def memo_path(self) -> Path:
+        return memo_folder() / f"{digest(str(self.root))[:24]}.json"
+
     def digests(self) -> list[str]:
         """Decodes each file once; later calls trust a file whose size and times have not changed."""
-        memo_path = cache_folder() / "checked" / f"{digest(str(self.root))[:24]}.json"
         memo: dict[str, list[str]] = {}
         with suppress(OSError, ValueError):
-            memo = read_json(memo_path)
+            memo = read_json(self.memo_path)
         before = dict(memo)
         problems = []
         with (
@@ -111,7 +114,7 @@ class ImageFiles(Images):
                 advance(1)
         if memo != before:
             with suppress(OSError):
-                write_json(memo_path, memo)
+                write_json(self.memo_path, memo)
         if problems:
             rest = len(problems) - _MAX_NAMED
             last = Problem(f"and {rest} more" if rest > 0 else "nothing was trained", "Repair or remove those files.")
@@ -132,6 +135,10 @@ class ImageFiles(Images):
         except Exception as error:  # Pillow's decoders raise many kinds
             return Problem(f"cannot read the image {file}: {getattr(error, 'strerror', None) or error}")
         return None
+
+
+def memo_folder() -> Path:
+    return cache_folder() / "checked"
 
 
 def _content_digest(content: bytes) -> str:

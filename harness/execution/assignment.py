@@ -29,6 +29,11 @@ class Assignment:
     threads: int | None
     loaders: int | None
     exact: bool
+    # The part of the device that is this worker's, and whether others can take the work if it is in use.
+    share: float = 1.0
+    may_decline: bool = False
+    # Whether the launcher has found room for the view banks in this worker's cache.
+    has_room: bool = False
 
     def unpack(self) -> list[Job]:
         store = Store(self.store)

@@ -11,16 +11,13 @@ from filelock import Timeout
 from harness import progress
 from harness.execution.work import Executor, Work
 from harness.execution.worker import record_failure
+from harness.faults import DeviceTakenError, WorkerLostError
 from harness.store.history import History
 from harness.store.record import Record
 
 log = logging.getLogger(__name__)
 _SECONDS_BETWEEN_LOOKS = 1
 _MOST_LOSSES = 4
-
-
-class WorkerLostError(Exception):
-    """The worker ended before its work did."""
 
 
 class Pool(Executor):
@@ -96,6 +93,9 @@ class _Dispatch:
                 log.info("%s is in another process's hands, so it is left until last.", attempt.work)
                 self.waiting.append(replace(attempt.work, waits=True))
                 return
+        except DeviceTakenError:
+            self.waiting.insert(0, attempt.work)
+            return
         except WorkerLostError as error:
             again = _after_loss(attempt, str(error))
         self.waiting[:0] = [replace(work, weight=work.weight * (1 - attempt.share)) for work in again]
@@ -116,5 +116,5 @@ def _after_loss(attempt: _Attempt, cause: str) -> list[Work]:
         log.warning("%s lost its worker (%s), and resumes from its checkpoints.", work, cause)
         return [work]
     with suppress(Timeout), jobs[0].record.lock().acquire(timeout=30):
-        record_failure(jobs, f"its worker died {losses} times in a row ({cause}); it may be short of memory")
+        record_failure(jobs, f"its worker died {losses} times in a row ({cause})")
     return []

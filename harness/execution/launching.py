@@ -8,6 +8,8 @@ from typing import Any
 
 from harness import stopping
 from harness.devices import Machine
+from harness.errors import InputError, Problem
+from harness.execution import checked_images
 from harness.execution.assignment import Packer
 from harness.execution.cohorts import form_cohorts
 from harness.execution.executors.config import read_config
@@ -27,6 +29,7 @@ from harness.store.journal import event
 from harness.store.record import Record
 from harness.store.store import Store
 from harness.text import count
+from harness.tracking.connection import tracker_name
 from harness.tracking.feeding import deleted_records, deliver_all, feeding
 from harness.tracking.tracker import Tracker
 from harness.training.member import Job
@@ -78,9 +81,12 @@ class Launcher:
             notes: For a run's journal, and from there its `bia.` tags in MLflow.
         """
         self.check(recipe.runs)
+        self._keep_scripts_classes_here(recipe.runs)
         self.store.create()
         if not isinstance(self.executor, ThisProcess):
             self.packer.copy_plugins(recipe.runs)
+        if not self.executor.is_local:
+            checked_images.leave_in(self.store, (self.resources.pool(run).images for run in recipe.runs))
         expected = [self.store.record_for(run, *inputs(run, self.resources)) for run in recipe.runs]
         for record in deleted_records(self.tracker, recipe.name, list(dict.fromkeys(expected))):
             if not record.is_held():
@@ -101,6 +107,16 @@ class Launcher:
                 raise
         return records
 
+    def _keep_scripts_classes_here(self, runs: list[Run]) -> None:
+        """No other process can import what a script or notebook has defined."""
+        names = [term.component.name for run in runs for term in run.terms if term.component.module == "__main__"]
+        if not names or isinstance(self.executor, ThisProcess):
+            return
+        if not self.executor.is_local or self.options.workers:
+            raise InputError(Problem(f"workers cannot import {names[0]}", "Put it in a file, and write file.py:Class."))
+        log.warning("Only one GPU is used, since workers cannot import %s. Put it in a file.", names[0])
+        self.executor = ThisProcess(self.resources)
+
     def prune(self, records: list[Record], message: str) -> None:
         """Give up paused runs and free their checkpoints. Whoever asks for one later has it trained anew."""
         for record in records:
@@ -115,7 +131,7 @@ def enrol(recipe: Recipe, store: Store, resources: Resources) -> dict[Run, Recor
     records = {}
     for run in recipe.runs:
         start = store.record_for(run.start, *inputs(run.start, resources)) if run.start else None
-        records[run] = store.enrol(run, recipe.name, *inputs(run, resources), start)
+        records[run] = store.enrol(run, recipe.name, *inputs(run, resources), start, tracker_name())
     return records
 
 

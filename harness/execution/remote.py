@@ -10,22 +10,29 @@ from filelock import Timeout
 from harness import progress, stopping
 from harness.devices import Machine
 from harness.errors import InputError, Problem
+from harness.execution import checked_images
 from harness.execution.assignment import Assignment
 from harness.execution.cohorts import Cohort
+from harness.execution.device_health import device_memory, lasting_fault, usable_memory
 from harness.execution.preflight import check_banks
 from harness.execution.resources import Resources
 from harness.execution.sizing import fitting
-from harness.execution.worker import costing, device_memory, inputs, train_cohort, using_threads
-from harness.faults import explaining_full_disk
+from harness.execution.worker import costing, inputs, train_cohort, using_threads
+from harness.faults import DeviceTakenError, DiskFullError, WorkerLostError, explaining_full_disk
 from harness.store.history import History
 from harness.store.store import Store
+from harness.text import size
 from harness.training.member import Job
 
 log = logging.getLogger(__name__)
+FOR_THE_LAUNCHER = (InputError, DiskFullError, DeviceTakenError, WorkerLostError)
 
 
 def carry_out(assignment: Assignment) -> bool:
-    """As `train_cohort`. What keeps this worker from training goes on record, as the launcher may be gone."""
+    """As `train_cohort`. What keeps this worker from training goes on record, as the launcher may be gone.
+
+    Raises one of `FOR_THE_LAUNCHER`. After WorkerLostError the process must end.
+    """
     store = Store(assignment.store)
     if not store.exists:
         fix = "Put it on a file system that every node has at the same path."
@@ -34,12 +41,13 @@ def carry_out(assignment: Assignment) -> bool:
         try:
             resources = _resources(assignment.device, assignment.loaders, assignment.exact)
             jobs = assignment.unpack()
+            checked_images.take_from(store)
             _check_sameness(jobs, store, resources)
-            check_banks([job.run for job in jobs if not job.record.weights.exists()], resources)
+            check_banks([job.run for job in jobs if not job.record.weights.exists()], resources, assignment.has_room)
         except InputError as error:
             _record_refusal(assignment, store, " ".join(str(error).split()))
             return True
-        trained = [_train(piece, resources, assignment) for piece in _fitted(jobs, resources)]
+        trained = [_train(piece, resources, assignment) for piece in _fitted(jobs, resources, assignment)]
     return all(trained)
 
 
@@ -68,13 +76,19 @@ def _record_refusal(assignment: Assignment, store: Store, cause: str) -> None:
                 record.note_failure(message)
 
 
-def _fitted(jobs: list[Job], resources: Resources) -> list[list[Job]]:
-    """A cluster's launcher does not know which device a cohort will get."""
-    by_run = {job.run: job for job in jobs}
-    pieces = fitting(Cohort([job.runs for job in jobs]), costing(resources), device_memory(resources.machine.device))
+def _fitted(jobs: list[Job], resources: Resources, assignment: Assignment) -> list[list[Job]]:
+    """The launcher knows neither which device a cluster gives a cohort, nor what else runs on it."""
+    device, cost, by_run = resources.machine.device, costing(resources), {job.run: job for job in jobs}
+    whole, usable = device_memory(device), usable_memory(device)
+    if assignment.may_decline and usable < min(cost(Cohort([job.runs])).memory_bytes for job in jobs) <= whole:
+        raise DeviceTakenError(f"{device} has only {size(usable)} free")
+    pieces = fitting(Cohort([job.runs for job in jobs]), cost, min(usable, whole * assignment.share))
     return [[by_run[runs[0]] for runs in piece.trainings] for piece in pieces]
 
 
 def _train(jobs: list[Job], resources: Resources, assignment: Assignment) -> bool:
     with progress.task(assignment.title, 1.0) as advance:
-        return train_cohort(jobs, resources, advance, assignment.waits)
+        was_trained = train_cohort(jobs, resources, advance, assignment.waits)
+    if fault := lasting_fault(resources.machine.device):
+        raise WorkerLostError(fault)
+    return was_trained

@@ -11,13 +11,13 @@ from filelock import Timeout
 from threadpoolctl import threadpool_limits
 
 from harness.execution.estimates import cohort_cost
-from harness.execution.memory import host_memory
 from harness.execution.resources import Resources
 from harness.execution.sizing import Costing
 from harness.faults import DamagedCacheError, is_out_of_memory
 from harness.progress import Advance
 from harness.recipe import Run
 from harness.scoring.scorer import Scorer
+from harness.store.history import History
 from harness.text import count
 from harness.training.cohort import CohortLoop
 from harness.training.member import Job
@@ -44,7 +44,7 @@ def train_cohort(jobs: list[Job], resources: Resources, advance: Advance, waits:
 
 
 def _train_whatever_fits(jobs: list[Job], resources: Resources, advance: Advance) -> None:
-    left, repairs = 1.0, 0
+    left, repairs, epochs = 1.0, 0, 0
 
     def advance_within_limit(share: float) -> None:
         nonlocal left
@@ -55,7 +55,8 @@ def _train_whatever_fits(jobs: list[Job], resources: Resources, advance: Advance
         try:
             return _train(jobs, resources, advance_within_limit)
         except DamagedCacheError as error:
-            if (repairs := repairs + 1) > _CACHE_REPAIRS:
+            before, epochs = epochs, sum(History.of(job.record).epochs_done for job in jobs)
+            if (repairs := 1 if epochs > before else repairs + 1) > _CACHE_REPAIRS:
                 return record_failure(jobs, f"{error}, again and again; point BIA_CACHE at another disk")
             log.warning("%s. It will be made again; nothing is lost.", error)
         except Exception as error:
@@ -96,17 +97,18 @@ def _train(jobs: list[Job], resources: Resources, advance: Advance) -> None:
     split, model = resources.split(run), resources.backbone(run).model
     held_out = next(filter(None, (resources.held_out(job.run) for job in jobs)), None)
     test_feed = resources.feed(run, held_out) if held_out else None
+    device = resources.machine.device
+    restoring = ExitStack()
+    restoring.callback(model.cpu)
     with suppress(RuntimeError):  # a GPU that has failed fails each run instead, and so goes on record
-        model.to(resources.machine.device)
+        if device.type == "cuda":  # or pinned memory, and a plug-in's `.cuda()`, would go to the first
+            restoring.enter_context(torch.cuda.device(device))
+        model.to(device)
     try:
         CohortLoop(split.training, resources.feed(run), Scorer(split, held_out), test_feed, advance).train(jobs)
     finally:
         with suppress(RuntimeError):
-            model.cpu()
-
-
-def device_memory(device: torch.device) -> float:
-    return torch.cuda.get_device_properties(device).total_memory if device.type == "cuda" else host_memory()
+            restoring.close()
 
 
 def _free_memory() -> None:

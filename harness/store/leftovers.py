@@ -54,7 +54,7 @@ def in_cache() -> list[Leftover]:
     return [*filter(None, found)]
 
 
-def in_store(store: Store, abandoned_after_days: float | None = None) -> list[Leftover]:
+def in_store(store: Store, abandoned_after_days: float | None, spared: set[Record]) -> list[Leftover]:
     same_settings: dict[str, list[Record]] = defaultdict(list)
     for record in store.records():
         same_settings[record.name.partition("-")[0]].append(record)
@@ -62,7 +62,7 @@ def in_store(store: Store, abandoned_after_days: float | None = None) -> list[Le
         Leftover.of(path, reason, Path(record.lock().lock_file))
         for records in same_settings.values()
         for record in records
-        if not record.is_held()
+        if record not in spared and not record.is_held()
         for path, reason in _of_record(record, records, abandoned_after_days)
     ]
     return [*filter(None, found)]

@@ -43,7 +43,7 @@ class Record:
     def description(self) -> dict[str, Any]:
         """`uid`, `key`, `recipe`, `title`, `settings`, `seed`, `epochs`, `data`, `weights`, `start`, `locations`.
 
-        Also `tag` and `created` (seconds since 1970), which an older record may lack.
+        Also `tag`, `created` (seconds since 1970) and its latest launch's `tracker`, which an older record may lack.
         """
         return read_json(self.folder / "run.json")
 

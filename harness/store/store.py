@@ -63,8 +63,10 @@ class Store:
         inputs = digest([run.key, data["fingerprint"], data.get("test_fingerprint"), weights])
         return self.record(f"{run.settings_key[:20]}-{inputs[:12]}")
 
-    def enrol(self, run: Run, recipe: str, data: dict[str, Any], weights: str, start: Record | None) -> Record:
-        """Make the run's record if it is new, and note where its data and weights were last seen."""
+    def enrol(
+        self, run: Run, recipe: str, data: dict[str, Any], weights: str, start: Record | None, tracker: str = ""
+    ) -> Record:
+        """Make the run's record if it is new, and note where its data and weights were last seen, and where it logs."""
         with FileLock(self.folder / "store.lock"):
             record = self.record_for(run, data, weights)
             if (record.folder / "run.json").exists():
@@ -86,7 +88,8 @@ class Store:
                     "created": time.time(),
                 }
             seen = {"time": time.time(), "root": run.dataset.root, "weights": run.backbone.weights}
-            record.describe(description | {"locations": description["locations"] | {run.location: seen}})
+            locations = description["locations"] | {run.location: seen}
+            record.describe(description | {"locations": locations, "tracker": tracker})
         return record
 
     def set_aside(self, record: Record) -> None:

@@ -34,11 +34,14 @@ def deleted_records(tracker: Tracker, experiment: str, records: list[Record]) ->
 
 def deliver_all(tracker: Tracker, records: list[Record]) -> Exception | None:
     """Send what is unsent, and return the last error. Three failures in a row are taken for an outage."""
-    failure, in_a_row = None, 0
+    failure: Exception | None = None
+    in_a_row = 0
     for record in records:
         try:
             tracker.deliver(record)
             in_a_row = 0
+        except InputError as error:  # its experiment was deleted, and others' may not be
+            failure = error
         except Exception as error:
             failure, in_a_row = error, in_a_row + 1
             if in_a_row == 3:

@@ -12,7 +12,7 @@ from harness.files import digest
 from harness.store.history import History
 from harness.store.record import Record
 from harness.store.store import Store
-from harness.tracking.connection import LOCAL, artifacts_uri, connect, tracker_name
+from harness.tracking.connection import LOCAL, artifacts_uri, connect, prepare_environment, tracker_name
 
 _MAX_NAME = 250
 _STATUSES = {
@@ -64,11 +64,25 @@ class Tracker:
         """Whether the run has news for this tracker, and belongs to no other. Reads neither MLflow nor the journal."""
         deliveries = record.deliveries()
         if self.name not in deliveries:
-            return not deliveries and record.journal_size() > 0
+            meant = record.description.get("tracker") or next(iter(deliveries), self.name)
+            return meant == self.name and record.journal_size() > 0
         delivery = deliveries[self.name]
         return delivery["status"] == "running" or delivery.get("bytes") != record.journal_size()
 
     def deliver(self, record: Record) -> None:
+        """A run that was deleted in MLflow is left alone, and one that MLflow has lost is sent anew."""
+        prepare_environment()
+        from mlflow.exceptions import MlflowException
+
+        try:
+            self._deliver(record)
+        except MlflowException as error:
+            if error.error_code not in ("INVALID_PARAMETER_VALUE", "INVALID_STATE", "RESOURCE_DOES_NOT_EXIST"):
+                raise
+            if not self.was_deleted(record):
+                self._deliver(record)
+
+    def _deliver(self, record: Record) -> None:
         """Rows keep their journal's timestamps, so MLflow drops any that a crash makes us send again."""
         from mlflow.entities import Metric, RunTag
 

@@ -4,6 +4,7 @@ A file holds the events that led up to it, and they reach the journal only after
 process dies, the journal can be completed from the file, with no event lost or repeated.
 """
 
+import errno
 import logging
 import zipfile
 from pathlib import Path
@@ -53,7 +54,7 @@ def restore(record: Record) -> State | None:
         try:
             state = read(path)
         except Exception as error:  # a damaged archive can raise anything
-            if is_out_of_memory(error) or isinstance(error, PermissionError):
+            if is_out_of_memory(error) or _is_from_the_system(error):
                 raise
             log.warning("%s is damaged (%s), so its epochs will be trained again.", path, type(error).__name__)
             path.replace(path.with_suffix(".damaged"))
@@ -61,6 +62,11 @@ def restore(record: Record) -> State | None:
         _complete_journal(record, state["events"])
         return state
     return None
+
+
+def _is_from_the_system(error: Exception) -> bool:
+    """A network file system may fail to read a whole file. A damaged archive can only cause an invalid seek."""
+    return isinstance(error, OSError) and error.errno not in (None, errno.EINVAL)
 
 
 def _complete_journal(record: Record, events: list[Event]) -> None:

@@ -23,7 +23,7 @@ memory: 2G
 env: {GREETING: "it's $HOME"}
 setup:
   - echo "set up, and $GREETING"
-sbatch: {comment: two words}
+sbatch: {comment: two words, gres-flags: disable-binding}
 """
 
 
@@ -33,10 +33,10 @@ def slurm(monkeypatch):
         yield daemon
 
 
-def submit(project, *options, config=f"{CONFIG}gpus: 1\n", status=0):
+def submit(project, *options, config=f"{CONFIG}gpus: 1\n", status=0, **variables):
     (project.folder / "slurm.yaml").write_text(config)
     where = ("--executor", "slurm", "--executor-config", "slurm.yaml", "--device", "cpu")
-    return finished(project.launch(*where, *options), status)
+    return finished(project.launch(*where, *options, **variables), status)
 
 
 def queue(columns="%i"):
@@ -82,7 +82,7 @@ def test_stages_wait_and_requeued_jobs_run_the_code_of_their_launch(slurm, tmp_p
 def test_cancelled_and_killed_jobs_are_explained_and_resume(slurm, tmp_path):
     project = Project.make(tmp_path)
     project.hold()
-    submit(project)
+    submit(project, SLURM_JOB_ID="99", SLURM_MEM_PER_CPU="1000")  # as under salloc
     slurm.wait_for(lambda: len(project.held) == 2)
     killed = project.held[0]
     os.kill(killed, signal.SIGKILL)

@@ -11,7 +11,7 @@ from harness.store.store import Store
 from harness.tracking.connection import connect
 from harness.tracking.tracker import Tracker
 from tests.commands.servers import fetch, free_port, started, wait_for
-from tests.tiny import method
+from tests.tiny import method, train
 
 ONE = {"seeds": [0], "regularizer": "bia"}
 
@@ -70,6 +70,21 @@ def test_training_goes_on_without_its_server_which_is_fed_later(bia, project, mo
             )
             assert [entry["step"] for entry in history["metrics"]] == [1, 2, 3]
     assert not (project / "runs" / "mlflow.db").exists()
+
+
+def test_status_sends_what_jobs_wrote_past_deleted_runs_and_only_to_their_tracker(bia, monkeypatch):
+    rates = {"grid.train.lr": [0.01, 0.02, 0.03, 0.04]}
+    train("runs", rates, pause_at=1)
+    bia("status")
+    client, (*deleted, kept) = connect(Store("runs")), Store("runs").records()
+    for record in deleted:
+        client.delete_run(record.run_id)
+    train("runs", rates)
+    with monkeypatch.context() as launch:
+        launch.setenv("MLFLOW_TRACKING_URI", "http://127.0.0.1:1")
+        train("runs", {"seeds": [1]})
+    assert (bia("status").err, client.get_run(kept.run_id).info.status) == ("", "FINISHED")
+    assert [record.description["seed"] for record in Store("runs").records() if not record.deliveries()] == [1]
 
 
 def test_a_file_store_is_refused(bia, monkeypatch):

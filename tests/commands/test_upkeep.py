@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import harness
+from harness.execution.executors.slurm_queue import Submission
 from harness.store.history import History
 from harness.store.store import Store
 from harness.tracking.connection import connect
@@ -25,7 +26,7 @@ def files(folder):
     return {path for path in folder.rglob("*") if path.is_file() and "lock" not in path.name}
 
 
-def test_clean_lists_first_and_removes_only_what_it_listed(bia, project, cache):
+def test_clean_lists_first_and_removes_only_what_it_listed(bia, project, cache, monkeypatch):
     (done,), (paused,) = train("runs", {"train.view_bank": 2}), train("runs", pause_at=1)
     done, paused = record_of("runs", done), record_of("runs", paused)
     shutil.copy(paused.checkpoint, done.checkpoint)
@@ -41,6 +42,11 @@ def test_clean_lists_first_and_removes_only_what_it_listed(bia, project, cache):
     assert files(project) == before - stale
     with paused.lock():
         assert "Nothing to remove" in bia("clean", "--yes", "--older-than", 0).out
+    with monkeypatch.context() as away_from_slurm:
+        away_from_slurm.setenv("PATH", "")
+        Submission("7", "bia-tiny").note(paused)
+        assert "Nothing to remove" in bia("clean", "--yes", "--older-than", 0).out
+        (paused.folder / "slurm.json").unlink()
     assert "would start again" in bia("clean", "--yes", "--older-than", 0).out
     assert files(project) == before - stale - {paused.checkpoint}
 

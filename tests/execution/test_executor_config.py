@@ -81,5 +81,6 @@ def test_an_executor_that_cannot_be_used_trains_nothing(options, message, tmp_pa
 
 def test_a_cluster_with_gpus_is_asked_for_one_and_for_cores_to_load_images():
     assert Request.of(Options(), ClusterConfig(), True, 8) == Request(8, 1, "cuda", 8, 7)
+    assert Request.of(Options(), ClusterConfig(gpus=0.5), True, 8) == Request(4, 0.5, "cuda", 4, 3)
     assert Request.of(Options(), ClusterConfig(gpus=0, cpus=4), True, 8) == Request(4, 0, "cpu", 4, 0)
     assert Request.of(Options(threads=2), ClusterConfig(), False, 8) == Request(2, 0, "cpu", 2, 0)

@@ -83,6 +83,18 @@ def test_a_damaged_checkpoint_is_set_aside_and_no_metric_repeats(damage, tmp_pat
     assert_as_unbroken(tmp_path / "runs", BANKED)
 
 
+def test_a_checkpoint_that_cannot_be_read_for_now_is_kept(tmp_path):
+    (paused,) = train(tmp_path / "runs", BANKED, pause_at=2)
+    checkpoint = record_of(tmp_path / "runs", paused).checkpoint
+    kept = checkpoint.rename(tmp_path / "kept.pt")
+    checkpoint.mkdir()  # so the system refuses to read it
+    assert (train(tmp_path / "runs", BANKED)[0].status, checkpoint.exists()) == ("failed", True)
+    checkpoint.rmdir()
+    kept.rename(checkpoint)
+    train(tmp_path / "runs", BANKED)
+    assert_as_unbroken(tmp_path / "runs", BANKED)
+
+
 @pytest.mark.parametrize("kind", ["float16", "float32"])
 @pytest.mark.parametrize("damage", [flip_a_bit, cut_short])
 def test_a_damaged_cache_is_made_again(damage, kind, cache, tmp_path, caplog):

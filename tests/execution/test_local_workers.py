@@ -86,6 +86,34 @@ def test_a_run_that_crashes_its_worker_fails_alone(tmp_path):
     assert sorted(History.of(record).status() for record in project.store.records()) == ["failed", "finished"]
 
 
+GPU_TROUBLE = """\
+import os, sys, torch
+from harness.execution import remote
+
+def is_first(name):
+    return not os.path.exists(name) and open(name, "x")
+
+if sys.argv[0].endswith("local_worker.py") and is_first("taken"):
+    remote.usable_memory = lambda device: 0
+
+class Asserting(torch.nn.Module):
+    def forward(self, features, context):
+        if sys.argv[0].endswith("local_worker.py") and context.epoch == 1 and is_first("broken"):
+            remote.lasting_fault = lambda device: "device-side assert"
+            raise RuntimeError("device-side assert")
+        return features.mean()
+"""
+
+
+def test_a_full_gpu_gets_no_work_and_a_failed_one_a_new_process(tmp_path):
+    """The plug-in makes the workers' probes of their device give a GPU's answers."""
+    project = Project.make(tmp_path, grid={"regularizer": ["trouble.py:Asserting"]})
+    (tmp_path / "trouble.py").write_text(GPU_TROUBLE)
+    output = finished(project.launch("--workers", 2))
+    assert ("its worker is not used" in output, "lost its worker (device-side assert)" in output) == (True, True)
+    assert_same_results(project.store, project.undisturbed())
+
+
 def test_twenty_kills_at_random_moments_give_the_same_results_as_none(tmp_path, monkeypatch):
     monkeypatch.setenv("BIA_CACHE", str(tmp_path / "cache"))
     train = {"epochs": 40, "batch_size": 32, "lr": 0.01, "view_bank": 2}

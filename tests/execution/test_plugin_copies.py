@@ -2,10 +2,14 @@
 
 import pickle
 import sys
+from importlib.util import module_from_spec, spec_from_file_location
 
 import pytest
 
+import harness
+from harness.data.opening import read_pool
 from harness.devices import Machine
+from harness.execution import checked_images
 from harness.execution.assignment import Packer
 from harness.execution.launching import enrol
 from harness.execution.remote import carry_out
@@ -50,6 +54,27 @@ def test_an_edit_after_the_launch_reaches_no_worker(edit, tmp_path):
     sys.modules.pop("strength_of_pull", None)  # as in a new process
     assert carry_out(assignment)
     assert_same_results(Store(tmp_path / "runs"), Store(tmp_path / "expected"))
+
+
+def test_workers_refuse_a_class_of_the_running_script_before_training(tmp_path, monkeypatch):
+    (tmp_path / "script.py").write_text(
+        "import torch\nclass Mine(torch.nn.Module):\n    def forward(self, z, c): ...\n"
+    )
+    script = module_from_spec(spec_from_file_location("__main__", tmp_path / "script.py"))
+    script.__loader__.exec_module(script)
+    monkeypatch.setitem(sys.modules, "__main__", script)
+    with pytest.raises(harness.InputError, match="workers cannot import __main__:Mine"):
+        harness.run(TINY, {"regularizer": "__main__:Mine"}, store=tmp_path / "runs", out=tmp_path, workers=2)
+
+
+def test_a_node_with_its_own_cache_decodes_no_image_to_check_it(tmp_path, monkeypatch):
+    overrides = {"dataset": {"name": "folder", "root": str(image_tree(tmp_path / "images", per_class=16))}}
+    assignment, (run,) = assigned(tmp_path / "runs", overrides), load_recipe(TINY, overrides).runs
+    images = read_pool(run).images
+    checked_images.leave_in(Store(tmp_path / "runs"), [images])
+    monkeypatch.setenv("BIA_CACHE", str(tmp_path / "node"))
+    monkeypatch.setattr("harness.data.images.write_json", lambda *_: pytest.fail("the images were checked again"))
+    assert carry_out(assignment)
 
 
 def test_a_worker_with_other_images_refuses(tmp_path):

@@ -1,23 +1,13 @@
-import os
-import shutil
-
 import pytest
 
 from harness.reporting.report import write_report
+from tests import programs
 from tests.reporting.made_up import DATA, HOSTILE, noisy_accuracy, recipe_of, results_of
 
 
 @pytest.fixture(scope="session")
 def program():
-    """Finds a program. CI installs them all, so there a missing one is a failure."""
-
-    def find(*names):
-        path = next(filter(None, map(shutil.which, names)), None)
-        if path is None:
-            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{names[0]} is not installed")
-        return path
-
-    return find
+    return programs.program
 
 
 @pytest.fixture(scope="session")

@@ -7,8 +7,10 @@ import queue
 import signal
 import subprocess
 import sys
+import threading
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -16,12 +18,14 @@ import torch
 from harness import progress
 from harness.devices import Machine
 from harness.execution.assignment import Assignment, Packer
-from harness.execution.dispatch import Pool, WorkerLostError
+from harness.execution.device_health import device_memory
+from harness.execution.dispatch import Pool
 from harness.execution.options import Options
 from harness.execution.resources import Resources
 from harness.execution.sizing import Capacity
 from harness.execution.work import Work
-from harness.execution.worker import device_memory, train_cohort
+from harness.execution.worker import train_cohort
+from harness.faults import DeviceTakenError, WorkerLostError
 from harness.text import count
 
 log = logging.getLogger(__name__)
@@ -74,24 +78,42 @@ class Processes(Pool):
         self._threads = options.threads or max(torch.get_num_threads() // workers, 1)
         self._loaders = options.loaders
         if self._loaders is None and machine.loaders:
-            self._loaders = min(max((os.cpu_count() or 1) // workers - 1, 1), machine.loaders)
+            cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+            self._loaders = min(max(cores // workers - 1, 1), machine.loaders)
         self._workers = [_Worker(str(devices[place % len(devices)])) for place in range(workers)]
         self._idle: queue.SimpleQueue[_Worker] = queue.SimpleQueue()
         for worker in self._workers:
             self._idle.put(worker)
         self._listeners = ThreadPoolExecutor(workers, "worker")
+        self._retiring = threading.Lock()
+
+    @property
+    def slots(self) -> float:
+        return len(self._workers)
 
     def submit(self, work: Work, advance: progress.Advance) -> Future[bool]:
         worker = self._idle.get()
         assignment = self._packer.pack(work, worker.device, self._threads, self._loaders)
+        assignment = replace(assignment, may_decline=len(self._workers) > 1, has_room=True)
         log.info("%s, in process %d on %s.", work, worker.start(), worker.device)
         return self._listeners.submit(self._carry_out, worker, assignment)
 
     def _carry_out(self, worker: "_Worker", assignment: Assignment) -> bool:
         try:
             return worker.carry_out(assignment)
+        except DeviceTakenError as error:
+            with self._retiring:
+                if len(self._workers) > 1:  # the last one tries all the same
+                    log.warning("%s, so its worker is not used.", error)
+                    self._workers.remove(worker)
+                    worker.end()
+            raise
+        except WorkerLostError:
+            worker.end()
+            raise
         finally:
-            self._idle.put(worker)
+            if worker in self._workers:
+                self._idle.put(worker)
 
     def close(self) -> None:
         started = [worker.process for worker in self._workers if worker.process]
@@ -119,6 +141,11 @@ class _Worker:
             environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
             self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)
         return self.process.pid
+
+    def end(self) -> None:
+        if self.process:
+            self.process.kill()
+            self.process.wait()
 
     def carry_out(self, assignment: Assignment) -> bool:
         process: Any = self.process

@@ -41,16 +41,14 @@ def main() -> None:
     launcher, logger = _Launcher(), logging.getLogger("harness")
     logger.addHandler(launcher)
     logger.setLevel(logging.INFO)
-    from harness.errors import InputError
-    from harness.execution.remote import carry_out
-    from harness.faults import DiskFullError
+    from harness.execution.remote import FOR_THE_LAUNCHER, carry_out
 
     threading.Thread(target=launcher.listen, daemon=True).start()
     while True:
         assignment = launcher.assignments.get()
         try:
             launcher.send("result", carry_out(assignment))
-        except (InputError, DiskFullError) as error:
+        except FOR_THE_LAUNCHER as error:
             launcher.send("error", error)
         except KeyboardInterrupt:
             sys.stdout.flush()

@@ -7,13 +7,14 @@ import pickle
 import signal
 import socket
 from concurrent.futures import Future, wait
+from dataclasses import replace
 from typing import Any
 from urllib.parse import urlsplit
 
 from harness import progress
 from harness.errors import InputError, Problem
 from harness.execution.assignment import Packer
-from harness.execution.dispatch import Pool, WorkerLostError
+from harness.execution.dispatch import Pool
 from harness.execution.executors.config import ClusterConfig
 from harness.execution.executors.extras import import_extra
 from harness.execution.executors.ray_task import run_task
@@ -21,6 +22,7 @@ from harness.execution.executors.requests import Request
 from harness.execution.options import Options
 from harness.execution.sizing import Capacity
 from harness.execution.work import Work
+from harness.faults import WorkerLostError
 from harness.text import count, size
 
 _SECONDS_TO_SAVE = 120
@@ -85,9 +87,11 @@ class RayCluster(Pool):
     def submit(self, work: Work, advance: progress.Advance) -> Future[bool]:
         request, config = self._request, self._config
         assignment = self._packer.pack(work, request.device, request.threads, request.loaders)
+        assignment = replace(assignment, share=request.gpus or 1)
         ours = {name: value for name, value in os.environ.items() if name.startswith("BIA_")}
-        # Retries are ours, since a cohort that keeps dying must be split.
-        task = self._ray.remote(max_retries=0)(run_task).options(
+        # Retries are ours, since a cohort that keeps dying must be split. A process that has used a GPU would
+        # hold on to it, whichever one its next task was given.
+        task = self._ray.remote(max_retries=0, max_calls=int(request.gpus > 0))(run_task).options(
             name=f"bia cohort {work.place}",
             num_cpus=request.cpus,
             num_gpus=request.gpus,

@@ -11,12 +11,10 @@ def run_task(assignment: bytes, launchers_variables: dict[str, str], configured_
     """
     os.environ.update(launchers_variables | dict(os.environ) | configured_variables)
     from harness.console import reporting_to_terminal
-    from harness.errors import InputError
-    from harness.execution.remote import carry_out
-    from harness.faults import DiskFullError
+    from harness.execution.remote import FOR_THE_LAUNCHER, carry_out
 
     try:
         with reporting_to_terminal():
             return carry_out(pickle.loads(assignment))
-    except (InputError, DiskFullError) as error:
+    except FOR_THE_LAUNCHER as error:
         return error  # raised, it would reach the launcher wrapped in Ray's own

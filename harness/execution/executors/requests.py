@@ -30,7 +30,7 @@ class Request:
         if device == "cpu" or (device == "auto" and not gpus):
             cpus = config.cpus or (options.threads or 1) + (options.loaders or 0)
             return cls(cpus, gpus, "cpu", options.threads or cpus, options.loaders or 0)
-        cpus = config.cpus or min(cpus_to_a_gpu, _MOST_LOADERS + 1)
+        cpus = config.cpus or max(min(int(cpus_to_a_gpu * (gpus or 1)), _MOST_LOADERS + 1), 1)
         loaders = min(cpus - 1, _MOST_LOADERS) if options.loaders is None else options.loaders
         return cls(cpus, gpus, "cuda", options.threads or cpus, loaders)
 

@@ -2,11 +2,14 @@
 
 import logging
 import math
+import os
 import pickle
 import re
 import shlex
 import shutil
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -30,6 +33,7 @@ from harness.text import count
 log = logging.getLogger(__name__)
 _CPUS_TO_A_GPU = 8
 _LONGEST_PAUSE_SECONDS = 60
+_FINDING_THE_CLUSTER = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS", "SLURM_JWT")
 
 
 class Slurm(Executor):
@@ -85,7 +89,8 @@ class Slurm(Executor):
         executor.update_parameters(job_name=name, **self._parameters(after))
         assignment = self._packer.pack(work, request.device, request.threads, request.loaders)
         try:
-            job = executor.submit(SlurmJob(), pickle.dumps(assignment))
+            with _outside_any_allocation():
+                job = executor.submit(SlurmJob(), pickle.dumps(assignment))
         except self._submitit.core.utils.FailedJobError as error:
             fix = "Check --executor-config. Jobs that were submitted before this one stay, and are not sent twice."
             raise InputError(Problem(f"Slurm refused a job: {' '.join(str(error).split())}", fix)) from None
@@ -95,8 +100,9 @@ class Slurm(Executor):
         request, config = self._request, self._config
         # The launcher has fetched the weights, and a node that is offline would wait for the hub.
         variables = {"HF_HUB_OFFLINE": "1"} | config.env
-        names_its_gpu = any(name.startswith(("gres", "gpus")) for name in config.sbatch)
         more: dict[str, Any] = {"requeue": True} | config.sbatch
+        gres = [str(more.pop("gres"))] if "gres" in more else []
+        names_its_gpu = any(name.startswith("gpus") for name in more) or re.search(r"gpu|mps|shard", "".join(gres))
         if after:
             more |= {"dependency": ":".join(["afterok", *sorted(after)]), "kill-on-invalid-dep": "yes"}
         return {
@@ -104,7 +110,7 @@ class Slurm(Executor):
             "account": config.account,
             "time": config.time_limit,
             "cpus_per_task": request.cpus,
-            "gres": "gpu:1" if request.gpus and not names_its_gpu else None,
+            "gres": ",".join([*gres, "gpu:1"] if request.gpus and not names_its_gpu else gres) or None,
             "mem": config.memory and f"{math.ceil(config.memory / 2**20)}M",
             "setup": [*(f"export {name}={shlex.quote(value)}" for name, value in variables.items()), *config.setup],
             "signal_delay_s": SECONDS_OF_WARNING,
@@ -116,6 +122,17 @@ class Slurm(Executor):
 
     def close(self) -> None:
         """The jobs are Slurm's now."""
+
+
+@contextmanager
+def _outside_any_allocation() -> Iterator[None]:
+    """A launcher under `srun` or `salloc` would hand its own CPU binding and memory to the jobs, which then fail."""
+    own = [name for name in os.environ if name.startswith(("SLURM_", "SRUN_")) and name not in _FINDING_THE_CLUSTER]
+    hidden = {name: os.environ.pop(name) for name in own} if "SLURM_JOB_ID" in os.environ else {}
+    try:
+        yield
+    finally:
+        os.environ.update(hidden)
 
 
 def _wait(works: list[Work], submissions: dict[Record, Submission]) -> None:

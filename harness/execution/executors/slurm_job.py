@@ -10,9 +10,7 @@ from typing import Any
 
 from harness import stopping
 from harness.console import reporting_to_terminal, say
-from harness.errors import InputError
 from harness.execution.executors.slurm_queue import QueueError, squeue
-from harness.faults import DiskFullError
 
 SECONDS_OF_WARNING = 120
 # A job that is in a long computation is queued again without saving. Slurm's warning may come a little late.
@@ -24,7 +22,7 @@ class SlurmJob:
         """It comes pickled, since a warning would kill the job while submitit was still importing torch to read it."""
         from submitit import JobEnvironment
 
-        from harness.execution.remote import carry_out
+        from harness.execution.remote import FOR_THE_LAUNCHER, carry_out
 
         warning = JobEnvironment._usr_sig()
         # submitit's own handler queues the job again and exits, wherever it finds the process.
@@ -39,7 +37,7 @@ class SlurmJob:
             if was_warned() or _is_still_running():
                 requeue(warning, None)
             sys.exit(128 + signal.SIGTERM)
-        except (InputError, DiskFullError) as error:
+        except FOR_THE_LAUNCHER as error:
             sys.exit(f"error: {error}")
         finally:
             signal.alarm(0)
