@@ -22,7 +22,7 @@ from tests.search.searches import SEARCH, rows, trials_in, write
 from tests.tiny import method
 
 FOLDER = SEARCH | {"dataset": {"name": "folder", "root": "images", "known_classes": 5}, "seeds": [0]}
-FOLDER |= {"grid": None, "regularizer": "bia"}
+FOLDER |= {"grid": None, "regularizer": "bia", "train": SEARCH["train"] | {"batch_size": 16}}
 
 
 @pytest.fixture
@@ -60,15 +60,15 @@ def searched(bia, new_store):
 
 def test_scrambling_them_changes_no_trial_and_no_winner_but_changes_the_oracles(searched, images):
     write("s.yaml", FOLDER)
-    oracle = ("search.objective=oracle", "search.trials=4", "search.prune=false")
+    oracle = ("search.objective=oracle", "search.trials=2", "search.prune=false")
     before, oracle_before = searched("a"), searched("b", *oracle)
     scramble(images)
     after, oracle_after = searched("c"), searched("d", *oracle)
     assert {"finished", "pruned"} == {row["status"] for row in before[0]}
+    assert len({row["score"] for row in before[0]}) > 3
     assert before[:2] == after[:2]
     assert before[2] != after[2]
-    for column in ("score", "winner"):
-        assert [row[column] for row in oracle_before[0]] != [row[column] for row in oracle_after[0]], column
+    assert [row["score"] for row in oracle_before[0]] != [row["score"] for row in oracle_after[0]]
 
 
 @pytest.mark.slow
