@@ -16,7 +16,10 @@ _TOLERANCE = 1e-10
 
 
 def inverse_root(matrices: Tensor, ridge: float) -> Tensor:
-    """A^(−1/2), by the coupled Newton–Schulz iteration, with each step scaled for the range that is left."""
+    """A^(−1/2), and 0 where A's eigenvalues are well under the ridge.
+
+    By the coupled Newton–Schulz iteration, with each step scaled for the range that is left.
+    """
     scale = matrices.square().sum((1, 2), keepdim=True).sqrt().clamp_min(1e-30)
     identity = _identity(matrices)
     root, inverse = matrices / scale + ridge * identity, identity.expand_as(matrices)
@@ -27,7 +30,10 @@ def inverse_root(matrices: Tensor, ridge: float) -> Tensor:
         factor = torch.baddbmm(identity, inverse, root, beta=1.5 * stretch, alpha=-0.5 * stretch**3)
         root, inverse = root @ factor, factor @ inverse
         lowest *= stretch * (3 - (stretch * lowest) ** 2) / 2
-    return inverse / scale.sqrt()
+    # The features' rounding errors must get no gradient. `kept` has the eigenvalues λ / (λ + ridge); this
+    # polynomial in it is flat at 0, and near 1 undoes the ridge.
+    kept = torch.baddbmm(identity, inverse, inverse, alpha=-ridge)
+    return inverse @ kept @ torch.baddbmm(kept, kept, kept, beta=3.5, alpha=-2.5) / scale.sqrt()
 
 
 def logarithm(matrices: Tensor, ridge: float) -> Tensor:

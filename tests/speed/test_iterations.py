@@ -53,6 +53,12 @@ def test_on_degenerate_batches(kind, z):
     assert_alike(kind, z, 1e-6)
 
 
+def test_the_rounding_errors_of_collapsed_features_get_no_gradient():
+    z = randn(64, 3) @ randn(3, 96, seed=1)
+    (_, ours), (_, exact) = value_and_gradient(iterating(BIA()), z), value_and_gradient(BIA(), z)
+    assert (ours - exact).norm() <= 1e-3 * exact.norm()
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_nan_features_give_nan(kind):
     z = randn(6, 8)
