@@ -9,6 +9,8 @@ ENV PIP_NO_CACHE_DIR=1 PIP_ROOT_USER_ACTION=ignore PYTHONUNBUFFERED=1
 # These wheels bring the CUDA libraries; the NVIDIA Container Toolkit brings the host's driver.
 FROM base AS torch-cuda
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
+# Some of torch's own GPU operators are Triton kernels, which fail without a C compiler.
+RUN apt-get update && apt-get install --yes --no-install-recommends gcc libc6-dev && rm -rf /var/lib/apt/lists/*
 RUN pip install torch torchvision
 
 FROM base AS torch-cpu
@@ -20,6 +22,8 @@ COPY harness /src/harness
 COPY recipes /src/recipes
 RUN pip install "/src[ray,postgres]"
 COPY docker/on-ray-node /usr/local/bin/
+# A checkout made under umask 027 would leave it to root alone.
+RUN chmod 755 /usr/local/bin/on-ray-node
 
 # The owner of the host's folder that is mounted at /work.
 ARG UID=1000

@@ -1,6 +1,7 @@
 """A recipe's runs under each tag that a store holds for them."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import takewhile
@@ -79,8 +80,11 @@ class Edition:
         return {seed: value for seed, value in found.items() if value is not None and math.isfinite(value)}
 
 
-def editions(recipe: Recipe, store: Store) -> list[Edition]:
-    """Oldest first. Journals are read only when an edition's outcomes are asked for."""
+def editions(recipe: Recipe, store: Store, named: Collection[str | None] = ()) -> list[Edition]:
+    """Oldest first. Journals are read only when an edition's outcomes are asked for.
+
+    Recipes often share their baselines. Once this one has sets of its own, another's are left out unless `named`.
+    """
     found, outlines = [], {run: _outline(run.settings, run.seed) for run in recipe.runs}
     for tag, records in grouped(store.records(), lambda record: record.description.get("tag", "")).items():
         # A run's key must be hashed anew for each tag, and most of a store's tags may be other recipes'.
@@ -89,7 +93,15 @@ def editions(recipe: Recipe, store: Store) -> list[Edition]:
         matched = ListedStore(store, records).match([run if run.tag == tag else run.tagged(tag) for run in likely])
         if held := {run: record for run, record in zip(likely, matched, strict=True) if record}:
             found.append(Edition(tag, recipe.runs, held))
+    if any(_is_own(edition, recipe) for edition in found):
+        wanted = {*named, recipe.tag or None}
+        found = [edition for edition in found if _is_own(edition, recipe) or {edition.tag, edition.name} & wanted]
     return sorted(found, key=lambda edition: (edition.started, edition.tag))
+
+
+def _is_own(edition: Edition, recipe: Recipe) -> bool:
+    is_whole = all(run in edition.records for run in edition.runs)
+    return is_whole or any(record.description["recipe"] == recipe.name for record in edition.records.values())
 
 
 def require_edition(tag: str, found: list[Edition], option: str) -> Edition:

@@ -13,7 +13,7 @@ from harness.store.store import Store
 
 
 def compare(recipe: Recipe, store: Store, tag: str | None, against: str, limits: Limits) -> Verdict:
-    found = editions(recipe, ListedStore(store))
+    found = editions(recipe, ListedStore(store), [tag, against])
     problems: list[Problem] = []
     old = None
     with collecting(problems):
@@ -28,7 +28,9 @@ def compare(recipe: Recipe, store: Store, tag: str | None, against: str, limits:
         old, passed_over = _previous(recipe, store, found[: found.index(new)], limits)
     if new is old:
         raise InputError(Problem(f"both sides of the comparison are {new.name}", "Give --against another tag."))
-    return judge(recipe, Comparison(new, old, limits), passed_over) if old else without_reference(new)
+    if old is None:
+        return without_reference(new, has_untagged=any(not edition.tag for edition in found if edition is not new))
+    return judge(recipe, Comparison(new, old, limits), passed_over)
 
 
 def _previous(recipe: Recipe, store: Store, earlier: list[Edition], limits: Limits) -> tuple[Edition | None, list[str]]:
@@ -58,7 +60,7 @@ def _is_usable(edition: Edition) -> bool:
 
 def accept(recipe: Recipe, store: Store, tag: str | None) -> Edition:
     """Make `previous` start from this tag, whatever came before it."""
-    edition = _chosen(tag, editions(recipe, ListedStore(store)))
+    edition = _chosen(tag, editions(recipe, ListedStore(store), [tag]))
     if not edition.tag or not _is_usable(edition):
         fix = "Name a tag whose runs have all ended, and not all badly."
         raise InputError(Problem(f"{edition.name} cannot be what `previous` means", fix, "--accept"))
@@ -72,7 +74,7 @@ def accept(recipe: Recipe, store: Store, tag: str | None) -> Edition:
 def check_against(recipe: Recipe, store: Store, against: str) -> None:
     """So that a job fails before it trains, and not after."""
     if against != PREVIOUS:
-        _named(against, editions(recipe, store), "--against")
+        _named(against, editions(recipe, store, [against]), "--against")
 
 
 def _named(name: str, found: list[Edition], option: str) -> Edition:

@@ -18,8 +18,10 @@ _LIBRARIES = (
 )
 _CREDENTIALS = (
     *("MLFLOW_TRACKING_USERNAME", "MLFLOW_TRACKING_PASSWORD", "MLFLOW_TRACKING_TOKEN"),
-    *("RAY_AUTH_TOKEN", "HF_TOKEN"),
+    *("RAY_AUTH_TOKEN", "HF_TOKEN", "PGPASSWORD"),
 )
+# A database's address may have a bare / in its password, or give the password as a parameter.
+_WITH_PASSWORD = re.compile(r"://.*@|[?&;]\w*(password|passwd|pwd|token)=", re.IGNORECASE)
 
 
 def named_by_recipe(job: Job) -> list[str]:
@@ -41,7 +43,7 @@ def carried(job: Job) -> tuple[dict[str, str], list[str]]:
     """The variables that are set now and matter to the job, and the names of those that are too secret to print."""
     names = dict.fromkeys([*_OURS, *_LIBRARIES, *named_by_recipe(job), *_CREDENTIALS])
     values = {name: os.environ[name] for name in names if name in os.environ}
-    secret = [name for name, value in values.items() if name in _CREDENTIALS or re.search(r"://[^/]*@", value)]
+    secret = [name for name, value in values.items() if name in _CREDENTIALS or _WITH_PASSWORD.search(value)]
     if job.options.executor == "slurm" and (sbatch := shutil.which("sbatch")):
         values["PATH"] = os.pathsep.join(dict.fromkeys([str(Path(sbatch).parent), "/usr/bin", "/bin"]))
     return {name: value for name, value in values.items() if name not in secret}, secret

@@ -11,7 +11,7 @@ from harness.reporting.paths import without_folders
 from harness.reporting.section import Section
 from harness.reporting.statistics import WORSE
 from harness.reporting.tables.model import Entry, Group, Row, Table
-from harness.reporting.tags import ENDED, Edition
+from harness.reporting.tags import ENDED, UNTAGGED, Edition
 from harness.reporting.trend import SECONDS
 from harness.reporting.wording import MISSING, listed, p_value, printable, signed
 from harness.scheduled.comparison import INCOMPLETE, PASSED, REGRESSED, Change, Comparison
@@ -38,10 +38,16 @@ class Verdict:
         return Section("comparison", "Comparison", *body, verdict=self.sentence, is_alarming=self.status != PASSED)
 
 
-def without_reference(new: Edition) -> Verdict:
-    if left := [outcome.status for outcome in new.outcomes.values() if outcome.status not in ENDED]:
+def without_reference(new: Edition, has_untagged: bool) -> Verdict:
+    statuses = [outcome.status for outcome in new.outcomes.values()]
+    if left := [status for status in statuses if status not in ENDED]:
         return Verdict(INCOMPLETE, f"Incomplete: {new.name} has runs that have not ended ({tally(left)}).")
-    return Verdict(PASSED, f"Nothing to compare with: no complete tag of these runs is older than {new.name}.")
+    if "finished" not in statuses:
+        return Verdict(INCOMPLETE, f"Incomplete: no run of {new.name} finished ({tally(statuses)}).")
+    sentence = f"Nothing to compare with: no complete tag of these runs is older than {new.name}."
+    return Verdict(
+        PASSED, sentence, [f"To compare with the runs that have no tag, give --against {UNTAGGED}."] * has_untagged
+    )
 
 
 def judge(recipe: Recipe, comparison: Comparison, passed_over: list[str]) -> Verdict:

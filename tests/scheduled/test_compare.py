@@ -152,10 +152,25 @@ def test_previous_passes_over_bad_nights_until_one_is_accepted(compare):
     assert compare().sentence.startswith("No regression in still-bad against bad")
 
 
+def test_a_first_night_in_which_nothing_finished_does_not_pass(compare):
+    night("first", lambda run: "failed")
+    ended = compare()
+    assert (ended.status, ended.sentence) == (1, "Incomplete: no run of first finished (6 failed).")
+
+
+def test_the_nights_of_another_recipe_with_the_same_baseline_count_only_when_named(compare):
+    night("old")
+    night("new", in_bia(-5))
+    night("theirs", overrides=["name=another", "regularizer=none"])
+    assert "Regression in new against old" in compare().sentence
+    assert "new against theirs" in compare("--tag", "new", "--against", "theirs").sentence
+
+
 def test_untagged_runs_can_stand_on_either_side(compare):
     night("old")
     night(None, in_bia(-5))
     assert "Regression in untagged against old" in compare().sentence
+    assert "give --against untagged" in compare("--tag", "old").out
     assert compare("--tag", "old", "--against", "untagged").status == 0
 
 

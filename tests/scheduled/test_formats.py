@@ -58,9 +58,17 @@ def test_cron_starts_the_command_as_it_was_typed(odd, tmp_path):
     assert (folder, words, variables["BIA_DATA"]) == (str(odd.folder), ["schedule", *WORDS], ODD)
 
 
-def test_secrets_come_from_a_file_and_are_never_printed(odd, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    "address",
+    [
+        "https://ann:hunter2@localhost",
+        "postgresql://ann:hunter2/x@localhost/mlflow",
+        "postgresql://localhost/mlflow?user=ann&password=hunter2",
+    ],
+)
+def test_secrets_come_from_a_file_and_are_never_printed(odd, tmp_path, monkeypatch, address):
     monkeypatch.setenv("RAY_AUTH_TOKEN", "hunter2")
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", "https://ann:hunter2@localhost")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", address)
     assert not any("hunter2" in odd.printed(name) for name in ("cron", "systemd", "github", "kubernetes"))
     (tmp_path / ".config/bia").mkdir(parents=True)
     (tmp_path / ".config/bia/secrets.env").write_text("RAY_AUTH_TOKEN='from the file'\n")
