@@ -104,7 +104,7 @@ def schedule(
     from harness.recipe import load_recipe
     from harness.scheduled import choosing, formats, serving
     from harness.scheduled.cron import Cron
-    from harness.scheduled.job import Job
+    from harness.scheduled.job import Job, check_options
     from harness.store.store import Store
 
     problems: list[Problem] = []
@@ -121,10 +121,13 @@ def schedule(
     with collecting(problems):
         limits = Limits(tolerance, speed_tolerance, alpha)
     with collecting(problems):
-        options = Options(device=device, threads=threads, max_cohort=max_cohort, loaders=loaders, workers=workers)
+        options = Options(
+            device=device.lower(), threads=threads, max_cohort=max_cohort, loaders=loaders, workers=workers
+        )
         options = replace(options, executor=executor, address=address, executor_config=executor_config, exact=exact)
         if runs_here:
             read_config(executor_config, executor)
+        check_options(options, runs_here)
     with collecting(problems):
         loaded = load_recipe(recipe, overrides or ())
         folder = api.report_folder(loaded, out) if runs_here or out is None else out

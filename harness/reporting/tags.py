@@ -127,7 +127,9 @@ def _created(record: Record) -> float:
 def _outcome(run: Run, record: Record) -> Outcome:
     history, about = History.of(record), record.description
     wanted, scores = run.scorings(), history.scores
-    status = history.status([wanted["known"]])
+    status = history.status(list(wanted.values()))
+    if status == "pending" and wanted["known"] in scores:  # the recipe has since asked for another scoring
+        status = "finished"
     metrics: dict[str, float] = {}
     if status == "finished":
         for name in wanted.values():

@@ -25,7 +25,7 @@ def compare(recipe: Recipe, store: Store, tag: str | None, against: str, limits:
         raise InputError(*problems)
     passed_over: list[str] = []
     if against == PREVIOUS:
-        old, passed_over = _previous(recipe, store, found[: found.index(new)], limits)
+        old, passed_over = _previous(recipe, store, found[: found.index(new) + 1], limits)
     if new is old:
         raise InputError(Problem(f"both sides of the comparison are {new.name}", "Give --against another tag."))
     if old is None:
@@ -33,25 +33,34 @@ def compare(recipe: Recipe, store: Store, tag: str | None, against: str, limits:
     return judge(recipe, Comparison(new, old, limits), passed_over)
 
 
-def _previous(recipe: Recipe, store: Store, earlier: list[Edition], limits: Limits) -> tuple[Edition | None, list[str]]:
-    """The latest tag that passed against the one before it, and the names of later ones that did not.
+def _previous(recipe: Recipe, store: Store, found: list[Edition], limits: Limits) -> tuple[Edition | None, list[str]]:
+    """For the last of `found`: the latest tag that passed in its turn, and the names of later ones that did not.
 
     So a regression never becomes the new normal by itself. Nor does a tag that was cut off or has fewer runs.
     """
+    *earlier, new = found
     ended = (edition for edition in reversed(earlier) if edition.tag and _is_usable(edition))
     candidates = []
     for edition in ended:
         candidates.append(edition)
         if _acceptance(recipe, store, edition).exists():
             break
-    reference, passed_over = candidates.pop() if candidates else None, []
+    if not candidates:
+        return None, []
+    passed: list[Edition] = [candidates.pop()]
+    regressed: list[Edition] = []
     for edition in reversed(candidates):
-        if reference and reference.records.keys() <= edition.records.keys():
-            if Comparison(edition, reference, limits).status == REGRESSED:
-                passed_over.append(edition.name)
-            else:
-                reference, passed_over = edition, []
-    return reference, passed_over
+        if passed[-1].records.keys() <= edition.records.keys():
+            status = Comparison(edition, _reference(edition, passed, limits), limits).status
+            (regressed if status == REGRESSED else passed).append(edition)
+    reference = _reference(new, passed, limits)
+    return reference, [edition.name for edition in regressed if found.index(edition) > found.index(reference)]
+
+
+def _reference(new: Edition, passed: list[Edition], limits: Limits) -> Edition:
+    """One whose times compare comes first, or two jobs that take turns on unlike devices would never be timed."""
+    whole = (old for old in reversed(passed) if passed[-1].records.keys() <= old.records.keys())
+    return next((old for old in whole if not Comparison(new, old, limits).untimed), passed[-1])
 
 
 def _is_usable(edition: Edition) -> bool:

@@ -4,7 +4,7 @@ import calendar
 import re
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
-from itertools import count, groupby
+from itertools import count, groupby, pairwise
 
 from harness.errors import InputError, Problem, collecting, suggest
 
@@ -137,6 +137,12 @@ class Cron:
         """Among the minutes of an hour, and round to the next."""
         following = (*self.minutes[1:], self.minutes[0] + 60)
         return min(later - minute for minute, later in zip(self.minutes, following, strict=True))
+
+    @property
+    def most_days_apart(self) -> int:
+        """Over nine years, which hold two leap days."""
+        days = (date(_LEAP_YEAR, 1, 1) + timedelta(days) for days in range(9 * 365))
+        return max((later - day).days for day, later in pairwise(filter(self._is_on, days)))
 
     def next_after(self, moment: datetime) -> datetime:
         dates = filter(self._is_on, (moment.date() + timedelta(days) for days in count()))

@@ -16,7 +16,7 @@ _LIBRARIES = (
     *("PYTHONPATH", "LD_LIBRARY_PATH", "CUDA_VISIBLE_DEVICES", "XDG_CACHE_HOME"),
     *("HF_HOME", "HF_HUB_CACHE", "HF_HUB_OFFLINE", "RAY_ADDRESS", "RAY_AUTH_TOKEN_PATH", "SLURM_CONF"),
 )
-_CREDENTIALS = (
+CREDENTIALS = (
     *("MLFLOW_TRACKING_USERNAME", "MLFLOW_TRACKING_PASSWORD", "MLFLOW_TRACKING_TOKEN"),
     *("RAY_AUTH_TOKEN", "HF_TOKEN", "PGPASSWORD"),
 )
@@ -41,9 +41,9 @@ def _texts(path: Path) -> Iterator[str]:
 
 def carried(job: Job) -> tuple[dict[str, str], list[str]]:
     """The variables that are set now and matter to the job, and the names of those that are too secret to print."""
-    names = dict.fromkeys([*_OURS, *_LIBRARIES, *named_by_recipe(job), *_CREDENTIALS])
+    names = dict.fromkeys([*_OURS, *_LIBRARIES, *named_by_recipe(job), *CREDENTIALS])
     values = {name: os.environ[name] for name in names if name in os.environ}
-    secret = [name for name, value in values.items() if name in _CREDENTIALS or _WITH_PASSWORD.search(value)]
+    secret = [name for name, value in values.items() if name in CREDENTIALS or _WITH_PASSWORD.search(value)]
     if job.options.executor == "slurm" and (sbatch := shutil.which("sbatch")):
         values["PATH"] = os.pathsep.join(dict.fromkeys([str(Path(sbatch).parent), "/usr/bin", "/bin"]))
     return {name: value for name, value in values.items() if name not in secret}, secret

@@ -1,10 +1,12 @@
 """What a scheduler is to start: a recipe, where it runs, and what it is held against."""
 
+import os
 import re
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
+from harness.errors import InputError, Problem
 from harness.execution.options import Options
 from harness.files import digest
 from harness.recipe import Recipe
@@ -15,25 +17,46 @@ DEFAULT_STORE = Path("runs")
 
 @dataclass(frozen=True)
 class Job:
-    """`source` and `overrides` are the words that gave the `recipe`; `folder` is where its report goes."""
+    """`source` and `overrides` are the words that gave the `recipe`; `usual_folder` is where `bia run` reports."""
 
     recipe: Recipe
     source: str
     overrides: list[str]
     store: Path
     out: Path | None
-    folder: Path
+    usual_folder: Path
     options: Options
     limits: Limits
     against: str
 
     @property
     def name(self) -> str:
-        """Fit for a systemd unit and a Kubernetes object. Jobs that differ in their overrides differ in name."""
+        """Jobs of one name take turns on a store."""
+        return self._named(self.overrides)
+
+    @property
+    def printed_name(self) -> str:
+        """Installing a job replaces any of the same name, so where it runs and writes counts too."""
+        places = [str(self.store), self.out and str(self.out), self.options.device, self.options.executor]
+        is_usual = places == [str(DEFAULT_STORE), None, Options.device, Options.executor]
+        return self._named([*self.overrides, *([] if is_usual else places)])
+
+    def _named(self, particulars: list[Any]) -> str:
+        """Fit for a systemd unit and a Kubernetes object."""
         plain = re.sub(r"[^a-z0-9]+", "-", self.recipe.name.lower())[:40].strip("-")
-        is_exact = plain == self.recipe.name and not self.overrides
-        mark = "" if is_exact else digest([self.recipe.name, self.overrides])[:6]
+        mark = digest([self.recipe.name, particulars])[:6] if particulars or plain != self.recipe.name else ""
         return "-".join(filter(None, ("bia", plain, mark)))
+
+    @property
+    def folder(self) -> Path:
+        """Where the report goes. One job's must not hide another's verdict."""
+        if self.out or not self.overrides:
+            return self.usual_folder
+        return self.usual_folder.with_name(f"{self.usual_folder.name}-{digest(self.overrides)[:6]}")
+
+    def accepting_arguments(self) -> list[str]:
+        """What follows `bia` in the command that makes the latest tag the new normal."""
+        return ["compare", "--accept", "--store", str(self.store), "--", self.source, *self.overrides]
 
     def arguments(self) -> list[str]:
         """What follows `bia` in the command that does the job once."""
@@ -52,3 +75,16 @@ class Job:
         if any(word.startswith("-") for word in words):
             return ["schedule", "--now", *options, "--", *words]
         return ["schedule", *words, "--now", *options]
+
+
+def check_options(options: Options, runs_here: bool) -> None:
+    """What a launch would refuse on any machine, so that a job does not fail every night."""
+    if options.executor == "local":
+        devices, fix = r"auto|cpu|mps|cuda(:\d+)?", "Use auto, cpu, cuda, cuda:N or mps."
+    else:
+        devices, fix = "auto|cpu|cuda", "On a cluster, use auto, cpu or cuda."
+    if not re.fullmatch(devices, options.device):
+        raise InputError(Problem(f"cannot be '{options.device}'", fix, "--device"))
+    if runs_here and options.executor == "ray" and not (options.address or os.environ.get("RAY_ADDRESS")):
+        fix = "Give --address HOST:PORT, or --address auto on a node of the cluster."
+        raise InputError(Problem("needs the address of a running cluster", fix, "--executor ray"))

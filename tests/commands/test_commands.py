@@ -137,4 +137,4 @@ def test_a_run_that_was_cut_off_cannot_be_loaded(project):
 
 def test_a_recipes_name_cannot_lead_out_of_the_reports_folder(project):
     harness.run("tiny.yaml", {"name": "../up", "train.epochs": 1, "seeds": [0]})
-    assert [path.name for path in (project / "reports").iterdir()] == ["up"]
+    assert {path.name for path in (project / "reports").iterdir()} == {"up", "index.html"}

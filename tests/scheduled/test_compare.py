@@ -4,6 +4,10 @@ from pathlib import Path
 
 import pytest
 
+from harness.recipe import load_recipe
+from harness.store.journal import event
+from harness.store.store import Store
+from tests.reporting.made_up import journal
 from tests.scheduled.nights import RECIPE, in_bia, night, write_recipe
 
 PLUGIN = """import torch
@@ -133,6 +137,27 @@ def test_times_under_unlike_conditions_are_not_compared_but_accuracy_is(compare,
     ended = compare("--tag", "slow")
     assert (ended.status, ended.sentence.endswith("speed was not compared for 6 runs.")) == (0, True)
     assert compare("--tag", "worse", "--against", "old").status == 3
+
+
+def test_two_jobs_that_take_turns_on_unlike_devices_are_each_timed_against_their_own(compare):
+    night("cpu-1")
+    night("gpu-1", device="H100")
+    night("cpu-2", seconds=lambda run: 600)
+    night("gpu-2", device="H100")
+    night("cpu-3", seconds=lambda run: 600)
+    assert "No regression in gpu-2 against gpu-1" in compare("--tag", "gpu-2").sentence
+    assert "Regression in cpu-3 against cpu-1: it is slower" in compare().sentence
+
+
+def test_a_run_that_fails_in_its_second_scoring_has_not_finished(compare):
+    write_recipe(evaluate={"k": "both"})
+    night("old")
+    night("new", in_bia("pending", seed=1))
+    (run,) = (run for run in load_recipe(RECIPE).tagged("new").runs if run.terms and run.seed == 1)
+    (record,) = Store("runs").match([run])
+    record.append(*journal(run, 50)[:-1], event("failed", message="no estimate"))
+    ended = compare()
+    assert (ended.status, "1 run no longer finished" in ended.sentence) == (3, True), ended.out
 
 
 def test_previous_passes_over_bad_nights_until_one_is_accepted(compare):

@@ -70,6 +70,8 @@ def test_secrets_come_from_a_file_and_are_never_printed(odd, tmp_path, monkeypat
     monkeypatch.setenv("RAY_AUTH_TOKEN", "hunter2")
     monkeypatch.setenv("MLFLOW_TRACKING_URI", address)
     assert not any("hunter2" in odd.printed(name) for name in ("cron", "systemd", "github", "kubernetes"))
+    monkeypatch.delenv("RAY_AUTH_TOKEN")
+    monkeypatch.delenv("MLFLOW_TRACKING_URI")
     (tmp_path / ".config/bia").mkdir(parents=True)
     (tmp_path / ".config/bia/secrets.env").write_text("RAY_AUTH_TOKEN='from the file'\n")
     variables = started(crontab.shell_command(odd.printed("cron")), env=crontab.environment(tmp_path))[2]
@@ -112,7 +114,11 @@ def test_the_workflows_step_starts_the_command_as_it_was_typed(odd):
     workflow = YAML(typ="safe").load(odd.printed("github"))
     (step,) = (step for step in workflow["jobs"]["benchmark"]["steps"] if "schedule" in step.get("run", ""))
     assert "${{" not in step["run"]
-    assert started([program("bash"), "-c", step["run"]], env={"PATH": odd.script.parent})[1] == ["schedule", *WORDS]
+    command, given = [program("bash"), "-ec", step["run"]], dict.fromkeys(step["env"], "") | {"PATH": odd.script.parent}
+    _, words, variables = started(command, env=given | {"GIVEN_HF_TOKEN": ODD, "BIA_DATA": "the runner's"})
+    assert (words, variables["HF_TOKEN"], variables["BIA_DATA"]) == (["schedule", *WORDS], ODD, "the runner's")
+    both = subprocess.run(command, env=given | {"ACCEPT": "true"}, capture_output=True).stdout.splitlines()
+    assert [json.loads(line)[1][:2] for line in both] == [["compare", "--accept"], ["schedule", WORDS[0]]]
     assert workflow["on"]["schedule"] == [{"cron": "0 2 1 * 1"}]
     assert workflow["concurrency"]["cancel-in-progress"] is False
 
@@ -145,6 +151,36 @@ def test_a_job_that_runs_elsewhere_has_paths_within_its_folder(bia, project):
     assert str(project) not in ended.out
 
 
+@pytest.mark.parametrize(("option", "step"), [("--store", "actions/cache"), ("--out", "upload-artifact")])
+def test_a_folder_outside_this_one_is_left_to_a_self_hosted_runner(bia, option, step):
+    inside, outside = (
+        bia("schedule", "tiny.yaml", "--cron", "@daily", "--format", "github", option, path).out
+        for path in ("a/../b", "../b")
+    )
+    assert (step in inside, "self-hosted" in inside, 'path: "b"' in inside) == (True, False, True)
+    assert (step in outside, "self-hosted" in outside) == (False, True)
+
+
+@pytest.mark.parametrize(("cron", "is_lost"), [("0 2 * * 1,4", False), ("@weekly", True), ("0 0 29 2 *", True)])
+def test_a_workflow_that_outwaits_its_cache_gets_a_warning(bia, cron, is_lost):
+    assert ("drops a cache" in bia("schedule", "tiny.yaml", "--cron", cron, "--format", "github").err) == is_lost
+
+
+def test_a_pod_that_launches_on_ray_joins_the_cluster(odd):
+    job = YAML(typ="safe").load(odd.printed("kubernetes", "--executor", "ray", "--address", "head:6379"))
+    (container,) = job["spec"]["jobTemplate"]["spec"]["template"]["spec"]["containers"]
+    assert container["command"] == ["on-ray-node", "bia"]
+    assert container["env"] == [{"name": "RAY_ADDRESS", "value": "head:6379"}]
+
+
+def test_jobs_of_one_recipe_replace_neither_each_other_nor_each_others_reports(bia):
+    variants = [[], ["train.lr=0.1"], ["train.lr=0.2"], ["--device", "cpu"], ["--store", "other"]]
+    printed = (bia("schedule", "tiny.yaml", *words, "--cron", "@daily", "--format", "github") for words in variants)
+    workflows = [YAML(typ="safe").load(one.out) for one in printed]
+    assert len({workflow["name"] for workflow in workflows}) == len(variants)
+    assert len({workflow["jobs"]["benchmark"]["steps"][-1]["with"]["path"] for workflow in workflows[:3]}) == 3
+
+
 def test_too_few_seeds_get_a_warning(bia):
     said = [bia("schedule", "tiny.yaml", f"seeds={seeds}", "--cron", "@daily").err for seeds in ([0, 1], [0, 1, 2])]
     assert ["hard to tell from noise" in text for text in said] == [True, False]
@@ -159,6 +195,13 @@ def test_too_few_seeds_get_a_warning(bia):
         (["--cron", "* * * * *", "--format", "github"], ["every 5 minutes"]),
         (["--cron", "@daily", "--against", "release"], ["'release'"]),
         (["--cron", "@daily", "--executor", "ray", "--executor-config", "gone.yaml"], ["gone.yaml"]),
+        (["--cron", "@daily", "--device", "gpu"], ["--device: cannot be 'gpu'"]),
+        (["--cron", "@daily", "--executor", "slurm", "--device", "cuda:1"], ["On a cluster"]),
+        (["--cron", "@daily", "--executor", "ray"], ["needs the address"]),
+        (["--cron", "@daily", "--format", "github", "--against", "release"], ["starts empty"]),
+        (["--cron", "@daily", "--format", "github", "name=a\nb"], ["control character"]),
+        (["--cron", "@daily", "--format", "kubernetes", "--executor", "slurm"], ["in a pod"]),
+        (["--cron", "@daily", "--format", "kubernetes", "--store", "~/runs", "--out", "/srv/x"], ["--store", "--out"]),
         (["--cron", "@daily", "--store", "a\n* * * * * b"], ["control character"]),
         (["--cron", "@daily", "--store", "/".join(["long"] * 200)], ["cron takes 998"]),
     ],
