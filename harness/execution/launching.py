@@ -147,7 +147,9 @@ def train_missing(
     awaited = {records[run].start for run in records if run.start and not Job([run], records[run]).is_settled}
 
     def job(runs: list[Run]) -> Job:
-        return Job(runs, records[runs[0]], records[runs[0]] in awaited, (pauses or {}).get(runs[0]))
+        # A trial may also be another trial's first stage, which needs all its epochs.
+        is_awaited = records[runs[0]] in awaited
+        return Job(runs, records[runs[0]], is_awaited, None if is_awaited else (pauses or {}).get(runs[0]))
 
     missing = [run for run in records if not job([run]).is_settled]
     untrained = [run for run in missing if not records[run].weights.exists()]

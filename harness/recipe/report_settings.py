@@ -106,6 +106,7 @@ def _candidates(against: str, runs: list[Run]) -> Iterator[tuple[Run, list[Run]]
 def _alike(run: Run, named: list[Run]) -> list[Run]:
     """Where the reference is swept too, the one at the run's own point of the sweep. Failing that, all."""
     swept = {key for one in named for key, value in one.settings.items() if value != named[0].settings.get(key)}
+    swept -= set(run.tuned)
     return [one for one in named if all(one.settings.get(key) == run.settings.get(key) for key in swept)] or named
 
 

@@ -75,6 +75,8 @@ class HoldOut:
     images: float
     label_noise: float
     seed: int
+    # An unusual way of scoring makes another trial, since its scores at the rungs cannot be taken again.
+    scoring: str = ""
 
 
 NAMED_WEIGHTS = ("pretrained", "random")

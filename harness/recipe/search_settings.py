@@ -1,6 +1,7 @@
 """The `search` section of a recipe: how to search, and which settings may take which values."""
 
 from dataclasses import dataclass, field, fields, replace
+from fractions import Fraction
 from typing import Annotated, Any
 
 from annotated_types import Ge, Gt, Le, Lt
@@ -156,8 +157,8 @@ def _range(key: str, node: Node) -> Dimension:
     low, high, log, step = values["low"], values["high"], values.get("log", False), values.get("step")
     if low >= high:
         problems.append(node.problem(place, f"low ({low:g}) should be less than high ({high:g})"))
-    elif step and abs((steps := (high - low) / step) - round(steps, 0)) > 1e-6 * min(steps, 1):
-        problems.append(node.problem(place, f"steps of {step:g} do not lead from {low:g} to {high:g}"))
+    elif step and (Fraction(str(high)) - Fraction(str(low))) % Fraction(str(step)):
+        problems.append(node.problem(place, f"steps of {step:.15g} do not lead from {low:g} to {high:g}"))
     if log and low <= 0:
         fix = "Raise low, or list the choices to include 0."
         problems.append(node.problem(place, f"a logarithmic range cannot start at {low:g}", fix))

@@ -146,6 +146,8 @@ class Search:
             held_out = {"classes": options.held_out_classes, "images": options.held_out_images, "seed": options.seed}
             held_out["label_noise"], settings["dataset.label_noise"] = run.dataset.label_noise, 0.0
             settings |= {HOLD_OUT + name: value for name, value in held_out.items()}
+            if (scoring := run.scorings()[settings["evaluate.k"]]) != "known":
+                settings[f"{HOLD_OUT}scoring"] = scoring
         return replace(run, settings=settings, seed=options.seed, start=run.start and self.trial(run.start))
 
 

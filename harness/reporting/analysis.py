@@ -114,7 +114,9 @@ class Scoring:
     @cached_property
     def best_of_sweeps(self) -> set[Cell]:
         """A sweep is the cells of one task, method and regularizer, which differ in what could be tuned."""
-        means = {cell: found.mean for cell in self.cells if (found := cell.summary(self.all))}
+        # The first stages of a search's winners differ in what it tuned, and nobody chose among them.
+        free = [cell for cell in self.cells if cell.run.tuned or "tuned_by" not in cell.run.settings]
+        means = {cell: found.mean for cell in free if (found := cell.summary(self.all))}
         sweeps = grouped(means, lambda cell: cell.where(lambda key: of_task(key) or key in ("method", "regularizer")))
         return {max(sweep, key=means.__getitem__) for sweep in sweeps.values() if len(sweep) > 1}
 

@@ -32,6 +32,10 @@ def of_outcome(studies: list[Study]) -> Iterator[str]:
         yield f"{count(len(failed), 'trial')} failed ({reasons}). The same command tries again."
     if empty := [study.title for study in studies if study.has_ended and not study.winner]:
         yield f"No trial of {listed(empty)} has a score, so it has no winner."
+
+
+def of_winners(studies: list[Study]) -> Iterator[str]:
+    """Unlike the outcome's, these call for no other try."""
     if early := [
         study.title for study in studies if study.has_ended and study.winner and study.winner.status == "pruned"
     ]:

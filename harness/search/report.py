@@ -38,7 +38,7 @@ def publish_search(recipe: Recipe, studies: list[Study], store: Store, folder: P
     shown = replace(best.recipe, name=recipe.name, source=winners.FILE) if best else recipe
     catch_up(store, [*filter(None, store.match(shown.runs))])
     of_outcome = list(cautions.of_outcome(studies))
-    warnings = [printable(text) for text in (*cautions.of_design(studies), *of_outcome)]
+    warnings = [printable(text) for text in (*cautions.of_design(studies), *of_outcome, *cautions.of_winners(studies))]
     search, table = studies[0].search, winners_table(studies)
     paragraphs = [_method(search, len(studies)), *warnings, _ending(recipe, best is not None)]
     section = Section(

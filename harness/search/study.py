@@ -1,6 +1,7 @@
 """One cell's study: what identifies it, and what its trials add up to."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
@@ -12,6 +13,8 @@ from harness.recipe.report_settings import COMPONENTS
 from harness.recipe.search_settings import Dimension
 from harness.recipe.search_space import Point, Search, Space
 from harness.reporting.cells import Cell, make_cells
+from harness.reporting.settings import hashable
+from harness.reporting.wording import describe
 from harness.search.ledger import Ledger, Trial
 from harness.store.results import Result
 
@@ -28,6 +31,8 @@ class Study:
 
     @property
     def title(self) -> str:
+        if "regularizer.name" in self.space.tuned:  # even if the first choice is none
+            return f"{describe(self.cell.host)} + {describe(self.cell.regularizer)}"
         return self.cell.title()
 
     @property
@@ -126,4 +131,13 @@ def make_studies(recipe: Recipe, search: Search) -> list[Study]:
         cell = cells[run.cell]
         searched = {name: f"searched {name}" for name in COMPONENTS if f"{name}.name" in space.tuned}
         studies.append(Study(search, space, replace(cell, place=cell.place | searched)))
+    titles = Counter(study.title for study in studies)
+    for study in [study for study in studies if titles[study.title] > 1]:
+        study.cell = replace(study.cell, place=study.cell.place | _axes_of(study.space, recipe.axes))
     return studies
+
+
+def _axes_of(space: Space, axes: list[str]) -> dict[str, Any]:
+    """For an axis that applies to only some of the components that are searched."""
+    keys = [key for key in axes if "." in key and not key.endswith(".name")]
+    return {key: hashable(run.settings[key]) for run, _ in space.probes for key in keys if key in run.settings}

@@ -142,7 +142,9 @@ def _tags(history: History, status: str) -> dict[str, Any]:
     description, scores = history.record.description, history.all("scored")
     tags = {"status": status, "message": history.message, "weights": description["weights"], **history.environment}
     tags |= {"data": description["data"]["fingerprint"], "split": description["data"]["split"]}
+    tags |= {"objective": by} if (by := description["settings"].get("tuned_by")) else {}
     tags |= history.notes | ({"tag": description["tag"]} if description.get("tag") else {})
     if scores:
-        tags |= {name: scores[0][name] for name in ("protocol", "uses_hidden_labels")}
+        tags["protocol"] = scores[0]["protocol"]
+        tags["uses_hidden_labels"] = any(entry["uses_hidden_labels"] for entry in scores)
     return tags | {f"rescored-{digest(entry['scoring'])[:8]}": entry["scoring"] for entry in scores[1:]}

@@ -43,8 +43,9 @@ def one_run(overrides=(), method="simgcd", dataset="cub"):
 def test_every_shipped_recipe_resolves_and_says_how_to_launch_it():
     assert {name for name in shipped_recipes() if name.startswith("paper/")} == {f"paper/{name}" for name in RECIPES}
     for name, path in shipped_recipes().items():
-        assert load_recipe(name).runs
-        assert f"bia run {name}" in path.read_text(encoding="utf-8")
+        recipe = load_recipe(name)
+        assert recipe.runs
+        assert f"bia {'search' if recipe.search else 'run'} {name}" in path.read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("name", RECIPES)

@@ -164,11 +164,20 @@ def test_a_method_of_two_stages_beside_one_with_nothing_to_tune(bia):
     assert found == {("kmeans", "", "finished"), ("sptnet", "0.01", "finished"), ("sptnet", "1e+30", "diverged")}
 
 
+@pytest.mark.slow
+def test_a_trial_that_is_another_trials_first_stage_does_not_keep_it_waiting(bia):
+    grid = {"method": [method(name, hidden_dim=32) for name in ("simgcd", "sptnet")]}
+    write("s.yaml", ONE_CELL | {"grid": grid} | choices(train__lr={"low": 1e-3, "high": 0.1}))
+    done = bia("search", "s.yaml", "search.trials=2", "method.start.train.epochs=3")
+    assert done.status == 0, done.err
+    assert {row["status"] for row in trials_in(OUT)} == {"finished", "pruned"}
+
+
 def test_the_oracle_is_marked_wherever_it_shows(bia):
     write("s.yaml", SEARCH | {"seeds": [0]} | choices(train__lr=[0.01, 0.1]))
     done = bia("search", "s.yaml", "search.objective=oracle")
     assert "oracle search" in done.err
-    again = bia("run", OUT / "best.yaml", "--out", "again")
+    again = bia("run", OUT / "best.yaml", "seeds=[7]", "--out", "again")
     for text in (done.out, again.out):
         assert "‡" in text
         assert "oracle search" in " ".join(text.split())
@@ -180,7 +189,7 @@ def test_the_oracle_is_marked_wherever_it_shows(bia):
             path for path in [folder / "index.html", *folder.glob("tables/*")] if "oracle" not in path.read_text()
         ] == []
     client = connect(Store("runs"))
-    for row in rows(OUT / "trials.csv") + rows(OUT / "results.csv"):
+    for row in rows(OUT / "trials.csv") + rows(OUT / "results.csv") + rows("again/results.csv"):
         run = client.get_run(row["run_id"]).data
         marks = run.tags["bia.objective"], run.params["tuned_by"], run.tags["bia.uses_hidden_labels"]
         assert marks == ("oracle", "oracle", "true")

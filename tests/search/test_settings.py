@@ -6,6 +6,7 @@ from harness.errors import InputError
 from harness.recipe import load_recipe
 from harness.recipe.search_space import rung_epochs
 from harness.search.study import make_studies
+from tests.search.searches import SEARCH
 
 RECIPE = """\
 dataset: digits
@@ -98,6 +99,7 @@ search:
         ("search.space=null", "search.space: is missing"),
         ("search=3", "should be a mapping"),
         ("search.space.train.batch_size={low: 2.5, high: 8}", "valid integer"),
+        ("search.space.train.lr={low: 1, high: 2, step: 0.16666667}", "steps of 0.16666667 do not lead"),
         ("search.space.train.batch_size={low: 2, high: 8, step: 1.5}", "takes whole numbers"),
         ("search.space.train.lr={low: 1, high: .inf}", "finite"),
         ("search.space.backbone.name={low: 1, high: 2}", "is not a number"),
@@ -161,3 +163,13 @@ def test_the_shipped_search_tunes_both_cells():
     recipe = load_recipe("quickstart-search")
     assert [len(space.dimensions) for space in recipe.search.spaces] == [2, 3]
     assert recipe.runs[0].section("dataset") == load_recipe("quickstart").runs[0].section("dataset")
+
+
+def test_trials_that_are_scored_in_another_way_are_other_runs():
+    def key(*overrides):
+        recipe = load_recipe(SEARCH, overrides)
+        return recipe.search.trial(recipe.runs[0]).key
+
+    estimated = "evaluate.k=estimated"
+    assert key() == key("evaluate.k=both")
+    assert len({key(), key(estimated), key(estimated, "evaluate.k_max=20"), key("evaluate.restarts=7")}) == 4

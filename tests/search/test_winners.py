@@ -5,6 +5,7 @@ import pytest
 from harness.recipe import load_recipe
 from harness.recipe.report_settings import references
 from harness.reporting.report import write_report
+from harness.reporting.wording import BEST_OF_SWEEP
 from harness.search.winners import best_recipe, write_best
 from harness.store.results import Result
 from tests.search.searches import SEARCH, SPACE, scored_studies, write
@@ -33,6 +34,11 @@ CASES = {
     },
     "first stage": {"method": "sptnet", "space": SPACE | {"method.start.train.lr": RATE["train.lr"]}},
     "components": {"method": None, "space": {"method": ["gcd", "cms", {"name": "selex", "alpha": 0.3}]}},
+    "swept reference": {
+        "grid": {"regularizer": ["none", "bia", "vicreg"], "regularizer.warmup_epochs": [0, 2]},
+        "report": {"against": "bia", "figures": []},
+        "space": RATE,
+    },
     "report": {
         "grid": {"regularizer": ["none", "bia", "vicreg"]},
         "report": {"against": "bia", "rows": ["train.batch_size"], "figures": []},
@@ -72,13 +78,15 @@ def test_it_loads_as_the_winners_and_pairs_each_with_its_baseline(case, tmp_path
     shown = [row.entries[0].text for block in table.blocks for row in block if row.kind == "main"]
     assert len(set(shown)) == len(cells)
     assert "tuned by a search that read no hidden label" in table.caption
+    if "stage" in case:
+        assert BEST_OF_SWEEP not in (tmp_path / "out/index.html").read_text()
 
 
 def test_cells_that_the_winners_make_one_are_written_once():
     space = {"regularizer": ["none", "bia"]} | RATE
     source = SEARCH | {"grid": {"regularizer.weight": [0.1, 1]}, "search": {"trials": 6, "space": space}}
     recipe, studies = scored_studies(source, lambda _, point: -point["regularizer"])
-    assert len(studies) == 2
+    assert len({study.title for study in studies}) == len(studies) == 2
     assert [run.regularizer_name for run in best_recipe(recipe, studies).recipe.runs] == ["none", "none"]
 
 
