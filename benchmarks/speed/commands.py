@@ -26,12 +26,15 @@ def _planned_and_run(place: Workspace, recipe: str, device: str) -> Settings:
     finished = place.python("benchmarks.speed.stopwatch", "run", recipe, "--device", device)
     spent = json.loads((place.folder / "stopwatch.json").read_text())
     store = Store(place.folder / "runs")
-    first = read_results(runs, store)[0]
+    first, seconds = read_results(runs, store)[0], finished.seconds
+    if device != "cpu":  # the stopwatch waits for the device, and so spoils the overlap that is being measured
+        with workspace() as another:
+            seconds = another.python("harness", "run", recipe, "--device", device).seconds
     return {
         "runs": len(runs),
         "dataset": runs[0].dataset.root or runs[0].reader.name,
         "images": store.records()[0].description["data"]["images"],
-        "seconds": finished.seconds,
+        "seconds": seconds,
         "spent": spent | {"imports and exit": finished.seconds - sum(spent.values())},
         "peak_bytes": finished.peak_bytes,
         "estimated_seconds": plan["seconds"],
@@ -68,14 +71,14 @@ def grid(size: Size, images: Settings, device: str) -> Measurements:
 
 def grid_findings(measured: Settings) -> list[Finding]:
     ours, plain = measured["ours"], measured["plain"]
-    shares = {kind: 100 * seconds / ours["seconds"] for kind, seconds in ours["spent"].items()}
+    shares = {kind: 100 * seconds / sum(ours["spent"].values()) for kind, seconds in ours["spent"].items()}
     outside = 100 - sum(shares[kind] for kind in _PROPER_WORK)
     source = Path(ours["dataset"]).name
     return [
         Finding(f"bia run: {ours['runs']} runs on {ours['images']:,} images of {source}", ours["seconds"], " s"),
         *(Finding(f"  {kind}", share, "%") for kind, share in sorted(shares.items(), key=lambda item: -item[1])),
         Finding("Time outside the trunk and the tails", outside, "%", at_most=10),
-        Finding("  with the trunk's pass for evaluation", outside + shares["trunk, for evaluation"], "%"),
+        Finding("  with the trunk's pass for evaluation", outside + shares["trunk, for evaluation"], "%", at_most=10),
         Finding("One of those runs by the plain loop", plain["seconds"], " s"),
         Finding("The whole command, against 16 times that", ours["runs"] * plain["seconds"] / ours["seconds"], "×"),
         _estimate_finding("the grid", ours),
@@ -115,7 +118,7 @@ def growth(size: Size, images: Settings, device: str) -> Measurements:
 
 def growth_findings(measured: Settings) -> list[Finding]:
     def quantities(case: Settings) -> dict[str, float]:
-        in_the_loop = case["seconds"] - sum(case["spent"][kind] for kind in _OUTSIDE_THE_LOOP)
+        in_the_loop = sum(seconds for kind, seconds in case["spent"].items() if kind not in _OUTSIDE_THE_LOOP)
         return {"Time": case["seconds"], "Time in the training loop": in_the_loop, "Peak memory": case["peak_bytes"]}
 
     base = quantities(measured["base"])

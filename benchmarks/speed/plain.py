@@ -17,7 +17,6 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize
 from torch.utils.data import DataLoader, Dataset
 
-from harness.backbones.parts import Backbone
 from harness.data.images import Images
 from harness.data.sampling import epoch_draws
 from harness.data.views import cut_views, random_crops
@@ -33,7 +32,9 @@ from harness.training.learner import build_method
 @dataclass(eq=False)
 class Views(Dataset):
     images: Images
-    backbone: Backbone
+    size: int
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
     indices: np.ndarray
     crops: np.ndarray | None = None
 
@@ -42,8 +43,8 @@ class Views(Dataset):
 
     def __getitem__(self, place: int) -> tuple[Tensor, int]:
         index, crops = self.indices[place], None if self.crops is None else self.crops[place]
-        views = torch.from_numpy(np.stack(cut_views(self.images.open(index), self.backbone.image_size, crops)))
-        views = (views / 255 - torch.tensor(self.backbone.mean)) / torch.tensor(self.backbone.std)
+        views = torch.from_numpy(np.stack(cut_views(self.images.open(index), self.size, crops)))
+        views = (views / 255 - torch.tensor(self.mean)) / torch.tensor(self.std)
         return views.permute(0, 3, 1, 2), index
 
 
@@ -70,9 +71,9 @@ class PlainLoop:
         self.schedule = torch.optim.lr_scheduler.CosineAnnealingLR(self.optimizer, run.epochs, floor)
 
     def batches(self, indices: np.ndarray, crops: np.ndarray | None = None) -> Iterator[tuple[Tensor, Tensor]]:
-        device = self.machine.device
+        device, backbone = self.machine.device, self.backbone
         loader = DataLoader(
-            Views(self.split.training.images, self.backbone, indices, crops),
+            Views(self.split.training.images, backbone.image_size, backbone.mean, backbone.std, indices, crops),
             self.run.train.batch_size,
             drop_last=crops is not None,
             num_workers=self.machine.loaders,
@@ -81,6 +82,9 @@ class PlainLoop:
         for views, batch in loader:
             pixels = torch.cat(views.to(device, non_blocking=True).unbind(1))
             yield pixels, self.labels[batch.to(device, non_blocking=True)]
+
+    def features(self, pixels: Tensor) -> Tensor:
+        return self.model(pixels)
 
     def logits(self, features: Tensor) -> Tensor:
         return normalize(features, dim=1) @ normalize(self.prototypes, dim=1).T
@@ -91,7 +95,7 @@ class PlainLoop:
         draws = epoch_draws(self.split.training.labels >= 0, "half_labelled", run.seed, epoch)
         crops = random_crops(generator(run.seed, "views", "steps", epoch), len(draws), 2, run.train.flip)
         for pixels, labels in self.batches(draws, crops):
-            features = self.model(pixels)
+            features = self.features(pixels)
             loss = simgcd_loss(self.projector(features), self.logits(features), labels, epoch, run.arguments("method"))
             for term in run.terms:
                 loss = loss + term.weight * bia_loss(features, labels)

@@ -17,7 +17,9 @@ from harness.execution.estimates import Shape, cohort_cost
 from harness.recipe import load_recipe
 
 TARGETS = {1: 1.25, 8: 9.5, 64: 64}
-_CLASSES, _STEPS_ON_A_GPU, _BANKED_STEPS = 16, 15, 9
+_CLASSES, _BANKED_STEPS = 16, 9
+# Well beyond what the loaders fetch ahead, so that the median step includes any wait for them.
+_STEPS_ON_A_GPU = 60
 
 
 class Steps:
@@ -53,6 +55,7 @@ class Steps:
         width = Shape.of(load_recipe(self.settings()).runs[0]).width
         return {
             "plain": lambda: in_own_process(plain_steps, self.settings(), self.device, self.count),
+            "tuned": lambda: in_own_process(plain_steps, self.settings(), self.device, self.count, True),
             **{f"cohort of {runs}": partial(self.cohort, runs) for runs in TARGETS},
             "bank": lambda: self.ours(self.banked(), _BANKED_STEPS),
             "bia_seconds": lambda: in_own_process(bia_seconds, self.batch_size, width, self.device),
@@ -79,11 +82,13 @@ def write_photographs(root: Path, count: int, size: tuple[int, int]) -> None:
 
 def step_findings(measured: Settings) -> list[Finding]:
     plain = measured["plain"]["seconds"]
-    findings = [Finding("A plain step", plain, " s")]
+    tuned = measured["tuned"]["seconds"]
+    findings = [Finding("A plain step", plain, " s"), Finding("  tuned, with our slices and allocator", tuned, " s")]
     for runs, target in TARGETS.items():
         ours = measured[f"cohort of {runs}"]["seconds"]
         findings.append(Finding(f"A cohort of {runs}, against plain runs", runs * plain / ours, "×", at_least=target))
-    largest = measured["cohort of 64"]
+        findings.append(Finding("  against tuned ones", runs * tuned / ours, "×"))
+    largest, banked = measured["cohort of 64"], measured["bank"]["seconds"]
     # Later steps drift apart by rounding, as two plain runs on different machines do.
     losses = [measured[f"cohort of {runs}"]["losses"][:3] for runs in TARGETS]
     pairs = [pair for ours in losses for pair in zip(ours, measured["plain"]["losses"][:3], strict=True)]
@@ -91,9 +96,8 @@ def step_findings(measured: Settings) -> list[Finding]:
         *findings,
         Finding("Peak memory of 64 runs", largest["peak_bytes"] / 1e9, " GB", at_most=12),
         Finding("  as estimated by bia plan", largest["estimated_bytes"] / 1e9, " GB"),
-        Finding(
-            "A step from the view bank, against a plain one", plain / measured["bank"]["seconds"], "×", at_least=300
-        ),
+        Finding("A step from a view bank in memory, against a plain one", plain / banked, "×", at_least=300),
+        Finding("  against a tuned one", tuned / banked, "×"),
         Finding("BIA's share of a plain step", 100 * measured["bia_seconds"] / plain, "%", at_most=0.1),
         same_loss(pairs, tolerance=1e-4),
     ]

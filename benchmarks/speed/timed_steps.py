@@ -1,9 +1,10 @@
 """Timing a few training steps, in this process: the harness's own loop, or the plain one."""
 
+import math
 import resource
 import statistics
 import time
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,8 @@ from torch import Tensor
 
 from benchmarks.speed.plain import PlainLoop
 from benchmarks.speed.processes import peak_bytes
+from harness.allocator import keeping_freed_memory
+from harness.backbones.inputs import slices
 from harness.devices import Machine
 from harness.execution.launching import enrol
 from harness.execution.resources import Resources
@@ -56,13 +59,20 @@ class Laps:
         }
 
 
-def plain_steps(settings: dict[str, Any], device: str, steps: int) -> dict[str, Any]:
+class SlicedLoop(PlainLoop):
+    def features(self, pixels: Tensor) -> Tensor:
+        return torch.cat([self.model(part) for part in slices(pixels, math.prod(self.backbone.token_shape))])
+
+
+def plain_steps(settings: dict[str, Any], device: str, steps: int, tuned: bool = False) -> dict[str, Any]:
+    """A `tuned` loop has the harness's slices and allocator, which only a CPU gains from."""
     machine = Machine.choose(device)
-    loop = PlainLoop(load_recipe(settings).runs[0], machine)
+    loop = (SlicedLoop if tuned else PlainLoop)(load_recipe(settings).runs[0], machine)
     laps, losses = Laps(machine), []
-    for loss in islice(loop.epoch(0), steps):
-        laps.lap()
-        losses.append(loss)
+    with keeping_freed_memory() if tuned else nullcontext():
+        for loss in islice(loop.epoch(0), steps):
+            laps.lap()
+            losses.append(loss)
     return laps.summary(losses)
 
 

@@ -14,7 +14,7 @@ Threads = Annotated[int | None, typer.Option(min=1, metavar="N", help="CPU threa
 MaxCohort = Annotated[int, typer.Option(min=1, metavar="N", help="The most runs that train side by side.")]
 Loaders = Annotated[int | None, typer.Option(min=0, metavar="N", help="Image-loading processes.  [default: by device]")]
 Exact = Annotated[
-    bool, typer.Option("--exact", help="On a GPU, step each run alone, so that its company cannot change its rounding.")
+    bool, typer.Option("--exact", help="On a GPU, step each run alone and use eigenvalues, as a CPU does. Slower.")
 ]
 Tag = Annotated[str | None, typer.Option(metavar="NAME", help="A separate set of the same runs, such as a night's.")]
 Executor = Annotated[str, typer.Option(metavar="NAME", help="local, ray or slurm.")]

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from harness.execution.estimates import LAUNCH_SECONDS, Cost
 
 _GPU_FLOPS = {"fp32": 15e12, "bf16": 100e12, "fp16": 100e12}
+_GPU_LOADERS = 8
 # A CPU runs a transformer at about this share of its speed on one large matrix product.
 _CPU_EFFICIENCY = 0.85
 # What `_interpret` takes on the machine where the estimates' seconds were measured.
@@ -33,7 +34,7 @@ class Speed:
     @property
     def description(self) -> str:
         if self.is_gpu:
-            return "a GPU assumed to sustain 15 TFLOP/s in float32, about an A100"
+            return f"a GPU assumed to sustain 15 TFLOP/s in float32, about an A100, with {_GPU_LOADERS} loaders"
         return f"this CPU, at about {self.flops['fp32'] / 1e9:.0f} GFLOP/s"
 
     @property
@@ -41,9 +42,10 @@ class Speed:
         return LAUNCH_SECONDS * self.slowness
 
     def seconds(self, cost: Cost, precision: str, workers: int) -> float:
-        """A GPU computes while its host goes on. On a CPU the two take turns, and the workers share the cores."""
-        arithmetic, host = cost.flops / self.flops[precision], cost.host_seconds * self.slowness
-        return max(arithmetic, host) if self.is_gpu else arithmetic * workers + host
+        """A GPU computes while its host and loaders go on. On a CPU they take turns, and workers share the cores."""
+        arithmetic = cost.flops / self.flops[precision]
+        host, loading = cost.host_seconds * self.slowness, cost.loading_seconds * self.slowness
+        return max(arithmetic, host, loading / _GPU_LOADERS) if self.is_gpu else arithmetic * workers + host + loading
 
 
 def _typical_seconds(work: Callable[[], object], budget: float) -> float:

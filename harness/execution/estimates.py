@@ -36,6 +36,7 @@ class Cost:
     memory_bytes: float
     disk_bytes: float
     host_seconds: float = 0.0
+    loading_seconds: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,8 @@ def cohort_cost(cohort: Cohort, images: int, made: set[object] | None = None) ->
         images * views * trunk_flops + sum(cost.flops for cost in own),
         _PROCESS_BYTES + 4 * shape.depth * shape.block_weights + working + sum(cost.memory_bytes for cost in own),
         disk + sum(cost.disk_bytes for cost in own),
-        loading + sum(cost.host_seconds for cost in own),
+        sum(cost.host_seconds for cost in own),
+        loading,
     )
 
 

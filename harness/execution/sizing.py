@@ -1,4 +1,4 @@
-"""Cutting cohorts to fit a device's memory and to keep every worker busy. No cut changes a result."""
+"""Cutting cohorts to fit a device's memory and to keep every worker busy. A cut changes only a GPU's rounding."""
 
 import heapq
 import math

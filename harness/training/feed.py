@@ -32,7 +32,7 @@ from harness.text import size
 log = logging.getLogger(__name__)
 CHUNK = 64
 # Raise it when the views or the trunk's output change, so that older caches are not read.
-_CACHE_REVISION = 2
+_CACHE_REVISION = 1
 
 
 @dataclass(eq=False)

@@ -34,6 +34,8 @@ class Regularization(nn.Module):
         super().__init__()
         self.terms, self.seed, self.device = terms, seed, device
         self.parts = nn.ModuleList(build_term(term, feature_dim, classes) for term in terms).to(device)
+        # A plug-in may hand a built-in one a context with other labels, to which the loop's places do not apply.
+        self._is_built_in = all(type(part).__module__.startswith("harness.regularizers.") for part in self.parts)
         names = [term.component.portable_name for term in terms]
         self.names = [name if names.count(name) == 1 else f"{name}_{place + 1}" for place, name in enumerate(names)]
 
@@ -74,7 +76,7 @@ class Regularization(nn.Module):
             labels=batch.labels.clone(),
             indices=batch.indices.clone(),
             epoch=batch.epoch,
-            _unlabelled=batch.unlabelled,
+            _unlabelled=batch.unlabelled if self._is_built_in else None,
             **more_context,
         )
         values = {}

@@ -53,6 +53,8 @@ def test_a_cpu_adds_its_arithmetic_to_the_rest_and_a_gpu_hides_the_shorter():
     cost, slow = Cost(3e11, 0, 0, host_seconds=1), replace(STEADY, slowness=2.0)
     assert [slow.seconds(cost, "fp32", workers) for workers in (1, 2)] == [5, 8]
     assert replace(slow, is_gpu=True).seconds(cost, "fp32", 2) == 3
+    loading = replace(cost, loading_seconds=16)
+    assert [replace(slow, is_gpu=is_gpu).seconds(loading, "fp32", 1) for is_gpu in (False, True)] == [37, 4]
     assert slow.launch_seconds == 2 * STEADY.launch_seconds
 
 

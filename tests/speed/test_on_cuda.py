@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from tests.speed.devices import during_the_steps, exact
-from tests.speed.test_stacking import REGULARIZERS, SHORT, TRAINED
+from tests.speed.test_stacking import REGULARIZERS, SHORT, STRONG_BIA, TRAINED, skip_no_step
 from tests.tiny import method, train, weights
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
@@ -31,16 +31,22 @@ def test_the_host_waits_twice_an_epoch_and_in_no_step(name, settings, caplog, tm
 
     overrides = SHORT | settings | {"method": method(name), "train.epochs": 2, "grid.regularizer": REGULARIZERS}
     with during_the_steps(counting):
-        train(tmp_path, overrides, device="cuda", loaders=1)
+        results = train(tmp_path, overrides, device="cuda", loaders=1)
+    assert {result.status for result in results} == {"finished"}
     assert len(waits[-1]) == 2, waits[-1]  # to send the epoch's draws
     assert "could not step together" not in caplog.text
 
 
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-4), ("fp16", 5e-4), ("bf16", 2e-3)])
 @pytest.mark.parametrize("name", TRAINED)
-def test_the_default_path_ends_within_rounding_of_the_exact_one(name, tmp_path):
-    overrides = SHORT | {"method": method(name), "grid.regularizer": REGULARIZERS}
+def test_the_default_path_ends_within_rounding_of_the_exact_one(name, precision, tolerance, monkeypatch, tmp_path):
+    skip_no_step(monkeypatch)
+    overrides = SHORT | {"method": method(name), "train.precision": precision}
+    overrides["grid.regularizer"] = [*REGULARIZERS, STRONG_BIA]
     results = train(tmp_path, overrides, device="cuda")
     for result, expected in zip(
         results, train(tmp_path / "exact", overrides, device="cuda", resources=exact), strict=True
     ):
-        torch.testing.assert_close(weights(tmp_path, result), weights(tmp_path / "exact", expected), rtol=0, atol=1e-4)
+        torch.testing.assert_close(
+            weights(tmp_path, result), weights(tmp_path / "exact", expected), rtol=0, atol=tolerance
+        )

@@ -16,6 +16,8 @@ STACKED = [name for name in TRAINED if name != "sptnet"]
 REGULARIZERS = ["none", *built_in("regularizer")]
 SHORT = {"train.epochs": 1, "dataset.max_per_class": 7, "evaluate.restarts": 1}
 STEPS = 2
+# At its usual weight, a lost gradient would pass for rounding.
+STRONG_BIA = {"name": "bia", "weight": 0.5}
 pytestmark = pytest.mark.filterwarnings("error:.*batching rule")
 
 
@@ -24,6 +26,11 @@ def lone_steps(monkeypatch):
     runs, step = [], Learner.step
     monkeypatch.setattr(Learner, "step", lambda self, *rest: runs.append(self.run) or step(self, *rest))
     return runs
+
+
+def skip_no_step(monkeypatch):
+    """At its usual first scale, rounding decides which steps overflow and are skipped."""
+    monkeypatch.setattr(torch.amp, "GradScaler", partial(torch.amp.GradScaler, init_scale=64.0))
 
 
 def assert_within_rounding(folder, results, overrides, tolerance=1e-5):
@@ -58,9 +65,8 @@ def test_stacked_runs_end_within_rounding_of_lone_ones(name, lone_steps, tmp_pat
     ],
 )
 def test_and_under_other_settings(settings, tolerance, lone_steps, monkeypatch, tmp_path):
-    # At its usual first scale, rounding decides which steps overflow and are skipped.
-    monkeypatch.setattr(torch.amp, "GradScaler", partial(torch.amp.GradScaler, init_scale=64.0))
-    overrides = SHORT | {"grid.regularizer": ["none", "bia"]} | settings
+    skip_no_step(monkeypatch)
+    overrides = SHORT | {"grid.regularizer": ["none", STRONG_BIA]} | settings
     results = train(tmp_path, overrides, resources=inexact, loaders=1)
     assert not lone_steps
     assert_within_rounding(tmp_path, results, overrides, tolerance)

@@ -11,9 +11,12 @@ from tests.tiny import TINY, identical, interrupted_at, train, weights
 
 SOURCE = """\
 import random
+from dataclasses import replace
 
 import torch
 from torch import nn
+
+from harness.regularizers import BIA
 
 
 class Probe(nn.Module):
@@ -34,6 +37,11 @@ class Probe(nn.Module):
         scores = self.scale * context.logits + self.activation(self.linear(features + self.noise * noise))
         loss = nn.functional.cross_entropy(scores[0], context.labels, ignore_index=-1)
         return loss + self.lazy(features).square().mean()
+
+
+class Relabelling(nn.Module):
+    def forward(self, features, context):
+        return BIA()(features, replace(context, labels=torch.full_like(context.labels, -1)))
 
 
 class Broken(nn.Module):
@@ -78,6 +86,12 @@ def test_one_with_a_trained_parameter_that_reads_logits_and_labels_runs_in_a_gri
     with interrupted_at(0.5):
         train(tmp_path / "alone", alone)
     assert identical(weights(tmp_path / "alone", train(tmp_path / "alone", alone)[0]), trained)
+
+
+def test_a_built_in_one_goes_by_the_labels_that_a_plugin_gives_it(plugin, tmp_path):
+    grid = {"regularizer": [f"{plugin}:Relabelling", {"name": "bia", "rows": "all"}]}
+    ours, expected = train(tmp_path, {"grid": grid, "regularizer.weight": 0.1, "train.epochs": 1})
+    assert ours.curves[1]["loss/Relabelling"] == pytest.approx(expected.curves[1]["loss/bia"], rel=1e-5)
 
 
 def test_one_that_raises_fails_alone_and_says_why(plugin, tmp_path):
