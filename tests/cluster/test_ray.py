@@ -10,7 +10,13 @@ from harness.store.history import History
 from harness.tracking.connection import connect
 from tests.cluster.services import cut_power, family_of, mlflow_server, postgresql, quiet_ray, ray_cluster, short_folder
 from tests.commands.servers import free_port
-from tests.execution.launches import Project, assert_logged_once, assert_same_results, finished
+from tests.execution.launches import (
+    Project,
+    assert_a_search_ends_as_a_local_one,
+    assert_logged_once,
+    assert_same_results,
+    finished,
+)
 
 pytestmark = pytest.mark.slow
 
@@ -51,6 +57,10 @@ def test_ctrl_c_makes_the_tasks_save(cluster, tmp_path):
     project.resume()
     assert set(project.steps.values()) == {2}
     assert_same_results(project.store, project.undisturbed())
+
+
+def test_a_search_pauses_and_prunes_its_trials_on_the_nodes(cluster, tmp_path):
+    assert_a_search_ends_as_a_local_one(tmp_path, lambda project: finished(cluster.launch(project, "--device", "cpu")))
 
 
 def test_a_grid_survives_the_loss_of_a_node_and_a_restart_of_the_server(cluster, tmp_path, monkeypatch):

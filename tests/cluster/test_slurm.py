@@ -9,7 +9,14 @@ from harness.execution.executors.slurm_queue import Submission
 from harness.store.history import History
 from harness.tracking.connection import connect
 from tests.cluster.slurm import ask, one_node_slurm
-from tests.execution.launches import WATCHED, Project, assert_logged_once, assert_same_results, finished
+from tests.execution.launches import (
+    WATCHED,
+    Project,
+    assert_a_search_ends_as_a_local_one,
+    assert_logged_once,
+    assert_same_results,
+    finished,
+)
 from tests.tiny import method
 
 pytestmark = pytest.mark.slow
@@ -94,6 +101,10 @@ def test_cancelled_and_killed_jobs_are_explained_and_resume(slurm, tmp_path):
     assert "Report:" in submit(project, "--wait")
     assert_same_results(project.store, project.undisturbed())
     assert_logged_once(connect(project.store), project.store)
+
+
+def test_a_search_waits_for_the_jobs_of_each_rung(slurm, tmp_path):
+    assert_a_search_ends_as_a_local_one(tmp_path, submit)
 
 
 def test_slurms_refusal_is_passed_on(slurm, tmp_path):

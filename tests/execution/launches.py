@@ -17,6 +17,7 @@ from harness.store.history import History
 from harness.store.store import Store
 from harness.training import checkpoints
 from tests.cluster.services import BIN, Service
+from tests.search.searches import trials_in
 from tests.tiny import TINY, identical
 
 WATCHED = "watched.py:Watched"
@@ -30,13 +31,14 @@ class Project:
     """A folder with grid.yaml and the plug-in that it names."""
 
     folder: Path
+    verb: str = "run"
 
     @classmethod
     def make(cls, folder, **recipe):
         (folder / "watch").mkdir(parents=True)
         (folder / "grid.yaml").write_text(json.dumps(GRID | recipe))
         shutil.copy(Path(__file__).with_name("watched.py"), folder)
-        return cls(folder)
+        return cls(folder, "search" if "search" in recipe else "run")
 
     @property
     def store(self):
@@ -48,7 +50,7 @@ class Project:
         return Service([BIN / "bia", *arguments], log, env=environment, cwd=self.folder)
 
     def launch(self, *options, **variables):
-        return self.command("run", "grid.yaml", "--threads", 1, *options, **variables)
+        return self.command(self.verb, "grid.yaml", "--threads", 1, *options, **variables)
 
     def hold(self):
         """Workers will wait at the start of the third epoch, until they are released or told to stop."""
@@ -108,6 +110,18 @@ def assert_same_results(store, expected):
         assert History.of(record).status() == "finished", History.of(record).message
         assert _measurements(record) == _measurements(other)
         assert identical(*(checkpoints.read(one.weights)["model"] for one in (record, other)))
+
+
+def assert_a_search_ends_as_a_local_one(folder, launch):
+    search = {"trials": 4, "space": {"train.lr": {"low": 1e-3, "high": 0.3, "log": True}}}
+    recipe = {"seeds": [0], "grid": {}, "train": TINY["train"] | {"epochs": 2}, "search": search}
+    recipe["dataset"] = {"name": "digits", "max_per_class": 60}  # on fewer images the trials tie
+    there, here = (Project.make(folder / name, **recipe) for name in ("there", "here"))
+    launch(there)
+    finished(here.launch())
+    found, expected = (trials_in(project.folder / "reports/grid") for project in (there, here))
+    assert found == expected
+    assert {row["status"] for row in found} == {"pruned", "finished"}
 
 
 def assert_logged_once(client, store):
