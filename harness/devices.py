@@ -14,6 +14,7 @@ import torch
 
 from harness.errors import InputError, Problem
 
+MOST_LOADERS = 12
 _PACKAGES = ("bia-harness", "torch", "timm", "numpy", "scipy", "scikit-learn", "pillow")
 
 
@@ -30,8 +31,7 @@ class Machine:
         """On a CPU the cores are better spent on the model, so there images load in the same process."""
         chosen = _device(device.lower())
         if loaders is None:
-            cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-            loaders = 0 if chosen.type == "cpu" else min(cores - 1, 12)
+            loaders = 0 if chosen.type == "cpu" else min(usable_cores() - 1, MOST_LOADERS)
         return cls(chosen, loaders, exact or chosen.type != "cuda")
 
     @property
@@ -54,6 +54,10 @@ class Machine:
     def synchronize(self) -> None:
         if self.device.type != "cpu":
             torch.accelerator.synchronize(self.device)
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @cache

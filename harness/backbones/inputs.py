@@ -1,5 +1,6 @@
 """The rows that a cohort's runs all read, and what is computed from them once for all."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import torch
@@ -20,6 +21,10 @@ def slices(rows: Tensor, values_in_row: int) -> tuple[Tensor, ...]:
     return rows.split(1 << max((_VALUES_AT_ONCE // values_in_row).bit_length() - 1, 0))
 
 
+def joined(parts: Sequence[Tensor]) -> Tensor:
+    return parts[0] if len(parts) == 1 else torch.cat(list(parts))
+
+
 class Inputs:
     """The trunk's tokens, or pixels for a method that asks for them.
 
@@ -32,7 +37,7 @@ class Inputs:
 
     @cached_property
     def values(self) -> Tensor:
-        return at_least_float32(self._pieces[0] if len(self._pieces) == 1 else torch.cat(self._pieces))
+        return at_least_float32(joined(self._pieces))
 
     @cached_property
     def class_tokens(self) -> Tensor:

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from harness.backbones import class_token
-from harness.backbones.inputs import Inputs, slices
+from harness.backbones.inputs import Inputs, joined, slices
 from harness.recipe.schema import BackboneSettings
 
 
@@ -67,10 +67,6 @@ def _eps(block: Any) -> float:
     return block.norm1.eps
 
 
-def _joined(parts: list[Tensor]) -> Tensor:
-    return parts[0] if len(parts) == 1 else torch.cat(parts)
-
-
 def _through(block: nn.Module, tokens: Tensor, rotary: Tensor | None) -> Tensor:
     return block(tokens) if rotary is None else block(tokens, rope=rotary.to(tokens.device))
 
@@ -83,7 +79,7 @@ class Trunk:
     depth: int
 
     def __call__(self, pixels: Tensor) -> Tensor:
-        return _joined([self._tokens(part) for part in slices(pixels, math.prod(self.backbone.token_shape))])
+        return joined([self._tokens(part) for part in slices(pixels, math.prod(self.backbone.token_shape))])
 
     def _tokens(self, pixels: Tensor) -> Tensor:
         tokens, rotaries = self.backbone.embedded(pixels)

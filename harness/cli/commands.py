@@ -133,10 +133,11 @@ def report(
 
     loaded, opened = _open(recipe, overrides, store, tag)
     opened.require()
-    if loaded.search and search.report_search(loaded, opened, api.report_folder(loaded, out)):
+    folder = api.report_folder(loaded, out)
+    if loaded.search and search.report_search(loaded, opened, folder):
         return
     catch_up(opened, [*filter(None, opened.match(loaded.runs))])
-    _report(loaded, opened, api.report_folder(loaded, out))
+    _report(loaded, opened, folder)
 
 
 @app.command()

@@ -1,6 +1,5 @@
 """`bia compare`, `bia schedule` and `bia index`."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
@@ -122,9 +121,16 @@ def schedule(
         limits = Limits(tolerance, speed_tolerance, alpha)
     with collecting(problems):
         options = Options(
-            device=device.lower(), threads=threads, max_cohort=max_cohort, loaders=loaders, workers=workers
+            device=device.lower(),
+            threads=threads,
+            max_cohort=max_cohort,
+            loaders=loaders,
+            exact=exact,
+            executor=executor,
+            workers=workers,
+            address=address,
+            executor_config=executor_config,
         )
-        options = replace(options, executor=executor, address=address, executor_config=executor_config, exact=exact)
         if runs_here:
             read_config(executor_config, executor)
         check_options(options, runs_here)
@@ -160,6 +166,7 @@ def index(
 
 def _do(job: "Job") -> NoReturn:
     from harness import api
+    from harness.cli.summary import print_warnings_and_page
     from harness.reporting.publishing import publish
     from harness.scheduled import choosing
     from harness.scheduled.turn import QueueFullError, taking_turn
@@ -169,24 +176,21 @@ def _do(job: "Job") -> NoReturn:
     try:
         with resumable(), taking_turn(job, store) as tag:
             recipe = job.recipe.tagged(tag)
-            api.train(recipe, store, replace(job.options, wait=True))
+            api.train(recipe, store, job.options)
             verdict = choosing.compare(recipe, store, tag, job.against, job.limits)
             results, written = publish(recipe, store, job.folder, [verdict.section])
     except QueueFullError:
         say(f"Skipped: a job of {job.recipe.name} is running on this store, and another is already waiting.", "yellow")
         raise typer.Exit(_TRY_LATER) from None
-    for warning in written.warnings:
-        say(f"warning: {warning}", "yellow")
-    output.print(f"Report: {written.page}", soft_wrap=True)
+    print_warnings_and_page(written)
     _end_with(verdict, otherwise=int(any(result.status != "finished" for result in results)))
 
 
 def _end_with(verdict: "Verdict", otherwise: int = 0) -> NoReturn:
-    from harness.reporting.report import Report
     from harness.reporting.terminal import main_table
 
     if verdict.tables:
-        output.print(main_table(Report(Path(), "", [], verdict.tables)))
+        output.print(main_table(verdict.tables))
     for remark in verdict.remarks:
         output.print(remark, soft_wrap=True)
     output.print(verdict.sentence, style="bold red" if verdict.status else "bold", soft_wrap=True)

@@ -59,8 +59,7 @@ class Packer:
     _copies: dict[str, PluginCopy] = field(default_factory=dict)
 
     def copy_plugins(self, runs: list[Run]) -> dict[str, PluginCopy]:
-        stages = (stage for run in runs for stage in (run, run.start) if stage)
-        plugins = {term.component for stage in stages for term in stage.terms}
+        plugins = {term.component for run in runs for stage in run.stages for term in stage.terms}
         for plugin in plugins:
             if isinstance(plugin, Plugin) and plugin.name not in self._copies:
                 self._copies[plugin.name] = PluginCopy.make(plugin, self.store.folder)

@@ -260,7 +260,7 @@ def _runs(draft: _Draft, grids: list[Grid], dimensions: list[Dimension], root: N
                 run = resolver.resolve(assignments)
             except InputError:
                 run = resolver.resolve(base + point + first_values + draft.overrides)
-            for stage in filter(None, (run.start, run)):
+            for stage in run.stages:
                 cells.setdefault(stage.cell, stage)
     if any(assignment.is_name for assignment in first_values):  # an axis may be meant for a searched component
         resolver.applied.update(in_axes + draft.overrides)

@@ -57,6 +57,11 @@ class Run:
     overridden_presets: dict[str, Any] = field(default_factory=dict)
     tag: str = ""
 
+    @property
+    def stages(self) -> "list[Run]":
+        """The run that it starts from, if any, and itself."""
+        return [self.start, self] if self.start else [self]
+
     def tagged(self, tag: str) -> "Run":
         return replace(self, tag=tag, start=self.start and self.start.tagged(tag))
 

@@ -63,7 +63,7 @@ class Space:
 
     def types_of(self, dimension: Dimension) -> set[type]:
         runs = [run for run, applied in self.probes if dimension.key in applied]
-        stages = [stage for run in runs for stage in (run, run.start) if stage and dimension.key in stage.settings]
+        stages = [stage for run in runs for stage in run.stages if dimension.key in stage.settings]
         return {type(stage.settings[dimension.key]) for stage in stages}
 
     def ends(self, dimension: Dimension) -> tuple[float, float]:
@@ -212,7 +212,7 @@ def _pinned(dimensions: list[Dimension], overrides: list[Assignment]) -> Iterato
 
 
 def _peeking(space: Space) -> Iterator[Problem]:
-    stages = [stage for run, _ in space.probes for stage in (run, run.start) if stage]
+    stages = [stage for run, _ in space.probes for stage in run.stages]
     for key, value in _READ_HIDDEN_LABELS.items():
         if any(stage.settings.get(key) == value for stage in stages):
             node = [one.node for one in space.assignments if one.key.endswith(key)][-1]

@@ -127,9 +127,7 @@ def _created(record: Record) -> float:
 def _outcome(run: Run, record: Record) -> Outcome:
     history, about = History.of(record), record.description
     wanted, scores = run.scorings(), history.scores
-    status = history.status(list(wanted.values()))
-    if status == "pending" and wanted["known"] in scores:  # the recipe has since asked for another scoring
-        status = "finished"
+    status = history.status_for(wanted)
     metrics: dict[str, float] = {}
     if status == "finished":
         for name in wanted.values():

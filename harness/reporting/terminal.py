@@ -5,7 +5,6 @@ from rich.console import Group, RenderableType
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from harness.reporting.report import Report
 from harness.reporting.statistics import BETTER, WORSE
 from harness.reporting.tables.model import Entry, Table
 from harness.reporting.wording import printable
@@ -14,10 +13,10 @@ _MOST_ROWS = 300
 _STYLES = {BETTER: "dark_cyan", WORSE: "dark_orange3"}
 
 
-def main_table(report: Report) -> RenderableType:
+def main_table(tables: list[Table]) -> RenderableType:
     """The main tables, one data set under another so that they fit 80 columns."""
     parts: list[RenderableType] = []
-    for table in report.main_tables:
+    for table in tables:
         panels = table.panels(most_columns=1)
         rows = sum(len(block) for panel in panels for block in panel.blocks)
         if rows > _MOST_ROWS:

@@ -5,7 +5,7 @@ from pathlib import Path
 from harness.errors import InputError, Problem, collecting
 from harness.files import digest, write_json
 from harness.recipe import Recipe
-from harness.reporting.tags import UNTAGGED, Edition, ListedStore, editions, require_edition
+from harness.reporting.tags import UNTAGGED, Edition, editions, require_edition
 from harness.scheduled.comparison import REGRESSED, Comparison
 from harness.scheduled.limits import PREVIOUS, Limits
 from harness.scheduled.verdict import Verdict, judge, without_reference
@@ -13,7 +13,7 @@ from harness.store.store import Store
 
 
 def compare(recipe: Recipe, store: Store, tag: str | None, against: str, limits: Limits) -> Verdict:
-    found = editions(recipe, ListedStore(store), [tag, against])
+    found = editions(recipe, store, [tag, against])
     problems: list[Problem] = []
     old = None
     with collecting(problems):
@@ -69,14 +69,14 @@ def _is_usable(edition: Edition) -> bool:
 
 def accept(recipe: Recipe, store: Store, tag: str | None) -> Edition:
     """Make `previous` start from this tag, whatever came before it."""
-    edition = _chosen(tag, editions(recipe, ListedStore(store), [tag]))
+    edition = _chosen(tag, editions(recipe, store, [tag]))
     if not edition.tag or not _is_usable(edition):
         fix = "Name a tag whose runs have all ended, and not all badly."
         raise InputError(Problem(f"{edition.name} cannot be what `previous` means", fix, "--accept"))
     try:
         write_json(_acceptance(recipe, store, edition), {"recipe": recipe.name, "tag": edition.tag})
     except OSError as error:
-        raise InputError(Problem(f"cannot write to the store {store.folder}: {error.strerror}")) from None
+        raise store.unwritable(error) from None
     return edition
 
 

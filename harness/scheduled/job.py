@@ -65,7 +65,6 @@ class Job:
             values |= {
                 one.name: getattr(given, one.name) for one in fields(given) if getattr(given, one.name) != one.default
             }
-        values.pop("wait", None)  # a job always waits
         values["against"] = None if self.against == PREVIOUS else self.against
         options = []
         for name, value in values.items():

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from harness.errors import InputError, Problem
 from harness.files import read_json, write_json
 from harness.reporting.tags import editions
 from harness.scheduled.job import Job
@@ -40,7 +39,7 @@ def taking_turn(job: Job, store: Store) -> Iterator[str]:
     except Timeout:
         raise QueueFullError from None
     except OSError as error:
-        raise InputError(Problem(f"cannot write to the store {store.folder}: {error.strerror}")) from None
+        raise store.unwritable(error) from None
     try:
         tag = _next_tag(job, store, _last_tag(note))
         write_json(note, {"tag": tag})

@@ -117,7 +117,7 @@ class Rounds:
 
 
 def with_starts(runs: list[Run]) -> list[Run]:
-    return [stage for run in runs for stage in (run.start, run) if stage]
+    return [stage for run in runs for stage in run.stages]
 
 
 def search_notes(recipe: Recipe, study: Study, trial: Trial, role: str = "trial") -> dict[str, object]:

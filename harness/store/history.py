@@ -48,6 +48,11 @@ class History:
             return latest
         return "running" if latest and self.record.is_held() else "pending"
 
+    def status_for(self, wanted: dict[str, str]) -> str:
+        """`wanted` is a run's `scorings()`. One that only awaits a further scoring has finished."""
+        status = self.status(list(wanted.values()))
+        return "finished" if status == "pending" and wanted["known"] in self.scores else status
+
     @property
     def _latest(self) -> Event:
         return next((entry for entry in reversed(self.events) if entry["event"] != "noted"), {})

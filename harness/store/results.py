@@ -50,10 +50,8 @@ def read_results(runs: list[Run], store: Store) -> list[Result]:
 def _result(run: Run, history: History) -> Result:
     record, description = history.record, history.record.description
     wanted = run.scorings()
-    status = history.status(list(wanted.values()))
+    status = history.status_for(wanted)
     scores = [history.scores[name] for name in wanted.values() if name in history.scores]
-    if status == "pending" and wanted["known"] in history.scores:
-        status = "finished"
     curves = {entry["step"]: entry["metrics"] for entry in history.all("epoch")}
     metrics: dict[str, float] = {}
     if status == "finished":

@@ -50,7 +50,10 @@ class Store:
             if not self.exists:
                 write_json(self._marker, {"format": FORMAT})
         except OSError as error:
-            raise InputError(Problem(f"cannot write to the store {self.folder}: {error.strerror}")) from None
+            raise self.unwritable(error) from None
+
+    def unwritable(self, error: OSError) -> InputError:
+        return InputError(Problem(f"cannot write to the store {self.folder}: {error.strerror}"))
 
     def records(self) -> list[Record]:
         return [Record(path.parent) for path in sorted(self._records.glob("*/run.json"))]

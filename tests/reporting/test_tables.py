@@ -121,7 +121,7 @@ def test_a_copy_of_the_data_with_another_split_gets_no_published_figure(tmp_path
 
 def test_the_terminal_shows_whole_numbers_and_plain_text_in_80_columns(full_report):
     console = Console(file=io.StringIO(), width=80)
-    console.print(main_table(full_report))
+    console.print(main_table(full_report.main_tables))
     shown = console.file.getvalue()
     assert "[b]|" in shown
     assert "\x1b" not in shown

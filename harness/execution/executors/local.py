@@ -16,7 +16,7 @@ from typing import Any
 import torch
 
 from harness import progress
-from harness.devices import Machine
+from harness.devices import Machine, usable_cores
 from harness.execution.assignment import Assignment, Packer
 from harness.execution.device_health import device_memory
 from harness.execution.dispatch import Pool
@@ -78,8 +78,7 @@ class Processes(Pool):
         self._threads = options.threads or max(torch.get_num_threads() // workers, 1)
         self._loaders = options.loaders
         if self._loaders is None and machine.loaders:
-            cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-            self._loaders = min(max(cores // workers - 1, 1), machine.loaders)
+            self._loaders = min(max(usable_cores() // workers - 1, 1), machine.loaders)
         self._workers = [_Worker(str(devices[place % len(devices)])) for place in range(workers)]
         self._idle: queue.SimpleQueue[_Worker] = queue.SimpleQueue()
         for worker in self._workers:

@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass
 
+from harness.devices import MOST_LOADERS
 from harness.errors import InputError, Problem
 from harness.execution.executors.config import ClusterConfig
 from harness.execution.options import Options
 from harness.text import count
-
-_MOST_LOADERS = 12
 
 
 @dataclass(frozen=True)
@@ -30,8 +29,8 @@ class Request:
         if device == "cpu" or (device == "auto" and not gpus):
             cpus = config.cpus or (options.threads or 1) + (options.loaders or 0)
             return cls(cpus, gpus, "cpu", options.threads or cpus, options.loaders or 0)
-        cpus = config.cpus or max(min(int(cpus_to_a_gpu * (gpus or 1)), _MOST_LOADERS + 1), 1)
-        loaders = min(cpus - 1, _MOST_LOADERS) if options.loaders is None else options.loaders
+        cpus = config.cpus or max(min(int(cpus_to_a_gpu * (gpus or 1)), MOST_LOADERS + 1), 1)
+        loaders = min(cpus - 1, MOST_LOADERS) if options.loaders is None else options.loaders
         return cls(cpus, gpus, "cuda", options.threads or cpus, loaders)
 
     def __str__(self) -> str:

@@ -73,7 +73,7 @@ def of_seeds(cells: list[Cell]) -> str:
 
 
 def of_view_bank(cells: list[Cell]) -> str:
-    stages = [run for cell in cells for run in (cell.run.start, cell.run) if run and run.epochs]
+    stages = [run for cell in cells for run in cell.run.stages if run.epochs]
     sizes = sorted({run.banked_views for run in stages} - {0})
     if not sizes:
         return "No view bank."
