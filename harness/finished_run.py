@@ -13,18 +13,18 @@ from torch import Tensor, nn
 
 from harness.backbones.inputs import Inputs
 from harness.data.split import UNLABELLED, Split
-from harness.data.views import cut_views
+from harness.data.views import centre_crops
 from harness.devices import Machine
 from harness.errors import InputError, Problem
 from harness.execution.resources import Resources
-from harness.methods.base import Method, Task
+from harness.methods.base import Method
 from harness.recipe import Run, load_recipe
 from harness.recipe.schema import HOLD_OUT, REGULARIZER_PLACEMENT, START
 from harness.store.history import History
 from harness.store.record import Record
 from harness.store.store import Store
 from harness.training import checkpoints
-from harness.training.learner import build_method
+from harness.training.learner import build_method, task_of
 from harness.training.passes import features_of
 from harness.training.random_state import restored_afterwards
 
@@ -39,8 +39,8 @@ class Model(nn.Module):
     def prepare(self, images: list[Image.Image]) -> Tensor:
         """The evaluation transform."""
         backbone = self.trained.trunk.backbone
-        pixels = np.array([cut_views(image.convert("RGB"), backbone.image_size, None)[0] for image in images])
-        return backbone.normalised(torch.from_numpy(pixels).to(next(self.parameters()).device))
+        pixels = centre_crops((image.convert("RGB") for image in images), backbone.image_size)
+        return backbone.normalised(pixels.to(next(self.parameters()).device))
 
     def forward(self, pixels: Tensor) -> Tensor:
         return self.trained.features(Inputs(pixels if self.trained.reads_pixels else self.trained.trunk(pixels)))
@@ -68,7 +68,7 @@ class FinishedRun:
             raise InputError(Problem(f"the weights of {self._run.backbone.name} have changed since this run"))
         trunk.backbone.model.to(device)
         labels = torch.full((description["data"]["images"],), UNLABELLED, device=device)
-        task = Task(labels, description["data"]["known_classes"], state["classes"], self._run.train, self._run.seed)
+        task = task_of(self._run, labels, description["data"]["known_classes"], state["classes"])
         with restored_afterwards(device):
             method = build_method(self._run, task, trunk)
         method.load_state_dict(state["model"])

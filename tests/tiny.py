@@ -15,6 +15,7 @@ from harness.execution.launching import enrol, train_missing
 from harness.execution.preflight import check_runs
 from harness.execution.resources import Resources
 from harness.recipe import load_recipe
+from harness.recipe.components import built_in
 from harness.stopping import Stopped
 from harness.store.results import read_results
 from harness.store.store import Store
@@ -27,12 +28,30 @@ TINY = {
     "train": {"epochs": 3, "batch_size": 32, "lr": 0.01},
     "evaluate": {"every": 0},
 }
+NO_WARMUP = {"lr_warmup_epochs": 0}
+FEW_HEADS = NO_WARMUP | {"heads": 2, "projection_dim": 16}
 # Method settings that shrink a method further, where it has them.
 SHRUNK = {"gcd": {"output_dim": 64}, "cms": {"output_dim": 64}, "selex": {"output_dim": 64}, "sptnet": {"period": 2}}
+SHRUNK |= dict.fromkeys(["rapl", "rapl_pretrain", "uno_pretrain", "rkd_pretrain"], NO_WARMUP)
+SHRUNK |= dict.fromkeys(["uno", "iic", "rkd"], FEW_HEADS) | {"comex": FEW_HEADS | {"queue_size": 40}}
+SHRUNK |= {"rankstats": {"ramp_epochs": 4, "consistency_weight": 5}}
+RESNET = {"backbone.name": "test_resnet", "backbone.image_size": 40}
 
 
 def method(name, **settings):
     return {"name": name} | SHRUNK.get(name, {}) | settings
+
+
+def forms(trained=False):
+    """Overrides for every method: under its authors' task, and under GCD too if it has a form for that."""
+    found = {}
+    for name, component in built_in("method").items():
+        facts, is_for_ncd = component.facts, component.facts["sampler"] in ("labelled", "shuffled")
+        if is_for_ncd:
+            found[name] = {"method": method(name), "dataset.task": "ncd"} | RESNET
+        if "gcd" in facts["tasks"] and not facts["is_pretraining"] and (facts["trains"] or not trained):
+            found[f"{name} under gcd" if is_for_ncd else name] = {"method": method(name)}
+    return found
 
 
 def train(folder, overrides=None, *, max_cohort=64, loaders=0, device="cpu", resources=Resources, pause_at=None):

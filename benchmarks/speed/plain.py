@@ -23,10 +23,9 @@ from harness.data.views import cut_views, random_crops
 from harness.devices import Machine
 from harness.evaluation.accuracy import matched_accuracy
 from harness.execution.resources import Resources
-from harness.methods.base import Task
 from harness.randomness import generator
 from harness.recipe import Run, load_recipe
-from harness.training.learner import build_method
+from harness.training.learner import build_method, task_of
 
 
 @dataclass(eq=False)
@@ -56,7 +55,7 @@ class PlainLoop:
         data = self.split.training
         self.labels = torch.from_numpy(data.labels).to(machine.device)
         self.model = self.backbone.model.to(machine.device)
-        task = Task(self.labels, data.known_classes, data.classes, run.train, run.seed)
+        task = task_of(run, self.labels, data.known_classes, data.classes)
         start = build_method(run, task, resources.trunk(run))
         self.projector, self.prototypes = start.projector, start.prototypes.weight
         self.model.blocks[-run.backbone.trainable_blocks :].requires_grad_()

@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from benchmarks.speed.findings import Finding
 from benchmarks.speed.processes import ROOT
 from benchmarks.speed.sizes import Settings, Size
-from harness.execution.cohorts import Cohort, form_cohorts, trunk_key
-from harness.execution.estimates import Shape, evaluation_count
+from harness.execution.cohorts import Cohort, form_cohorts, tail_blocks, trunk_key
+from harness.execution.estimates import evaluation_count
 from harness.execution.planning import Sizes
+from harness.execution.shapes import Shape
 from harness.recipe import Run, load_recipe
 
 
@@ -72,6 +73,8 @@ def project(size: Size, steps: Settings, methods: Settings) -> Settings:
     prices, sizes, projected = Prices.of(size, steps, methods), Sizes(), {}
     for path in sorted((ROOT / "recipes" / "paper").glob("[!_]*.yaml")):
         cohorts, cached = form_cohorts(load_recipe(path).runs), set()
+        if not tail_blocks(cohorts[0].leader):  # the steps were measured on a transformer with a trunk
+            continue
         trained = [runs[0] for cohort in cohorts for runs in cohort.trainings]
         projected[path.stem] = {
             "runs": len(trained),

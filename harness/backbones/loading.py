@@ -12,7 +12,7 @@ from timm.models.eva import Eva
 from timm.models.vision_transformer import VisionTransformer
 
 from harness.backbones import hugging_face
-from harness.backbones.parts import Backbone
+from harness.backbones.backbone import Backbone, ConvNet, Transformer
 from harness.backbones.weight_files import (
     LOCAL_FILE_FIX,
     WEIGHT_FILES,
@@ -34,13 +34,18 @@ def load_backbone(settings: BackboneSettings) -> Backbone:
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
         model, mean, std = _from_hub(settings, path) if "/" in name else _from_timm(settings)
-    _check_image_size(model, settings)
+    is_transformer = isinstance(model, VisionTransformer | Eva)
+    model.eval().requires_grad_(False)
+    if is_transformer:
+        _check_image_size(model, settings)
+    last_map = () if is_transformer else _last_map(model, settings)
     if settings.weights == "pretrained":
         path = fetch_weights(name, name) if "/" in name else _timm_weights(name, model.pretrained_cfg)
     if path:
         _load_weights(model, path, name)
-    model.eval().requires_grad_(False)
-    return Backbone(model, (file_digest(path) if path else _state_digest(model))[:16], tuple(mean), tuple(std))
+    checksum = (file_digest(path) if path else _state_digest(model))[:16]
+    facts = (model, settings.image_size, checksum, tuple(mean), tuple(std))
+    return Transformer(*facts) if is_transformer else ConvNet(*facts, last_map)
 
 
 def _from_hub(settings: BackboneSettings, path: Path | None) -> tuple[Any, Any, Any]:
@@ -57,19 +62,40 @@ def _from_hub(settings: BackboneSettings, path: Path | None) -> tuple[Any, Any, 
 def _from_timm(settings: BackboneSettings) -> tuple[Any, Any, Any]:
     name = settings.name
     if not timm.is_model(name) or ("." in name and name not in timm.list_pretrained(name)):
-        choices = timm.list_pretrained(f"{name.partition('.')[0]}.*") or timm.list_models("vit_*")
+        choices = timm.list_pretrained(f"{name.partition('.')[0]}.*") or timm.list_models(["vit_*", "resnet*"])
         fix = suggest(name, choices)
-        fix = fix if len(fix) < 400 else "Use a name from timm.list_models('vit_*'), or a Hugging Face owner/name."
+        fix = fix if len(fix) < 400 else "Use a name from timm.list_models(), or a Hugging Face owner/name."
         raise InputError(Problem(f"timm has no model '{name}'", fix, _KEY))
-    model: Any = None
-    if timm.models.is_model_in_modules(name, ["vision_transformer", "deit", "eva"]):
-        model = timm.create_model(name, num_classes=0, img_size=settings.image_size)
-    if not isinstance(model, VisionTransformer | Eva) or model.cls_token is None:
-        fix = "Use a ViT, DeiT, DINO or EVA model, such as vit_base_patch16_224.dino."
-        raise InputError(Problem(f"{name} is not a plain vision transformer with a class token", fix, _KEY))
+    is_plain = timm.models.is_model_in_modules(name, ["vision_transformer", "deit", "eva"])
+    options: dict[str, Any] = {"img_size": settings.image_size} if is_plain else {}
+    model = timm.create_model(name, num_classes=0, **options)
+    if isinstance(model, VisionTransformer | Eva):
+        is_usable = is_plain and model.cls_token is not None
+    else:
+        is_usable = hasattr(model, "feature_info") and getattr(model, "output_fmt", "NCHW") == "NCHW"
+    if not is_usable:
+        raise _unusable(name)
     description = timm.models.get_pretrained_cfg(name)
     assert description is not None
     return model, description.mean, description.std
+
+
+def _unusable(name: str) -> InputError:
+    message = f"{name} is neither a plain vision transformer with a class token nor a convolutional network"
+    return InputError(Problem(message, "Use one such as vit_base_patch16_224.dino or resnet50.tv_in1k.", _KEY))
+
+
+def _last_map(model: Any, settings: BackboneSettings) -> tuple[int, ...]:
+    try:
+        shape = model.forward_features(torch.zeros(1, 3, settings.image_size, settings.image_size)).shape[1:]
+    except (RuntimeError, AssertionError) as error:
+        message = f"{settings.name} cannot read images of {settings.image_size} pixels: {error}"
+        raise InputError(Problem(message, "Use the size that it was made for.", "backbone.image_size")) from None
+    except AttributeError:  # it gives several maps
+        raise _unusable(settings.name) from None
+    if len(shape) != 3 or shape[0] != model.num_features:
+        raise _unusable(settings.name)
+    return tuple(shape)
 
 
 def _check_image_size(model: Any, settings: BackboneSettings) -> None:
@@ -94,15 +120,19 @@ def _load_weights(model: Any, path: Path, name: str) -> None:
     try:
         if hugging_face.is_transformers_state(state):
             state = hugging_face.converted(state, model)
-        else:
+        elif isinstance(model, VisionTransformer | Eva):
             family = Eva if isinstance(model, Eva) else VisionTransformer
             state = sys.modules[family.__module__].checkpoint_filter_fn(state, model)
         missing, unused = model.load_state_dict(state, strict=False)
     except (RuntimeError, KeyError, ValueError, AttributeError, AssertionError) as error:
         detail = str(error).strip().split("\n")[:2][-1].strip()
         raise InputError(Problem(f"{mismatch}: {detail}", fix, "backbone.weights")) from None
-    # A classifier or pooler may be left over; a part of the transformer may not.
-    unused = [key for key in unused if key.startswith(("blocks.", "reg_token", "norm_pre"))]
+    # A classifier or pooler may be left over; a part of the network may not.
+    if isinstance(model, VisionTransformer | Eva):
+        unused = [key for key in unused if key.startswith(("blocks.", "reg_token", "norm_pre"))]
+    else:
+        classifiers = model.pretrained_cfg.get("classifier") or ()
+        unused = [key for key in unused if not key.startswith(classifiers)]
     if missing or unused:
         detail = f"{missing[0]} is missing" if missing else f"{unused[0]} has no place"
         raise InputError(Problem(f"{mismatch}: {detail}", fix, "backbone.weights"))

@@ -1,66 +1,17 @@
-"""A vision transformer as a frozen trunk, which a cohort shares, and a tail for each run."""
+"""A backbone as a frozen trunk, which a cohort shares, and a tail for each run."""
 
 import copy
 import math
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from harness.backbones import class_token
+from harness.backbones.backbone import Backbone, ConvNet, Transformer
 from harness.backbones.inputs import Inputs, joined, slices
 from harness.recipe.schema import BackboneSettings
-
-
-@dataclass(frozen=True, eq=False)
-class Backbone:
-    """A frozen timm model at a fixed image size, with its weights' checksum and normalisation."""
-
-    model: Any
-    checksum: str
-    mean: tuple[float, ...]
-    std: tuple[float, ...]
-
-    @property
-    def image_size(self) -> int:
-        return self.model.patch_embed.img_size[0]
-
-    @property
-    def patch_size(self) -> int:
-        return self.model.patch_embed.patch_size[0]
-
-    @property
-    def token_shape(self) -> tuple[int, int]:
-        return self.model.patch_embed.num_patches + self.model.num_prefix_tokens, self.model.embed_dim
-
-    def feature_width(self, features: str) -> int:
-        """Before any `feature_dim` map."""
-        return self.model.embed_dim * (2 if features == "cls_patch" else 1)
-
-    def normalised(self, pixels: Tensor) -> Tensor:
-        """From uint8 images × height × width × 3 to what the model reads."""
-        mean, std = _on_device(self.mean, pixels.device), _on_device(self.std, pixels.device)
-        return ((pixels / 255 - mean) / std).permute(0, 3, 1, 2).contiguous()
-
-    def trunk(self, trainable_blocks: int) -> "Trunk":
-        """With nothing to train it still ends before the last block, and so shares the usual caches."""
-        return Trunk(self, len(self.model.blocks) - max(trainable_blocks, 1))
-
-    def embedded(self, pixels: Tensor) -> tuple[Tensor, list[Tensor | None]]:
-        """The tokens that enter the first block, and each block's rotary positions, if it has any."""
-        model = self.model
-        tokens = model._pos_embed(model.patch_embed(pixels))
-        tokens, rotary = tokens if isinstance(tokens, tuple) else (tokens, None)
-        per_block = list(rotary) if getattr(model, "rope_mixed", False) else [rotary] * len(model.blocks)
-        return model.norm_pre(tokens), per_block
-
-
-@cache
-def _on_device(values: tuple[float, ...], device: torch.device) -> Tensor:
-    """Kept, since copying them to a GPU waits for it."""
-    return torch.tensor(values, device=device)
 
 
 def _eps(block: Any) -> float:
@@ -73,13 +24,33 @@ def _through(block: nn.Module, tokens: Tensor, rotary: Tensor | None) -> Tensor:
 
 @dataclass(frozen=True)
 class Trunk:
-    """Not a module, so that it never enters a run's parameters or checkpoint."""
+    """Not a module, so that it never enters a run's parameters or checkpoint.
 
-    backbone: Backbone
-    depth: int
+    With no `depth` it is empty, and passes the pixels on. A convolutional network's always is, since each run has
+    batch-norm statistics of its own.
+    """
+
+    backbone: Any
+    depth: int | None
+
+    @classmethod
+    def of(cls, backbone: Backbone, settings: BackboneSettings) -> "Trunk":
+        if isinstance(backbone, Transformer) and settings.tail_blocks:
+            return cls(backbone, backbone.block_count - settings.tail_blocks)
+        return cls(backbone, None)
+
+    @property
+    def is_empty(self) -> bool:
+        return self.depth is None
+
+    @property
+    def output_shape(self) -> tuple[int, ...]:
+        return (3, self.backbone.image_size, self.backbone.image_size) if self.is_empty else self.backbone.token_shape
 
     def __call__(self, pixels: Tensor) -> Tensor:
-        return joined([self._tokens(part) for part in slices(pixels, math.prod(self.backbone.token_shape))])
+        if self.is_empty:
+            return pixels
+        return joined([self._tokens(part) for part in slices(pixels, math.prod(self.output_shape))])
 
     def _tokens(self, pixels: Tensor) -> Tensor:
         tokens, rotaries = self.backbone.embedded(pixels)
@@ -87,21 +58,20 @@ class Trunk:
             tokens = _through(block, tokens, rotary)
         return tokens
 
+    def tail(self, settings: BackboneSettings) -> "Tail":
+        if isinstance(self.backbone, ConvNet):
+            return ConvTail(self.backbone, settings)
+        return WholeTransformer(self.backbone, settings) if self.is_empty else LastBlocks(self, settings)
+
 
 class Tail(nn.Module):
-    """A run's own copy of the blocks after the trunk. It gives the feature that methods and regularizers read."""
+    """A run's own copy of what follows the trunk. It gives the feature that methods and regularizers read."""
 
-    def __init__(self, trunk: Trunk, settings: BackboneSettings) -> None:
-        super().__init__()
-        backbone, model = trunk.backbone, trunk.backbone.model
-        self.blocks = nn.ModuleList(copy.deepcopy(block) for block in model.blocks[trunk.depth :])
-        self.blocks.requires_grad_(settings.trainable_blocks > 0)
-        self.norm = copy.deepcopy(model.fc_norm if isinstance(model.norm, nn.Identity) else model.norm)
-        self.first_patch = model.num_prefix_tokens if settings.features == "cls_patch" else None
-        self.takes_shortcut = self.first_patch is None and class_token.fits(self.blocks[-1])
-        self.reads_standardised = class_token.fits(self.blocks[0])
-        blank = next(model.parameters()).new_zeros(1, 3, backbone.image_size, backbone.image_size)
-        self.rotaries = backbone.embedded(blank)[1][trunk.depth :]
+    # Whether all its work is on the class token, and whether an image's output depends on the rest of its batch.
+    is_light = False
+    has_batch_norm = False
+
+    def add_resize(self, backbone: Backbone, settings: BackboneSettings) -> None:
         self.width = backbone.feature_width(settings.features)
         self.resize: nn.Module = nn.Identity()
         if settings.feature_dim:
@@ -109,10 +79,96 @@ class Tail(nn.Module):
             nn.init.orthogonal_(self.resize.weight)
             self.width = settings.feature_dim
 
+    def maps(self, inputs: Inputs) -> Tensor:
+        """The last spatial map: images × channels × rows × columns."""
+        raise NotImplementedError
+
+    def pooled(self, maps: Tensor) -> Tensor:
+        return self.resize(maps.mean((2, 3)))
+
+
+class ConvTail(Tail):
+    """The whole network. Batch-norm statistics follow the run's batches in the frozen stages too."""
+
+    def __init__(self, backbone: ConvNet, settings: BackboneSettings) -> None:
+        super().__init__()
+        self.network = copy.deepcopy(backbone.model)
+        stages = backbone.block_count if settings.trainable_blocks == "all" else settings.trainable_blocks
+        trained = backbone.parameters_of_last(stages)
+        for name, parameter in self.network.named_parameters():
+            parameter.requires_grad_(name in trained)
+        self.is_frozen = not stages
+        self.has_batch_norm = any(isinstance(part, nn.BatchNorm2d) for part in self.modules()) and not self.is_frozen
+        self.add_resize(backbone, settings)
+
+    def train(self, mode: bool = True) -> "ConvTail":
+        return super().train(mode and not self.is_frozen)
+
+    def maps(self, inputs: Inputs) -> Tensor:
+        return self.network.forward_features(inputs.values.contiguous(memory_format=torch.channels_last))
+
     def forward(self, inputs: Inputs) -> Tensor:
-        whole_blocks = len(self.blocks) - self.takes_shortcut
-        if not whole_blocks:
-            return self._feature(inputs)
+        return self.pooled(self.maps(inputs))
+
+
+class _TransformerTail(Tail):
+    def __init__(self, backbone: Transformer, settings: BackboneSettings) -> None:
+        super().__init__()
+        self.first_patch, self.grid = backbone.model.num_prefix_tokens, backbone.map_shape[1:]
+        self.joins_patches = settings.features == "cls_patch"
+
+    def tokens(self, inputs: Inputs) -> Tensor:
+        """After the final norm."""
+        raise NotImplementedError
+
+    def maps(self, inputs: Inputs) -> Tensor:
+        return self.tokens(inputs)[:, self.first_patch :].mT.unflatten(2, self.grid)
+
+    def forward(self, inputs: Inputs) -> Tensor:
+        tokens = self.tokens(inputs)
+        if self.joins_patches:
+            return self.resize(torch.cat([tokens[:, 0], tokens[:, self.first_patch :].mean(1)], dim=1))
+        return self.resize(tokens[:, 0])
+
+
+class WholeTransformer(_TransformerTail):
+    def __init__(self, backbone: Transformer, settings: BackboneSettings) -> None:
+        super().__init__(backbone, settings)
+        self.network = copy.deepcopy(backbone.model).requires_grad_()
+        self.add_resize(backbone, settings)
+
+    def tokens(self, inputs: Inputs) -> Tensor:
+        return self.network.fc_norm(self.network.forward_features(inputs.values))
+
+
+class LastBlocks(_TransformerTail):
+    def __init__(self, trunk: Trunk, settings: BackboneSettings) -> None:
+        backbone, model = trunk.backbone, trunk.backbone.model
+        super().__init__(backbone, settings)
+        self.blocks = nn.ModuleList(copy.deepcopy(block) for block in model.blocks[trunk.depth :])
+        self.blocks.requires_grad_(settings.trainable_blocks != 0)
+        self.norm = copy.deepcopy(model.fc_norm if isinstance(model.norm, nn.Identity) else model.norm)
+        self.takes_shortcut = not self.joins_patches and class_token.fits(self.blocks[-1])
+        self.is_light = self.takes_shortcut and len(self.blocks) == 1
+        self.reads_standardised = class_token.fits(self.blocks[0])
+        blank = next(model.parameters()).new_zeros(1, 3, backbone.image_size, backbone.image_size)
+        self.rotaries = backbone.embedded(blank)[1][trunk.depth :]
+        self.add_resize(backbone, settings)
+
+    def tokens(self, inputs: Inputs) -> Tensor:
+        return self.norm(self._through_first(len(self.blocks), inputs).values)
+
+    def forward(self, inputs: Inputs) -> Tensor:
+        if not self.takes_shortcut:
+            return super().forward(inputs)
+        last, inputs = self.blocks[-1], self._through_first(len(self.blocks) - 1, inputs)
+        output = class_token.class_token_output(last, inputs.class_tokens, inputs.standardised(_eps(last)))
+        return self.resize(self.norm(output))
+
+    def _through_first(self, count: int, inputs: Inputs) -> Inputs:
+        """Every token, after this many blocks."""
+        if not count:
+            return inputs
         tokens, first = inputs.values, self.blocks[0]
         parts = slices(tokens, tokens[0].numel())
         if self.reads_standardised:
@@ -120,16 +176,6 @@ class Tail(nn.Module):
             outputs = [class_token.whole_output(first, *part) for part in zip(parts, standardised, strict=True)]
         else:
             outputs = [_through(first, part, self.rotaries[0]) for part in parts]
-        for block, rotary in zip(self.blocks[1:whole_blocks], self.rotaries[1:], strict=False):
+        for block, rotary in zip(self.blocks[1:count], self.rotaries[1:], strict=False):
             outputs = [_through(block, part, rotary) for part in outputs]
-        return self._feature(Inputs(*outputs))
-
-    def _feature(self, inputs: Inputs) -> Tensor:
-        if self.takes_shortcut:
-            last = self.blocks[-1]
-            output = class_token.class_token_output(last, inputs.class_tokens, inputs.standardised(_eps(last)))
-            return self.resize(self.norm(output))
-        tokens = self.norm(inputs.values)
-        if self.first_patch is None:
-            return self.resize(tokens[:, 0])
-        return self.resize(torch.cat([tokens[:, 0], tokens[:, self.first_patch :].mean(1)], dim=1))
+        return Inputs(*outputs)

@@ -4,10 +4,9 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-from harness.data.opening import read_pool
+from harness.data.opening import open_split, read_pool
 from harness.data.readers.base import Reader
 from harness.data.readers.benchmark import Benchmark, Copy
-from harness.data.split import make_split
 from harness.errors import InputError, Problem
 from harness.recipe import Run, load_recipe
 
@@ -38,7 +37,7 @@ def check_data(name: str, root: Path | None) -> str:
         root = named_root(run)
         pool = read_pool(run)
         try:
-            summary = make_split(pool, run.dataset, run.split_seed).summary()
+            summary = open_split(run, pool).summary()
         except InputError as error:
             raise InputError(*error.problems, *map(Problem, pool.caveats)) from None
     test_images, test_problem = _test_split(reader, root)
@@ -46,7 +45,7 @@ def check_data(name: str, root: Path | None) -> str:
         "Training images": (summary["images"], reader.images),
         "Classes": (len(set(pool.labels.tolist())), reader.classes),
         "Known classes": (summary["known_classes"], run.dataset.known_classes),
-        "Labelled images": (summary["labelled"], is_benchmark and reader.labelled),
+        "Labelled images": (summary["labelled"], is_benchmark and reader.labelled_under(run.dataset.task)),
         "Test images": (test_images, is_benchmark and reader.test_images),
     }
     found = pool.found if isinstance(pool, Copy) else filter(None, [run.dataset.root])
@@ -55,7 +54,11 @@ def check_data(name: str, root: Path | None) -> str:
         lines.append(f"{what:17}{count:9,}" + (f"{usual:10,}{'  differs' * (count != usual)}" if usual else ""))
     lines += ["", f"Split fingerprint  {summary['split']}", f"Data fingerprint   {summary['fingerprint']}", ""]
     if test_problem:
-        lines += ["The test split cannot be read; only method.selection: authors needs it.", test_problem, ""]
+        lines += [
+            "The test split cannot be read; only the tasks ncd and supervised, and method.selection: authors, need it.",
+            test_problem,
+            "",
+        ]
     if pool.caveats:
         lines += [*pool.caveats, "It can be used, and reports will say this."]
         lines += [f"The usual copy comes from {reader.source}."] if is_benchmark else []

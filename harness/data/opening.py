@@ -1,25 +1,38 @@
 """Opening the data that a run's settings name."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from harness.data.pool import Pool
+from harness.data.split import Split, make_split
 from harness.errors import InputError, Problem
 from harness.recipe import Run
 
 
 def read_pool(run: Run) -> Pool:
+    with _reader(run) as reader:
+        return reader.read(_root(run))
+
+
+def read_test_pool(run: Run) -> Pool | None:
+    with _reader(run) as reader:
+        return reader.read_test(_root(run))
+
+
+def open_split(run: Run, pool: Pool) -> Split:
+    """`pool` is the run's. The test split is read only if its task is scored on it."""
+    reads_test = run.dataset.task != "gcd" and not run.dataset.test_fraction
+    return make_split(pool, run.dataset, run.split_seed, read_test_pool(run) if reads_test else None)
+
+
+@contextmanager
+def _reader(run: Run) -> Iterator[Any]:
     try:
-        return run.reader.load()(**run.arguments("dataset")).read(_root(run))
+        yield run.reader.load()(**run.arguments("dataset"))
     except OSError as error:
         raise InputError(Problem(f"cannot read the {run.reader.name} data: {error}", key="dataset.root")) from None
-
-
-def read_test_pool(run: Run) -> Pool:
-    pool = run.reader.load()(**run.arguments("dataset")).read_test(_root(run))
-    if pool is None:
-        message = f"the authors' rule for {run.method.name} reads a test split, and this data has none"
-        raise InputError(Problem(message, "Use selection: last, or data with a test split.", "method.selection"))
-    return pool
 
 
 def _root(run: Run) -> Path:

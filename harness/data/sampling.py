@@ -13,6 +13,8 @@ def draw_probabilities(labelled: np.ndarray, sampler: str) -> np.ndarray:
 
 
 def epoch_draws(labelled: np.ndarray, sampler: str, seed: int, epoch: int) -> np.ndarray:
-    """As many draws, with replacement, as there are images."""
-    count = len(labelled)
-    return generator(seed, "draws", epoch).choice(count, count, p=draw_probabilities(labelled, sampler))
+    """`shuffled` takes each image once, and `labelled` each labelled one. The others draw with replacement."""
+    count, random = len(labelled), generator(seed, "draws", epoch)
+    if sampler in ("shuffled", "labelled"):
+        return random.permutation(np.flatnonzero(labelled | (sampler == "shuffled")))
+    return random.choice(count, count, p=draw_probabilities(labelled, sampler))

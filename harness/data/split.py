@@ -2,11 +2,12 @@
 
 import math
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from harness.data.held_out import HeldOut, held_out_share
 from harness.data.images import Images
 from harness.data.pool import Pool
 from harness.errors import InputError, Problem, suggest
@@ -15,6 +16,7 @@ from harness.randomness import generator
 from harness.recipe.schema import DatasetSettings
 
 UNLABELLED = -1
+DEFAULT_TEST_FRACTION = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +35,7 @@ class Split:
     """`truth` is for the scorer alone. So is `file_order`, each image's place in the pool, which leaks class.
 
     A search's split `holds_out` some labels. Those are then all the truth that it has, and the rest is −1.
+    Under a task other than GCD, `test` has the images to score.
     """
 
     training: TrainingSet
@@ -41,6 +44,7 @@ class Split:
     class_names: list[str]
     caveats: tuple[str, ...]
     holds_out: bool = False
+    test: HeldOut | None = None
 
     def summary(self) -> dict[str, Any]:
         """What a run records of its data."""
@@ -54,7 +58,7 @@ class Split:
             "known_classes": training.known_classes,
             "classes": training.classes,
             "caveats": list(self.caveats),
-        }
+        } | ({"test": self.test.description, "test_images": len(self.test.truth)} if self.test else {})
 
 
 def labelled_positions(count: int, fraction: float, seed: int) -> np.ndarray:
@@ -62,23 +66,45 @@ def labelled_positions(count: int, fraction: float, seed: int) -> np.ndarray:
     return np.random.RandomState(seed).permutation(count)[: math.floor(fraction * count + 1e-9)]
 
 
-def make_split(pool: Pool, settings: DatasetSettings, seed: int) -> Split:
-    names, known = _known_first(pool.class_names, settings.known_classes)
+def make_split(pool: Pool, settings: DatasetSettings, seed: int, test_pool: Pool | None = None) -> Split:
+    """A task that is scored on a test split holds out a share of `pool` unless it is given `test_pool`."""
+    task = settings.task
+    in_order = pool.makers_order if pool.makers_order and task != "gcd" else pool.class_names
+    names, known = _known_first(in_order, len(in_order) if task == "supervised" else settings.known_classes)
+    pool, test = _first_of_each_class(pool, settings.max_per_class), None
+    if task != "gcd":
+        pool, test = _with_test(pool, test_pool, names, settings, seed)
     place = {name: index for index, name in enumerate(names)}
-    kept = _kept_images(pool.labels, len(names), settings, seed)
+    kept = _long_tail(pool.labels, len(names), settings.imbalance, seed)
     truth = np.array([place[name] for name in pool.class_names], dtype=np.int64)[pool.labels[kept]]
-    candidates = np.flatnonzero(truth < known)
-    labelled = candidates[labelled_positions(len(candidates), settings.labelled_fraction, seed)]
-    if not 0 < len(labelled) < len(truth):
+    labelled = np.flatnonzero(truth < known)
+    if task == "gcd":
+        labelled = labelled[labelled_positions(len(labelled), settings.labelled_fraction, seed)]
+    if task != "supervised" and not 0 < len(labelled) < len(truth):
         message = f"the split leaves {len(labelled)} of {len(truth)} images labelled, and needs some of each kind"
-        raise InputError(Problem(message, "Change labelled_fraction or known_classes.", "dataset"))
+        fix = "Change labelled_fraction or known_classes." if task == "gcd" else "Lower known_classes."
+        raise InputError(Problem(message, fix, "dataset"))
     labels = np.full(len(truth), UNLABELLED, dtype=np.int64)
     labels[labelled] = truth[labelled]
     images = pool.images.subset(kept)
     digests = np.array(images.digests())
     order = np.lexsort((labels, digests))
     training = TrainingSet(images.subset(order), labels[order], known, len(names), digest(digests[order].tolist()))
-    return Split(training, truth[order], order, names, pool.caveats)
+    return Split(training, truth[order], order, names, pool.caveats, test=test)
+
+
+def _with_test(
+    pool: Pool, test_pool: Pool | None, names: list[str], settings: DatasetSettings, seed: int
+) -> tuple[Pool, HeldOut]:
+    if test_pool:
+        test = HeldOut.of(_first_of_each_class(test_pool, settings.max_per_class), names)
+        return replace(pool, caveats=tuple(dict.fromkeys(pool.caveats + test_pool.caveats))), test
+    share = settings.test_fraction or DEFAULT_TEST_FRACTION
+    held = held_out_share(pool.labels, share, seed)
+    if not held.any():
+        raise InputError(Problem("no class has an image to spare for a test split", "Each needs two.", "dataset"))
+    test = HeldOut.of(pool.subset(np.flatnonzero(held)), names, f"held-out {100 * share:g}% of the images")
+    return pool.subset(np.flatnonzero(~held)), test
 
 
 def with_label_noise(labels: np.ndarray, known_classes: int, share: float, seed: int) -> np.ndarray:
@@ -108,12 +134,17 @@ def _known_first(names: list[str], known: int | list[str] | None) -> tuple[list[
     return first + [name for name in names if name not in first], len(first)
 
 
-def _kept_images(labels: np.ndarray, classes: int, settings: DatasetSettings, seed: int) -> np.ndarray:
-    """The first `max_per_class` of each class, then thinned at random to a long tail; in pool order."""
+def _first_of_each_class(pool: Pool, most: int | None) -> Pool:
+    kept = [np.flatnonzero(pool.labels == label)[:most] for label in np.unique(pool.labels)]
+    return pool.subset(np.sort(np.concatenate(kept)))
+
+
+def _long_tail(labels: np.ndarray, classes: int, imbalance: float, seed: int) -> np.ndarray:
+    """The images that are left once the classes are thinned at random, in pool order."""
     random = generator(seed, "imbalance")
     kept = []
     for rank, label in enumerate(random.permutation(classes)):
-        members = np.flatnonzero(labels == label)[: settings.max_per_class]
-        share = settings.imbalance ** (-rank / max(classes - 1, 1))
+        members = np.flatnonzero(labels == label)
+        share = imbalance ** (-rank / max(classes - 1, 1))
         kept.append(random.permutation(members)[: max(2, round(share * len(members)))])
     return np.sort(np.concatenate(kept))

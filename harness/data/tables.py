@@ -34,12 +34,13 @@ class Row:
         return int(text) - 1
 
 
-def read_list(path: Path, fields: int = 2) -> list[Row]:
-    """Lines of `fields` values with spaces between them. The last value may hold spaces."""
+def read_list(path: Path, fields: int = 2, spaces_in_first: bool = False) -> list[Row]:
+    """Lines of `fields` values with spaces between them. The last value may hold spaces, or else the first."""
     if not path.is_file():
         raise InputError(Problem(f"{path} is missing", key="dataset.root"))
     lines = enumerate(decode(path.read_bytes()).splitlines(), 1)
-    rows = [Row(line.strip().split(None, fields - 1), Origin(str(path), number)) for number, line in lines]
+    split = str.rsplit if spaces_in_first else str.split
+    rows = [Row(split(line.strip(), None, fields - 1), Origin(str(path), number)) for number, line in lines]
     rows = [row for row in rows if row.cells and not row.cells[0].startswith("#")]
     raise_first([row.problem(f"should have {fields} values") for row in rows if len(row.cells) < fields])
     return rows

@@ -1,6 +1,6 @@
 """Cutting views out of images, here or in loader processes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +9,7 @@ from PIL import Image
 from torch.utils.data import DataLoader, Dataset
 
 from harness.data.images import Images
+from harness.data.strong_views import strong_view
 from harness.stopping import leave_signals_to_parent
 
 CROP_SHARE = 0.875  # 224 of 256
@@ -16,42 +17,55 @@ CROP_SHARE = 0.875  # 224 of 256
 
 @dataclass(frozen=True)
 class Order:
-    """Images to cut, with their `crops`: images × views × (top, left, flip), each from 0 to 1. None is the centre."""
+    """Images to cut, with their `crops`. None is the centre."""
 
     indices: np.ndarray
     crops: np.ndarray | None
 
 
-def random_crops(random: np.random.Generator, images: int, views: int, flip: bool) -> np.ndarray:
-    crops = random.random((images, views, 3))
-    crops[..., 2] *= flip
+def random_crops(
+    random: np.random.Generator, images: int, views: int, flip: bool, augmentation: str = "crop"
+) -> np.ndarray:
+    """Images × views × (top, left, mirror), each from 0 to 1. The other augmentations add an upside-down flip."""
+    crops = random.random((images, views, 3 if augmentation == "crop" else 4))
+    crops[..., 2:] *= flip
     return crops
 
 
-def cut_views(image: Image.Image, size: int, crops: np.ndarray | None) -> list[np.ndarray]:
+def cut_views(image: Image.Image, size: int, crops: np.ndarray | None, augmentation: str = "crop") -> list[np.ndarray]:
     """Resize once, then crop for each view. The rounding is torchvision's, which the published code uses."""
+    if crops is not None and augmentation == "strong":
+        return [_flipped(strong_view(image, size, draw), *flips) for draw, _, *flips in crops]
     short, shortest = int(size / CROP_SHARE), min(image.size)
     width, height = (int(short * side / shortest) for side in image.size)
     pixels = np.asarray(image.resize((width, height), Image.Resampling.BICUBIC))
     if crops is None:
-        places = [(round((height - size) / 2), round((width - size) / 2), 1)]
-    else:
-        places = [
-            (int(top * (height - size + 1)), int(left * (width - size + 1)), -1 if flip >= 0.5 else 1)
-            for top, left, flip in crops
-        ]
-    return [pixels[top : top + size, left : left + size][:, ::direction] for top, left, direction in places]
+        top, left = round((height - size) / 2), round((width - size) / 2)
+        return [pixels[top : top + size, left : left + size]]
+    places = [(int(top * (height - size + 1)), int(left * (width - size + 1)), flips) for top, left, *flips in crops]
+    return [_flipped(pixels[top : top + size, left : left + size], *flips) for top, left, flips in places]
+
+
+def centre_crops(images: Iterable[Image.Image], size: int) -> torch.Tensor:
+    """The evaluation transform, as uint8 of images × height × width × 3."""
+    return torch.from_numpy(np.array([cut_views(image, size, None)[0] for image in images]))
+
+
+def _flipped(pixels: np.ndarray, mirror: float, upend: float = 0.0) -> np.ndarray:
+    return pixels[:: -1 if upend >= 0.5 else 1, :: -1 if mirror >= 0.5 else 1]
 
 
 @dataclass(eq=False)
 class _Cutter(Dataset[torch.Tensor]):
     images: Images
     size: int
+    augmentation: str
 
     def __getitem__(self, order: Order) -> torch.Tensor:
+        crops = [None] * len(order.indices) if order.crops is None else order.crops
         views = [
-            cut_views(self.images.open(index), self.size, None if order.crops is None else order.crops[place])
-            for place, index in enumerate(order.indices)
+            cut_views(self.images.open(index), self.size, own, self.augmentation)
+            for index, own in zip(order.indices, crops, strict=True)
         ]
         return torch.from_numpy(np.array(list(zip(*views, strict=True))))
 
@@ -59,10 +73,10 @@ class _Cutter(Dataset[torch.Tensor]):
 class ViewLoader:
     """Every random choice is in the orders, so the number of processes changes no pixel."""
 
-    def __init__(self, images: Images, size: int, processes: int, pin_memory: bool = False) -> None:
+    def __init__(self, images: Images, size: int, augmentation: str, processes: int, pin_memory: bool) -> None:
         self._orders: list[Order] = []
         self._loader = DataLoader(
-            _Cutter(images, size),
+            _Cutter(images, size, augmentation),
             batch_size=None,
             sampler=self._orders,
             num_workers=processes,

@@ -12,13 +12,19 @@ from harness.evaluation.rows import check_cluster_count, checked_features
 
 def kmeans(x: Tensor, k: int, *, seed: int = 0, restarts: int = 10, init: str = "k-means++") -> Tensor:
     """The cluster of each row of `x` under scikit-learn's k-means, which runs on the CPU."""
+    return kmeans_with_centres(x, k, seed=seed, restarts=restarts, init=init)[0]
+
+
+def kmeans_with_centres(
+    x: Tensor, k: int, *, seed: int, restarts: int, init: str = "k-means++"
+) -> tuple[Tensor, Tensor]:
     x = checked_features(x)
     check_cluster_count(k, len(x))
     model = KMeans(k, init=init, n_init=restarts, max_iter=300, tol=TOLERANCE, random_state=seed)
     # scikit-learn adds its threads' sums in the order they finish, which only two can do reproducibly.
     with threadpool_limits(min(2, torch.get_num_threads()), user_api="openmp"):
         clusters = model.fit_predict(x.cpu().numpy())
-    return torch.from_numpy(clusters).to(x.device, torch.int64)
+    return torch.from_numpy(clusters).to(x.device, torch.int64), torch.from_numpy(model.cluster_centers_).to(x.device)
 
 
 def semi_supervised_kmeans(

@@ -1,11 +1,14 @@
 """Grouping runs that draw the same images through the same frozen layers."""
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass
 
 from harness.execution import DEFAULT_MAX_COHORT
 from harness.files import digest
 from harness.recipe import Run
+
+_CONVOLUTIONAL = re.compile(r"(?!.*(/|vit)).*(resne[xs]?t|convnext|efficientnet|regnet|densenet|mobilenet|vgg)")
 
 
 @dataclass(frozen=True)
@@ -37,13 +40,23 @@ def backbone_key(run: Run) -> str:
     return digest([run.backbone.name, run.backbone.weights, run.backbone.image_size])
 
 
+def is_convolutional(run: Run) -> bool:
+    """Told by the name, without torch. A network that this misses only shares less, and is priced as a ViT."""
+    return bool(_CONVOLUTIONAL.match(run.backbone.name))
+
+
+def tail_blocks(run: Run) -> int | None:
+    """None where the run has the whole model to itself, and a cohort shares only the pixels."""
+    return None if is_convolutional(run) else run.backbone.tail_blocks
+
+
 def trunk_key(run: Run) -> str:
-    return digest([split_key(run), backbone_key(run), max(run.backbone.trainable_blocks, 1)])
+    return digest([split_key(run), backbone_key(run), tail_blocks(run)])
 
 
 def _stream_key(run: Run) -> str:
     facts, train = run.method.facts, run.train
-    views = [train.flip, train.precision, run.banked_views, run.bank_seed]
+    views = [train.flip, train.augmentation, train.precision, run.banked_views, run.bank_seed]
     alone = run.key if train.profile else None
     method = [facts["trains"], facts["sampler"], facts["reads_pixels"], bool(run.start)]
     return digest([trunk_key(run), run.seed, views, method, alone])

@@ -3,10 +3,12 @@
 import logging
 from collections.abc import Iterator
 
+from harness.backbones.backbone import ConvNet
 from harness.backbones.cache import TokenCache, budget_bytes
 from harness.errors import InputError, Problem, collecting
 from harness.execution.resources import Resources
 from harness.recipe import Run
+from harness.recipe.schema import BackboneSettings
 from harness.text import size
 from harness.training.regularization import build_term
 
@@ -25,9 +27,11 @@ def check_runs(runs: list[Run], resources: Resources) -> None:
     warnings: list[str] = []
     for run in {run.cell: run for run in runs}.values():
         with collecting(problems):
-            problems += _misfits(run, resources)
-            steps = len(resources.split(run).truth) // run.train.batch_size
-            warnings += run.method.load()(**run.arguments("method")).warnings(steps)
+            method, backbone = run.method.load()(**run.arguments("method")), resources.backbone(run)
+            summary = resources.data_summary(run)
+            steps = run.steps_per_epoch(summary["images"], summary["labelled"])
+            problems += [*_misfits(run, resources, steps), *method.misfits(backbone)]
+            warnings += [*method.warnings(backbone, run.epochs, steps), *_idle_regularizers(run)]
     if problems:
         raise InputError(*problems)
     for warning in dict.fromkeys(warnings):
@@ -36,11 +40,22 @@ def check_runs(runs: list[Run], resources: Resources) -> None:
             log.warning("%s", warning)
 
 
-def _misfits(run: Run, resources: Resources) -> Iterator[Problem]:
+def _idle_regularizers(run: Run) -> Iterator[str]:
+    if run.method.facts["sampler"] == "labelled":
+        for term in (term for term in run.terms if term.arguments.get("rows") == "unlabelled"):
+            yield (
+                f"{term.component.title} reads the unlabelled images, and {run.method.title} trains on none, "
+                "so it does nothing there. Set regularizer.rows: all."
+            )
+
+
+def _misfits(run: Run, resources: Resources, steps: int) -> Iterator[Problem]:
     data = resources.split(run).training
     images, k = len(data.labels), run.settings.get("method.k")
-    if run.epochs and run.train.batch_size > images:
-        yield Problem(f"is {run.train.batch_size}, but there are only {images} images", "Lower it.", "train.batch_size")
+    if run.epochs and not steps:
+        only_labelled = run.method.facts["sampler"] == "labelled"
+        drawn = f"{(data.labels >= 0).sum()} labelled images to pre-train on" if only_labelled else f"{images} images"
+        yield Problem(f"is {run.train.batch_size}, but there are only {drawn}", "Lower it.", "train.batch_size")
     if isinstance(k, int) and not data.known_classes <= k <= images:
         message = f"is {k}, and must lie between the {data.known_classes} known classes and the {images} images"
         yield Problem(message, key="method.k")
@@ -49,11 +64,14 @@ def _misfits(run: Run, resources: Resources) -> Iterator[Problem]:
             yield Problem(f"is {run.settings[key]}, fewer than the {data.known_classes} known classes", key=key)
     if run.dataset.label_noise and data.known_classes < 2:
         yield Problem("needs at least two known classes", key="dataset.label_noise")
-    model = resources.backbone(run).model
-    if run.backbone.trainable_blocks > len(model.blocks):
-        message = f"is {run.backbone.trainable_blocks}, but {run.backbone.name} has {len(model.blocks)} blocks"
-        yield Problem(message, key="backbone.trainable_blocks")
-    width = run.backbone.feature_dim or resources.backbone(run).feature_width(run.backbone.features)
+    backbone = resources.backbone(run)
+    if (run.backbone.tail_blocks or 0) > backbone.block_count:
+        message = f"is {run.backbone.trainable_blocks}, but {run.backbone.name} has {backbone.block_count} blocks"
+        yield Problem(message, "To train the whole model, write all.", "backbone.trainable_blocks")
+    if isinstance(backbone, ConvNet) and run.backbone.features != BackboneSettings.features:
+        message = f"{run.backbone.name} has no tokens: its feature is the mean of its last map"
+        yield Problem(message, "Remove this key.", "backbone.features")
+    width = run.backbone.feature_dim or backbone.feature_width(run.backbone.features)
     for term in run.terms:
         try:
             build_term(term, width, data.classes)

@@ -3,15 +3,16 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from harness.backbones.backbone import Backbone
 from harness.backbones.loading import load_backbone
-from harness.backbones.parts import Backbone, Trunk
+from harness.backbones.parts import Trunk
 from harness.data.held_out import HeldOut
-from harness.data.opening import read_pool, read_test_pool
+from harness.data.opening import open_split, read_pool, read_test_pool
 from harness.data.pool import Pool
-from harness.data.split import Split, make_split
+from harness.data.split import Split
 from harness.data.stand_ins import with_stand_ins
 from harness.devices import Machine
-from harness.errors import InputError
+from harness.errors import InputError, Problem
 from harness.execution.cohorts import backbone_key, pool_key, split_key
 from harness.recipe import Run
 from harness.scoring.selection import RULES
@@ -41,15 +42,22 @@ class Resources:
 
     def split(self, run: Run) -> Split:
         def make() -> Split:
-            whole = make_split(self.pool(run), run.dataset, run.split_seed)
-            return with_stand_ins(whole, run.hold_out) if run.hold_out else whole
+            whole = open_split(run, self.pool(run))
+            return with_stand_ins(whole, run.hold_out, run.dataset.task) if run.hold_out else whole
 
         return self._once("split", split_key(run), make)
 
     def held_out(self, run: Run) -> HeldOut | None:
-        if not (run.selection_rule and RULES[run.selection_rule].reads_test_split):
-            return None
-        return self._once("test", split_key(run), lambda: HeldOut.of(read_test_pool(run), self.split(run).class_names))
+        """The images that the task is scored on, or else the test split if an authors' rule reads it."""
+
+        def read() -> HeldOut:
+            if pool := read_test_pool(run):
+                return HeldOut.of(pool, self.split(run).class_names)
+            message = f"the authors' rule for {run.method.name} reads a test split, and this data has none"
+            raise InputError(Problem(message, "Use selection: last, or data with a test split.", "method.selection"))
+
+        is_read = run.selection_rule and RULES[run.selection_rule].reads_test_split
+        return self.split(run).test or (self._once("test", split_key(run), read) if is_read else None)
 
     def data_summary(self, run: Run) -> dict[str, Any]:
         summary, held_out = self._once("summary", split_key(run), self.split(run).summary), self.held_out(run)
@@ -59,7 +67,7 @@ class Resources:
         return self._once("backbone", backbone_key(run), lambda: load_backbone(run.backbone))
 
     def trunk(self, run: Run) -> Trunk:
-        return self.backbone(run).trunk(run.backbone.trainable_blocks)
+        return Trunk.of(self.backbone(run), run.backbone)
 
     def feed(self, run: Run, held_out: HeldOut | None = None) -> Feed:
         source = held_out or self.split(run).training

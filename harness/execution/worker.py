@@ -105,7 +105,8 @@ def _train(jobs: list[Job], resources: Resources, advance: Advance) -> None:
             restoring.enter_context(torch.cuda.device(device))
         model.to(device)
     try:
-        CohortLoop(split.training, resources.feed(run), Scorer(split, held_out), test_feed, advance).train(jobs)
+        scorer = Scorer(split, run.dataset.task, held_out)
+        CohortLoop(split.training, resources.feed(run), scorer, test_feed, advance).train(jobs)
     finally:
         with suppress(RuntimeError):
             restoring.close()

@@ -17,8 +17,9 @@ class Agglomerative(Method):
     title: ClassVar[str] = "Agglomerative"
     trains: ClassVar[bool] = False
     clusters_by: ClassVar[str] = "Ward clustering"
+    groups_by: ClassVar[str] = "Ward clustering"
 
-    def cluster(self, embeddings: Tensor, k: int, options: EvaluateSettings, quick: bool = False) -> Tensor:
+    def group(self, embeddings: Tensor, k: int, options: EvaluateSettings, quick: bool = False) -> Tensor:
         return ward_tree(embeddings).cut(k)
 
     def estimate_k(self, embeddings: Tensor, options: EvaluateSettings) -> int:

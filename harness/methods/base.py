@@ -1,18 +1,24 @@
 """What the training loop and the scorer ask of a method."""
 
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
+from harness.backbones.backbone import Backbone
 from harness.backbones.inputs import Inputs
 from harness.backbones.parts import Tail, Trunk
+from harness.errors import Problem
 from harness.evaluation.estimate_k import estimate_k_by_kmeans
+from harness.evaluation.kmeans import kmeans
 from harness.methods.optimising import cosine_rate, set_rate, sgd
 from harness.precision import at_least_float32, autocast
 from harness.recipe.schema import EvaluateSettings, TrainSettings
+
+# The classes that some images are known to come from.
+Among = Literal["all", "old", "new"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,19 +30,25 @@ class Task:
     classes: int
     train: TrainSettings
     seed: int
+    steps_per_epoch: int
+    kind: str = "gcd"
     # Only for a method that has opted in to it, and whose result is marked: see `reads_file_order`.
     file_order: Tensor | None = None
 
     @property
-    def steps_per_epoch(self) -> int:
-        return len(self.labels) // self.train.batch_size
+    def new_classes(self) -> int:
+        return self.classes - self.known_classes
+
+    def columns(self, among: Among) -> slice:
+        """Those classes' place in an output that has the old classes first."""
+        return {"all": slice(None), "old": slice(self.known_classes), "new": slice(self.known_classes, None)}[among]
 
 
 @dataclass(frozen=True, eq=False)
 class Batch:
     """`inputs` has the first view of every image, then the second. `step` counts within the epoch.
 
-    `unlabelled` has the places of the unlabelled images, where the loop has found them without asking the device.
+    `unlabelled` has the places of the unlabelled images. Finding them from `labels` would wait for the device.
     """
 
     inputs: Inputs
@@ -44,7 +56,7 @@ class Batch:
     indices: Tensor
     epoch: int
     step: int
-    unlabelled: Tensor | None = None
+    unlabelled: Tensor
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +77,19 @@ class Method(nn.Module):
 
     revision: ClassVar[int] = 1
     trains: ClassVar[bool] = True
+    # The values of `dataset.task` that it has a form for, and the facts that differ in its GCD form.
+    tasks: ClassVar[tuple[str, ...]] = ("gcd", "ncd")
+    under_gcd: ClassVar[dict[str, Any]] = {}
+    # The common settings that it does not read.
+    ignores: ClassVar[tuple[str, ...]] = ()
     sampler: ClassVar[str] = "half_labelled"
+    keeps_short_batch: ClassVar[bool] = False
+    # Whether its step keeps no state and can be mapped over several runs' weights: see training/stacking.py.
+    stacks: ClassVar[bool] = False
+    # Whether it reads the backbone's spatial map, of which it then gets heat maps.
+    reads_maps: ClassVar[bool] = False
+    # Whether `begin_training` is given every image's feature under the evaluation transform.
+    looks_before_training: ClassVar[bool] = False
     # Whether `features` is given pixels in place of the trunk's output.
     reads_pixels: ClassVar[bool] = False
     # Before each epoch, `begin_epoch` is given the features of this many training views of every image.
@@ -73,11 +97,15 @@ class Method(nn.Module):
     # The method whose finished run this one continues, and the settings that it must share with that run.
     starts_from: ClassVar[str | None] = None
     inherits: ClassVar[tuple[str, ...]] = ()
+    # Whether it is only a preparation for another method, under whose row tables then show it.
+    is_pretraining: ClassVar[bool] = False
     # The `evaluate` settings that it reads.
     scoring_options: ClassVar[tuple[str, ...]] = ()
-    # For a result's protocol: what `cluster` does, and what `predict` does if that differs.
-    clusters_by: ClassVar[str] = ""
-    predicts_by: ClassVar[str | None] = None
+    # For a result's protocol: what `cluster` and `group` do, and how it predicts where it has `logits`.
+    clusters_by: ClassVar[str] = "k-means"
+    groups_by: ClassVar[str] = "k-means"
+    predicts_by: ClassVar[str] = "largest logit"
+    kmeans_restarts: ClassVar[int] = 10
     # Its authors' rule for choosing an epoch, from harness.scoring.selection.
     authors_rule: ClassVar[str | None] = None
 
@@ -95,8 +123,16 @@ class Method(nn.Module):
     def reads_file_order(self) -> bool:
         return False
 
-    def warnings(self, steps_per_epoch: int) -> list[str]:
+    def misfits(self, backbone: Backbone) -> list[Problem]:
+        """Why it cannot train on this backbone. It is asked before it is attached, as for `warnings`."""
         return []
+
+    def warnings(self, backbone: Backbone, epochs: int, steps_per_epoch: int) -> list[str]:
+        return []
+
+    def continue_from(self, first_stage: dict[str, Tensor]) -> None:
+        """Take over the weights that both stages have. Nothing else carries over."""
+        self.load_state_dict(self.state_dict() | first_stage)
 
     def autocast(self) -> torch.autocast:
         return autocast(self.task.labels.device, self.task.train.precision if self.training else "fp32")
@@ -110,6 +146,9 @@ class Method(nn.Module):
 
     def schedule(self, optimizers: dict[str, torch.optim.Optimizer], epoch: int, step: int) -> None:
         set_rate(optimizers["model"], cosine_rate(self.task.train, epoch))
+
+    def begin_training(self, features: Tensor) -> None:
+        """`features` is images × d. What is made of it must go into the weights."""
 
     def begin_epoch(self, epoch: int, features: Tensor) -> None:
         """`features` is views × images × d. What is kept from it must last one epoch only."""
@@ -131,12 +170,34 @@ class Method(nn.Module):
         """What is clustered."""
         return normalize(features, dim=1)
 
+    def logits(self, features: Tensor, among: Among = "all") -> Tensor | None:
+        """Images × those classes, for a method that classifies. None for one that clusters."""
+        return None
+
+    def logits_of_heads(self, features: Tensor) -> list[Tensor]:
+        """Where `logits` chooses one of several heads, each one's."""
+        return []
+
+    def group(self, embeddings: Tensor, k: int, options: EvaluateSettings, quick: bool = False) -> Tensor:
+        """Clusters of any images, without labels. `quick` asks for a cheaper form, for the training curves."""
+        restarts = 1 if quick else options.restarts or self.kmeans_restarts
+        return kmeans(embeddings, k, seed=self.task.seed, restarts=restarts)
+
     def cluster(self, embeddings: Tensor, k: int, options: EvaluateSettings, quick: bool = False) -> Tensor:
-        """A cluster for every training image. `quick` asks for a cheaper form, for the training curves."""
-        raise NotImplementedError
+        """Clusters of all the training images, for which it may use their visible labels."""
+        return self.group(embeddings, k, options, quick)
 
     def predict(self, features: Tensor, options: EvaluateSettings, quick: bool = False) -> Tensor:
+        """GCD's answer: a class or cluster for every training image."""
+        if (logits := self.logits(features)) is not None:
+            return logits.argmax(1)
         return self.cluster(self.embed(features), self.task.classes, options, quick)
+
+    def assign(self, features: Tensor, among: Among, k: int, options: EvaluateSettings, quick: bool = False) -> Tensor:
+        """NCD's answer: a class or cluster for images that come without labels, from `k` classes."""
+        if (logits := self.logits(features, among)) is not None:
+            return logits.argmax(1)
+        return self.group(self.embed(features), k, options, quick)
 
     def estimate_k(self, embeddings: Tensor, options: EvaluateSettings) -> int:
         task = self.task

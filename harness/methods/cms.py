@@ -11,11 +11,9 @@ from harness.evaluation.mean_shift import mean_shift_clusters
 from harness.evaluation.ward import ward_tree
 from harness.methods.base import Batch, Step
 from harness.methods.contrastive import Contrastive
-from harness.methods.heads import Directions
+from harness.methods.heads import ROWS_AT_ONCE, Directions
 from harness.methods.losses import contrast, other_rows, other_view, sup_con
 from harness.recipe.schema import EvaluateSettings
-
-_ROWS_AT_ONCE = 4096
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -27,6 +25,7 @@ class CMS(Contrastive):
     views_before_epoch: ClassVar[int] = 2
     scoring_options: ClassVar[tuple[str, ...]] = ("mean_shift",)
     clusters_by: ClassVar[str] = "mean shift and Ward clustering"
+    groups_by: ClassVar[str] = "Ward clustering"
     authors_rule: ClassVar[str] = "test_ward_scan"
 
     unsup_temperature: Positive = 0.25
@@ -40,7 +39,7 @@ class CMS(Contrastive):
         self.directions = Directions(self.projection_dim, self.output_dim)
 
     def embed(self, features: Tensor) -> Tensor:
-        parts = [self.directions(self.project(part)) for part in features.split(_ROWS_AT_ONCE)]
+        parts = [self.directions(self.project(part)) for part in features.split(ROWS_AT_ONCE)]
         return normalize(torch.cat(parts), dim=1)
 
     def begin_epoch(self, epoch: int, features: Tensor) -> None:
@@ -81,9 +80,13 @@ class CMS(Contrastive):
         positives = other_view(scores)
         return contrast(scores, positives, other_rows(scores) & ~positives)
 
+    def group(self, embeddings: Tensor, k: int, options: EvaluateSettings, quick: bool = False) -> Tensor:
+        """Without mean shift, which needs labels to tell when to stop."""
+        return ward_tree(embeddings).cut(k)
+
     def cluster(self, embeddings: Tensor, k: int, options: EvaluateSettings, quick: bool = False) -> Tensor:
         if quick:
-            return ward_tree(embeddings).cut(k)
+            return self.group(embeddings, k, options)
         labels, in_place = self.task.labels, options.mean_shift == "in_place"
         return mean_shift_clusters(
             embeddings, labels, [k], neighbours=self.neighbours, alpha=self.alpha, in_place=in_place

@@ -15,6 +15,7 @@ from harness.recipe.schema import EvaluateSettings
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Contrastive(Method):
+    stacks: ClassVar[bool] = True
     scoring_options: ClassVar[tuple[str, ...]] = ("k_max", "restarts")
     clusters_by: ClassVar[str] = "semi-supervised k-means"
 

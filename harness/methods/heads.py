@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
+# When a head is given every image, so that its hidden layers stay small.
+ROWS_AT_ONCE = 4096
 # On a CPU, so that they stay in the processor's cache.
 _DIRECTIONS_AT_ONCE = 2048
 

@@ -1,11 +1,7 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from torch import Tensor
-
-from harness.evaluation.kmeans import kmeans
 from harness.methods.base import Method
-from harness.recipe.schema import EvaluateSettings
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -16,7 +12,3 @@ class KMeans(Method):
     title: ClassVar[str] = "k-means"
     trains: ClassVar[bool] = False
     scoring_options: ClassVar[tuple[str, ...]] = ("k_max", "restarts")
-    clusters_by: ClassVar[str] = "k-means"
-
-    def cluster(self, embeddings: Tensor, k: int, options: EvaluateSettings, quick: bool = False) -> Tensor:
-        return kmeans(embeddings, k, seed=self.task.seed, restarts=options.restarts or 10)

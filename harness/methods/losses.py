@@ -1,7 +1,17 @@
-"""Contrastive losses on a matrix of scores between a batch's rows: all first views, then all second views."""
+"""Losses that methods share. A contrastive one takes scores between a batch's rows: first views, then second views."""
 
 import torch
 from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+
+def mean_or_zero(values: Tensor) -> Tensor:
+    return values.sum() / max(values.numel(), 1)
+
+
+def labelled_cross_entropy(scores: Tensor, labels: Tensor) -> Tensor:
+    """The mean over the rows whose label is not −1; 0 if there is none."""
+    return cross_entropy(scores, labels, ignore_index=-1, reduction="sum") / (labels >= 0).sum().clamp_min(1)
 
 
 def other_rows(scores: Tensor) -> Tensor:

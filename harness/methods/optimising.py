@@ -1,4 +1,4 @@
-"""The optimiser and schedule that the GCD methods share."""
+"""The optimisers and schedules that methods share."""
 
 import math
 from collections.abc import Iterable
@@ -26,9 +26,17 @@ def sgd(parameters: Iterable[nn.Parameter], train: TrainSettings, decay_vectors:
     return optimizer
 
 
-def cosine_rate(train: TrainSettings, epoch: int) -> float:
-    floor = train.lr_floor_ratio
-    return train.lr * (floor + (1 - floor) * (1 + math.cos(math.pi * epoch / train.epochs)) / 2)
+def adamw(parameters: Iterable[nn.Parameter], train: TrainSettings) -> torch.optim.AdamW:
+    trained = [parameter for parameter in parameters if parameter.requires_grad]
+    return torch.optim.AdamW(trained, train.lr, weight_decay=train.weight_decay, fused=True)
+
+
+def cosine_rate(train: TrainSettings, epoch: int, warmup: int = 0) -> float:
+    """A warm-up rises from the floor, and reaches the peak in its last epoch. So one epoch of it is none."""
+    floor, warmup = train.lr_floor_ratio, warmup if warmup > 1 else 0
+    if epoch < warmup:
+        return train.lr * (floor + (1 - floor) * epoch / (warmup - 1))
+    return train.lr * (floor + (1 - floor) * (1 + math.cos(math.pi * (epoch - warmup) / (train.epochs - warmup))) / 2)
 
 
 def set_rate(optimizer: torch.optim.Optimizer, rate: float) -> None:

@@ -7,12 +7,11 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, normalize
 
 from harness.bounds import Count, NonNegative, Positive, Whole
-from harness.methods.base import Batch, Step
+from harness.methods.base import Among, Batch, Step
 from harness.methods.contrastive import Contrastive
 from harness.methods.heads import Directions
-from harness.methods.losses import info_nce, sup_con
+from harness.methods.losses import info_nce, labelled_cross_entropy, sup_con
 from harness.methods.optimising import sgd
-from harness.recipe.schema import EvaluateSettings
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -21,7 +20,6 @@ class SimGCD(Contrastive):
 
     name: ClassVar[str] = "simgcd"
     title: ClassVar[str] = "SimGCD"
-    predicts_by: ClassVar[str] = "largest logit"
 
     k: Count | Literal["known", "estimated"] = "known"
     k_max: Count = 1000
@@ -59,20 +57,15 @@ class SimGCD(Contrastive):
         terms = {
             "info_nce": info_nce(similarities / self.unsup_temperature),
             "sup_con": sup_con(similarities / self.sup_temperature, labels),
-            "sup_ce": labelled_cross_entropy(student, labels),
+            "sup_ce": labelled_cross_entropy(student, labels.repeat(2)),
             "distill": distillation(student, logits / self.teacher_temperature(epoch)),
             "mean_entropy": entropy_shortfall(student),
         }
         unsupervised = terms["info_nce"] + terms["distill"] + self.entropy_weight * terms["mean_entropy"]
         return self.mixed(unsupervised, terms["sup_con"] + terms["sup_ce"]), terms
 
-    def predict(self, features: Tensor, options: EvaluateSettings, quick: bool = False) -> Tensor:
-        return self.prototypes(features).argmax(1)
-
-
-def labelled_cross_entropy(scores: Tensor, labels: Tensor) -> Tensor:
-    labels = labels.repeat(2)
-    return cross_entropy(scores, labels, ignore_index=-1, reduction="sum") / (labels >= 0).sum().clamp_min(1)
+    def logits(self, features: Tensor, among: Among = "all") -> Tensor:
+        return self.prototypes(features)[:, self.task.columns(among)]
 
 
 def distillation(student: Tensor, teacher: Tensor) -> Tensor:

@@ -5,8 +5,10 @@ from typing import ClassVar, Literal
 import torch
 from torch import Tensor, nn
 
+from harness.backbones.backbone import Backbone, Transformer
 from harness.backbones.inputs import Inputs
 from harness.bounds import Count, Positive, Whole
+from harness.errors import Problem
 from harness.methods.base import Batch, Step
 from harness.methods.optimising import set_rate, sgd
 from harness.methods.simgcd import SimGCD
@@ -38,6 +40,7 @@ class SPTNet(SimGCD):
 
     name: ClassVar[str] = "sptnet"
     title: ClassVar[str] = "SPTNet"
+    stacks: ClassVar[bool] = False
     reads_pixels: ClassVar[bool] = True
     starts_from: ClassVar[str] = "simgcd"
     inherits: ClassVar[tuple[str, ...]] = ("hidden_dim", "projection_dim", "k", "k_max")
@@ -60,7 +63,12 @@ class SPTNet(SimGCD):
         frame_width = (self.frame_width or round(30 * backbone.image_size / 224)) if self.prompts == "both" else 0
         self.prompter = Prompts(backbone.image_size, backbone.patch_size, self.patch_border, frame_width)
 
-    def warnings(self, steps_per_epoch: int) -> list[str]:
+    def misfits(self, backbone: Backbone) -> list[Problem]:
+        if isinstance(backbone, Transformer):
+            return []
+        return [Problem("SPTNet's prompts frame a transformer's patches", "Use a vision transformer.", "backbone.name")]
+
+    def warnings(self, backbone: Backbone, epochs: int, steps_per_epoch: int) -> list[str]:
         if steps_per_epoch >= self.period:
             return []
         return [

@@ -1,17 +1,20 @@
-"""Looking up the BIA paper's figures for a run. A run whose settings are not the paper's has none."""
+"""Looking up the papers' figures for a run. A run whose settings are not the paper's has none."""
 
 import csv
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
 from harness.published.flags import NOTES
 from harness.published.matching import Cell, accuracy_cell, cost_cell
+from harness.published.rapl import Row, is_row_of, variant_of
 from harness.recipe import Run
 from harness.recipe.components import built_in
 
-Row = dict[str, str]
-# The methods that the tables quote and the harness does not run.
+_PAPERS = {"bia": "BIA", "rapl_supplement": "RAPL supplement"}
+# Our methods whose GCD form the BIA paper quotes under another name.
+_QUOTED_AS = {"rankstats": "rankstats_plus", "uno": "uno_plus"}
+# The methods that a paper quotes from others.
 _QUOTED = {
     "rankstats_plus": "RankStats+",
     "uno_plus": "UNO+",
@@ -22,6 +25,8 @@ _QUOTED = {
     "pim": "PIM",
     "gpc": "GPC",
     "dccl": "DCCL",
+    "maskcov": "MaskCOV",
+    "spare": "SPARE",
 }
 
 
@@ -31,10 +36,11 @@ class Published:
 
     method: str
     all: float
-    old: float
-    new: float
+    old: float | None
+    new: float | None
     source: str
     notes: tuple[str, ...]
+    decimals: int = 1
 
 
 @dataclass(frozen=True)
@@ -62,7 +68,13 @@ class PublishedOverhead:
 
 def published_for(run: Run, estimated_k: bool = False) -> Published | None:
     """A result that several tables print comes from the first, with the flags of all."""
-    rows = _by_cell("accuracy", estimated_k).get(accuracy_cell(run, estimated_k))
+    if run.dataset.task != "gcd":
+        rows = [row for row in read_table("accuracy", "rapl_supplement") if is_row_of(row, run, row["method"])]
+    elif cell := accuracy_cell(run, estimated_k):
+        cell = replace(cell, method=_QUOTED_AS.get(cell.method, cell.method))
+        rows = _by_cell("accuracy", estimated_k).get(cell, [])
+    else:
+        return None
     return _accuracy(rows) if rows else None
 
 
@@ -88,6 +100,9 @@ def published_overhead(run: Run) -> PublishedOverhead | None:
 
 def quoted_rows(run: Run, estimated_k: bool = False) -> list[Published]:
     """The methods that the tables only quote, on the run's data set, if the run has the main tables' settings."""
+    if run.dataset.task != "gcd":
+        quoted = [row for row in read_table("accuracy", "rapl_supplement") if row["method"] in _QUOTED]
+        return [_accuracy([row]) for row in quoted if is_row_of(row, run, "rapl")]
     return [_accuracy(rows) for rows in _quoted(_by_cell("accuracy", estimated_k), accuracy_cell(run, estimated_k))]
 
 
@@ -102,10 +117,10 @@ def _quoted(table: dict[Cell | None, list[Row]], cell: Cell | None) -> list[list
 
 
 @cache
-def read_table(name: str) -> list[Row]:
-    """The BIA paper's rows of one CSV file."""
+def read_table(name: str, paper: str = "bia") -> list[Row]:
+    """One paper's rows of one CSV file."""
     with Path(__file__).with_name(f"{name}.csv").open(encoding="utf-8", newline="") as file:
-        return [row for row in csv.DictReader(file) if row["paper"] == "bia"]
+        return [row for row in csv.DictReader(file) if row["paper"] == paper]
 
 
 @cache
@@ -119,7 +134,7 @@ def _by_cell(name: str, estimated_k: bool = False) -> dict[Cell | None, list[Row
 
 def cell_of(row: Row) -> Cell:
     """Table A5 names no method or data set; we measure it with SimGCD on CUB."""
-    variant = dict(pair.split("=") for pair in row.get("variant", "").split(";") if pair)
+    variant = variant_of(row)
     return Cell(
         row["dataset"] or "cub",
         row["method"] or "simgcd",
@@ -135,7 +150,9 @@ def cell_of(row: Row) -> Cell:
 
 def _accuracy(rows: list[Row]) -> Published:
     row = rows[0]
-    return Published(_title(row), float(row["all"]), float(row["old"]), float(row["new"]), _source(row), _notes(rows))
+    old, new = (float(row[part]) if row[part] else None for part in ("old", "new"))
+    decimals = 1 if row["paper"] == "bia" else 2
+    return Published(_title(row), float(row["all"]), old, new, _source(row), _notes(rows), decimals)
 
 
 def _k_estimate(rows: list[Row]) -> PublishedK:
@@ -149,7 +166,7 @@ def _title(row: Row) -> str:
 
 
 def _source(row: Row) -> str:
-    return f"BIA Table {row['table']}"
+    return f"{_PAPERS[row['paper']]} Table {row['table']}"
 
 
 def _notes(rows: list[Row]) -> tuple[str, ...]:

@@ -1,11 +1,13 @@
-"""Whether a run has the settings of a cell in the BIA paper."""
+"""Whether a run has the settings of a cell in a paper."""
 
+import json
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 from harness.recipe import Run, load_recipe
 from harness.recipe.components import built_in
+from harness.recipe.presets import dataset_preset
 from harness.recipe.schema import NO_REGULARIZER, RUN_KEYS, START, BackboneSettings, TrainSettings
 
 # The same DINO weights under their Hugging Face name.
@@ -42,6 +44,12 @@ class Cell:
         return self == Cell(self.dataset, self.method, self.regularizer)
 
 
+def has_settings_of(run: Run, recipe: dict[str, Any]) -> bool:
+    """Whether it is the run of that recipe, in all that decides its accuracy with K known."""
+    free = _FREE | {"evaluate.k_max"}
+    return "split" not in run.settings["vary"] and _compared(run, free) == _compared(_run_of(json.dumps(recipe)), free)
+
+
 def accuracy_cell(run: Run, estimated_k: bool) -> Cell | None:
     return _cell(run, _FREE if estimated_k else _FREE | {"evaluate.k_max"})
 
@@ -52,6 +60,8 @@ def cost_cell(run: Run) -> Cell | None:
 
 
 def _cell(run: Run, free: set[str]) -> Cell | None:
+    if run.dataset.task != "gcd" or dataset_preset(run.reader.name).get("dataset.task"):
+        return None
     if "split" in run.settings["vary"] or run.regularizer_name not in (NO_REGULARIZER, *built_in("regularizer")):
         return None
     vicreg = run.terms[0].arguments if run.regularizer_name == "vicreg" else {}
@@ -68,7 +78,6 @@ def _cell(run: Run, free: set[str]) -> Cell | None:
     return cell if _compared(run, free) == _compared(_paper_run(cell), free) else None
 
 
-@cache
 def _paper_run(cell: Cell) -> Run:
     vicreg = {"variance": cell.variance, "covariance": cell.covariance} if cell.regularizer == "vicreg" else {}
     recipe = {
@@ -78,7 +87,12 @@ def _paper_run(cell: Cell) -> Run:
         "regularizer": {"name": cell.regularizer} | vicreg,
         "train": {"batch_size": cell.batch_size},
     }
-    return load_recipe(recipe).runs[-1]
+    return _run_of(json.dumps(recipe))
+
+
+@cache
+def _run_of(recipe: str) -> Run:
+    return load_recipe(json.loads(recipe)).runs[-1]
 
 
 def _compared(run: Run, free: set[str]) -> dict[str, Any]:

@@ -13,8 +13,13 @@ def _file(kind: str, name: str) -> dict[str, Any]:
     return YAML(typ="safe", pure=True).load(path) if path.exists() else {}
 
 
+def dataset_preset(dataset: str) -> dict[str, Any]:
+    return _file("datasets", dataset)
+
+
 @cache
-def preset(method: str, dataset: str) -> dict[str, Any]:
-    """Dotted settings: the method's for any data, then the data set's own, then the pair's."""
-    by_dataset = _file("methods", method)
-    return by_dataset.get("any", {}) | _file("datasets", dataset) | by_dataset.get(dataset, {})
+def preset(method: str, dataset: str, task: str = "gcd") -> dict[str, Any]:
+    """Dotted settings: those of the method that it is `like`, its own, the task's, the data set's, the pair's."""
+    parts = _file("methods", method)
+    inherited = preset(parts["like"], dataset, task) if "like" in parts else {}
+    return inherited | parts.get("any", {}) | parts.get(task, {}) | dataset_preset(dataset) | parts.get(dataset, {})

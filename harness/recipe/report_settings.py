@@ -13,7 +13,7 @@ from harness.recipe.runs import Run
 from harness.recipe.schema import NO_REGULARIZER
 from harness.text import plain_name
 
-FIGURES = ("forest", "sensitivity", "spectrum", "eigenvalues", "entropy", "frobenius", "training")
+FIGURES = ("forest", "sensitivity", "spectrum", "eigenvalues", "entropy", "frobenius", "training", "phases", "regions")
 COMPONENTS = ("dataset", "method", "regularizer")
 
 

@@ -8,7 +8,7 @@ from harness.errors import InputError, Problem, collecting
 from harness.recipe.assignments import Assignment, flatten, likely_key
 from harness.recipe.catalogue import TERMS, Choice, choice_name, chosen, settings_of, value_of
 from harness.recipe.components import Component, built_in
-from harness.recipe.presets import preset
+from harness.recipe.presets import dataset_preset, preset
 from harness.recipe.runs import Run, Term
 from harness.recipe.schema import (
     DEFAULT_METHOD,
@@ -18,8 +18,10 @@ from harness.recipe.schema import (
     RUN_KEYS,
     SECTIONS,
     START,
+    BackboneSettings,
 )
 from harness.recipe.source import Node
+from harness.recipe.tasks import IDLE_SETTINGS, method_misfit, under_task, unknown_k_keys
 from harness.recipe.values import REQUIRED, Setting, common_settings
 
 RUN_SETTINGS = {key: Setting(annotation) for key, annotation in RUN_KEYS.items()}
@@ -44,9 +46,12 @@ class Resolver:
         reader, method = choices["dataset"], choices["method"]
         assert isinstance(reader, Component)
         assert isinstance(method, Component)
+        task = self._task(reader, method, written)
+        choices["method"] = method = under_task(method, task)
         if not method.facts["trains"]:
             choices["regularizer"] = NO_REGULARIZER
-        presets = preset(method.name, reader.name)
+        presets = preset(method.name, reader.name, task)
+        choices.setdefault("backbone", presets.get("backbone.name", BackboneSettings.name))
         settings: dict[str, Any] = {}
         overridden = {}
         for section in SECTIONS:
@@ -54,7 +59,8 @@ class Resolver:
                 settings[f"{section}.name"] = choice_name(choices[section])
             for name, setting in settings_of(section, choices.get(section)).items():
                 key = f"{section}.{name}"
-                if key in settings or not _applies(key, choices) or (key.startswith(START) and key not in written):
+                is_unwritten_start = key.startswith(START) and key not in written
+                if key in settings or is_unwritten_start or not _applies(key, choices, task):
                     continue
                 settings[key] = starting = presets.get(key, setting.default)
                 if key in written:
@@ -77,6 +83,15 @@ class Resolver:
         start = self._first_stage(assignments, method, settings)
         overridden = {key: value for key, value in overridden.items() if not key.startswith(START)}
         return Run(settings, 0, terms, start, overridden)
+
+    def _task(self, reader: Component, method: Component, written: dict[str, Assignment]) -> str:
+        key, setting = "dataset.task", common_settings("dataset")["task"]
+        task = dataset_preset(reader.name).get(key, setting.default)
+        task = self._value(written[key], setting) if key in written else task
+        if misfit := method_misfit(method, task):
+            blamed = written.get("method.name") or written[key]
+            raise InputError(blamed.node.problem(blamed.key, *misfit))
+        return task
 
     def _value(self, assignment: Assignment, setting: Setting) -> Any:
         self.applied.add(assignment)
@@ -108,7 +123,6 @@ class Resolver:
             "method": built_in("method")[DEFAULT_METHOD],
             "regularizer": NO_REGULARIZER,
         }
-        defaults["backbone"] = common_settings("backbone")["name"].default
         return defaults | choices, {assignment.key: assignment for assignment, _ in kept}
 
     def _reaches_first_stage(self, assignment: Assignment, second: Component) -> bool:
@@ -133,6 +147,10 @@ class Resolver:
         if missing:
             node = written[f"{missing[0].partition('.')[0]}.name"].node
             raise InputError(*(node.problem(key, "has no default", "Give it a value.") for key in missing))
+        if keys := list(unknown_k_keys(settings)):
+            message = f"the task '{settings['dataset.task']}' gives the number of classes"
+            fix = "Remove this key, or set dataset.task: gcd."
+            raise InputError(*(written[key].node.problem(key, message, fix) for key in keys))
 
     def _first_stage(self, assignments: list[Assignment], method: Component, settings: dict[str, Any]) -> Run | None:
         """The run that the recipe would give had it named the first stage's method."""
@@ -165,9 +183,11 @@ def _goes_with(assignment: Assignment, choice: Choice) -> bool:
     return assignment.setting in own and assignment.key != "method.hidden_dim"
 
 
-def _applies(key: str, choices: dict[str, Any]) -> bool:
+def _applies(key: str, choices: dict[str, Any], task: str) -> bool:
     facts = choices["method"].facts
     section, _, name = key.partition(".")
+    if key in IDLE_SETTINGS[task] or key in facts["ignores"]:
+        return False
     if key.startswith(_ONLY_FOR_TRAINING) or key == "regularizer.label":
         return facts["trains"]
     if section == "regularizer" or key in REGULARIZER_PLACEMENT:

@@ -1,5 +1,6 @@
 """A run: one fully resolved set of settings with one seed, and the keys that identify it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -20,6 +21,7 @@ from harness.recipe.schema import (
     HoldOut,
     TrainSettings,
 )
+from harness.recipe.tasks import under_task
 from harness.recipe.values import common_settings
 
 # These say where things lie, how they are shown, or how the first stage, which has its own key, is made.
@@ -103,7 +105,7 @@ class Run:
 
     @property
     def method(self) -> Component:
-        return built_in("method")[self.settings["method.name"]]
+        return under_task(built_in("method")[self.settings["method.name"]], self.dataset.task)
 
     def arguments(self, section: str) -> dict[str, Any]:
         """The own settings of the run's `dataset` or `method`."""
@@ -117,6 +119,11 @@ class Run:
     @property
     def epochs(self) -> int:
         return self.train.epochs if self.method.facts["trains"] else 0
+
+    def steps_per_epoch(self, images: int, labelled: int) -> int:
+        """A last batch of one image is never kept, since batch norm cannot train on it."""
+        whole, left = divmod(labelled if self.method.facts["sampler"] == "labelled" else images, self.train.batch_size)
+        return whole + (self.method.facts["keeps_short_batch"] and left > 1)
 
     @property
     def banked_views(self) -> int:
@@ -220,3 +227,8 @@ class Run:
 
     def __str__(self) -> str:
         return f"{self.reader.name} {self.method.name} {self.regularizer_name} seed {self.seed}"
+
+
+def pretrainings(runs: Iterable[Run]) -> set[str]:
+    """The cells that only prepare for one of these runs."""
+    return {run.start.cell for run in runs if run.start and run.start.method.facts["is_pretraining"]}

@@ -7,7 +7,7 @@ changes: give users a different starting value through a preset.
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
-from annotated_types import Ge, Gt, Le, MinLen
+from annotated_types import Ge, Gt, Le, Lt, MinLen
 
 from harness.bounds import Count, Fraction, NonNegative, Positive, ProperFraction, Seed, Whole
 
@@ -21,6 +21,8 @@ class DatasetSettings:
     max_per_class: Count | None = None
     label_noise: Fraction = 0.0
     imbalance: Annotated[float, Ge(1)] = 1.0
+    task: Literal["gcd", "ncd", "supervised"] = "gcd"
+    test_fraction: Annotated[float, Gt(0), Lt(1)] | None = None
 
 
 @dataclass(frozen=True)
@@ -28,13 +30,21 @@ class BackboneSettings:
     name: str = "vit_base_patch16_224.dino"
     weights: str = "pretrained"
     image_size: Count = 224
-    trainable_blocks: Whole = 1
+    trainable_blocks: Whole | Literal["all"] = 1
     features: Literal["cls", "cls_patch"] = "cls"
     feature_dim: Count | None = None
 
     @property
     def weights_file(self) -> str | None:
         return None if self.weights in NAMED_WEIGHTS else self.weights
+
+    @property
+    def tail_blocks(self) -> int | None:
+        """How many of a transformer's blocks each run has to itself; None if it has the whole model.
+
+        With nothing to train the tail is still the last block, and so shares the usual caches.
+        """
+        return None if self.trainable_blocks == "all" else max(self.trainable_blocks, 1)
 
 
 @dataclass(frozen=True)
@@ -56,6 +66,7 @@ class TrainSettings:
     flip: bool = True
     view_bank: Whole = 0
     profile: bool = False
+    augmentation: Literal["crop", "crop_upend", "strong"] = "crop"
 
 
 @dataclass(frozen=True)

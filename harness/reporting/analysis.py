@@ -6,6 +6,7 @@ from functools import cached_property
 
 from harness.recipe import Recipe
 from harness.recipe.report_settings import references
+from harness.recipe.runs import pretrainings
 from harness.reporting.cells import Cell, Place, make_cells
 from harness.reporting.grouping import grouped
 from harness.reporting.settings import of_task
@@ -14,6 +15,7 @@ from harness.reporting.wording import BEST_OF_SWEEP, READ_HIDDEN_LABELS, describ
 from harness.store.results import Result
 
 ACCURACIES = {"acc_all": "All", "acc_old": "Old", "acc_new": "New", "acc_balanced": "Balanced"}
+TASK_AWARE = "acc_new_task_aware"
 ESTIMATED_K = "_estimated_k"
 
 
@@ -69,7 +71,12 @@ class Scoring:
     def metrics(self) -> dict[str, str]:
         """The accuracies to show, with their headings. The balanced one matters where classes are uneven."""
         uneven = any(cell.run.dataset.imbalance > 1 or cell.run.reader.name == "herbarium19" for cell in self.cells)
-        return {name + self.suffix: title for name, title in ACCURACIES.items() if uneven or name != "acc_balanced"}
+        tasks = {cell.run.dataset.task for cell in self.cells}
+        shown = {"acc_all": "Top-1", "acc_balanced": "Balanced"} if tasks == {"supervised"} else dict(ACCURACIES)
+        if not uneven:
+            del shown["acc_balanced"]
+        shown |= {TASK_AWARE: "Task-aware"} if "ncd" in tasks else {}
+        return {name + self.suffix: title for name, title in shown.items()}
 
     @property
     def reference_title(self) -> str:
@@ -130,7 +137,10 @@ def hidden_label_mark(cells: list[Cell]) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Analysis:
-    """`scorings` are those that the recipe asks for; the first is the main one."""
+    """`scorings` are those that the recipe asks for; the first is the main one.
+
+    A pre-training that another cell continues is among the `cells`, but has no row of its own in the scorings.
+    """
 
     recipe: Recipe
     results: list[Result]
@@ -143,9 +153,14 @@ class Analysis:
         return Scoring(suffix, cells, shown, self.references)
 
     @cached_property
+    def main_cells(self) -> list[Cell]:
+        preparations = pretrainings(cell.run for cell in self.cells)
+        return [cell for cell in self.cells if cell.run.cell not in preparations]
+
+    @cached_property
     def scorings(self) -> list[Scoring]:
-        known = self.scoring("", [cell for cell in self.cells if cell.run.evaluate.k != "estimated"])
-        estimated = self.scoring(ESTIMATED_K, [cell for cell in self.cells if cell.run.evaluate.k != "known"])
+        known = self.scoring("", [cell for cell in self.main_cells if cell.run.evaluate.k != "estimated"])
+        estimated = self.scoring(ESTIMATED_K, [cell for cell in self.main_cells if cell.run.evaluate.k != "known"])
         return [scoring for scoring in (known, estimated) if scoring.cells] or [known]
 
     def file_name(self, stem: str, scoring: Scoring) -> str:
@@ -154,7 +169,8 @@ class Analysis:
 
 def analyse(recipe: Recipe, results: list[Result]) -> Analysis:
     cells = {cell.run.cell: cell for cell in make_cells(results, recipe.axes)}
-    found = references(recipe.report, [cell.run for cell in cells.values()])
+    preparations = pretrainings(cell.run for cell in cells.values())
+    found = references(recipe.report, [cell.run for name, cell in cells.items() if name not in preparations])
     compared = {cells[cell]: cells[reference] for cell, reference in found.items() if reference}
     alone = [cells[cell] for cell, reference in found.items() if not reference]
     in_order = {cell: compared[cell] for cell in cells.values() if cell in compared}

@@ -106,6 +106,9 @@ def _hosts(runs: list[Run], settings: dict[str, Settings], written_axes: list[st
     between_methods = varying([settings[run.cell] for run in group] for group in on_one_dataset)
     shared = [key for key in between_methods if key.startswith(("dataset.", "backbone.", "train."))]
     written = [key for key in written_axes if key in everywhere or key in shared]
+    # Scores under different tasks, or from different backbones, must not pass for alike.
+    written += varying([[{"dataset.task": run.dataset.task} for run in runs]])
+    written += [key for key in shared if key == "backbone.name"]
     order = dict.fromkeys([*written, *everywhere])
     return {
         run.cell: {"dataset": titles[run.cell], "method": run.method.title}

@@ -7,7 +7,7 @@ import pandas as pd
 
 from harness.recipe import Run
 from harness.recipe.report_settings import COMPONENTS
-from harness.reporting.analysis import ACCURACIES, ESTIMATED_K, Analysis
+from harness.reporting.analysis import ACCURACIES, ESTIMATED_K, TASK_AWARE, Analysis
 from harness.reporting.grouping import grouped, varying
 from harness.reporting.paths import without_folders
 from harness.reporting.settings import Settings, cell_settings
@@ -47,7 +47,8 @@ def comparisons_frame(analysis: Analysis) -> pd.DataFrame:
     for scoring in scorings:
         for cell, reference in scoring.references.items():
             hidden = cell.uses_hidden_labels or reference.uses_hidden_labels
-            for metric in (name + scoring.suffix for name in ACCURACIES):
+            names = [*ACCURACIES, *[TASK_AWARE] * (cell.run.dataset.task == "ncd")]
+            for metric in (name + scoring.suffix for name in names):
                 row = settings[cell.run.cell] | {"metric": metric, "n": 0, "uses_hidden_labels": hidden}
                 row["against"] = reference.run.regularizer_name
                 if test := scoring.difference(cell, metric):

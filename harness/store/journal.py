@@ -9,7 +9,8 @@
 | `diverged`, `failed`, `pruned` | `message` |
 | `noted` | `notes`: what a search says of the run, by name |
 
-Each also has `time`, in milliseconds since 1970.
+Each also has `time`, in milliseconds since 1970. A score may have `heat_maps`: the class in each column of
+heat-maps.jpg.
 """
 
 import json

@@ -33,6 +33,10 @@ class Record:
         return self.folder / "error.txt"
 
     @property
+    def heat_maps(self) -> Path:
+        return self.folder / "heat-maps.jpg"
+
+    @property
     def _journal(self) -> Path:
         return self.folder / "journal.jsonl"
 

@@ -1,6 +1,7 @@
 """A recipe's runs beside what the store holds for them."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from harness.recipe import Run
@@ -33,6 +34,8 @@ class Result:
     needs_scoring: bool = False
     # Where its data and weights lay, if that was never where the recipe says.
     recorded_elsewhere: str = ""
+    # A picture with two images of a class in each column, and those classes' names.
+    heat_maps: tuple[Path, list[str]] | None = None
 
 
 def read_results(runs: list[Run], store: Store) -> list[Result]:
@@ -62,6 +65,7 @@ def _result(run: Run, history: History) -> Result:
             first = History.of(record.start).scores.get(run.start.scorings()["known"], {})
             metrics |= {f"{name}_start": value for name, value in first.get("metrics", {}).items() if "acc_" in name}
     tracker, delivery = next(reversed(record.deliveries().items()), ("", {}))
+    shown = scores[0].get("heat_maps") if status == "finished" else None
     page = "/#/experiments/{experiment_id}/runs/{run_id}"
     return Result(
         run=run,
@@ -79,4 +83,5 @@ def _result(run: Run, history: History) -> Result:
         url=tracker.rstrip("/") + page.format(**delivery) if tracker.startswith("http") else "",
         needs_scoring=bool(history.last("trained")) and len(scores) < len(wanted),
         recorded_elsewhere="" if run.location in description["locations"] else next(iter(description["locations"])),
+        heat_maps=(record.heat_maps, shown) if shown else None,
     )

@@ -1,7 +1,7 @@
 """Training runs side by side on one pass through the trunk. The loop knows no method by name."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 
@@ -12,21 +12,20 @@ from torch.nn.functional import normalize
 
 from harness import stopping
 from harness.allocator import keeping_freed_memory
-from harness.backbones.parts import Tail
 from harness.data.sampling import epoch_draws
 from harness.data.split import UNLABELLED, TrainingSet, with_label_noise
 from harness.evaluation.estimate_k import estimate_k_by_kmeans
 from harness.faults import DamagedCacheError
-from harness.methods.base import Task
 from harness.progress import Advance
 from harness.recipe import Run
+from harness.scoring.protocols import Features
 from harness.scoring.scorer import Scorer
 from harness.scoring.selection import RULES
 from harness.store.history import History
 from harness.store.journal import event
 from harness.training import checkpoints
 from harness.training.feed import CHUNK, Feed, batches
-from harness.training.learner import Learner, build_method
+from harness.training.learner import Learner, build_method, task_of
 from harness.training.member import Job, Member, sharing_time
 from harness.training.passes import features_of, shared_pass
 from harness.training.profiling import Profile
@@ -92,7 +91,7 @@ class CohortLoop:
         labels = torch.from_numpy(noisy).to(machine.device)
         saved = state or first_stage
         classes = saved["classes"] if saved else self._classes(run, labels)
-        method = build_method(run, Task(labels, self.data.known_classes, classes, run.train, run.seed), self.feed.trunk)
+        method = build_method(run, task_of(run, labels, self.data.known_classes, classes), self.feed.trunk)
         member.learner = Learner(run, method)
         if not machine.exact:
             member.learner.regularization.avoid_decompositions()
@@ -101,7 +100,7 @@ class CohortLoop:
         if state:
             member.resume(state)
         elif first_stage:
-            member.learner.continue_from(first_stage)
+            method.continue_from(first_stage["model"])
 
     def _classes(self, run: Run, labels: Tensor) -> int:
         """The K to train with: the true one, a given one, or one estimated from the frozen features."""
@@ -111,7 +110,7 @@ class CohortLoop:
         k_max = run.settings["method.k_max"]
         question = (run.dataset.label_noise, run.backbone.features, k_max)
         if question not in self._estimates:
-            frozen = Tail(self.feed.trunk, replace(run.backbone, feature_dim=None))
+            frozen = self.feed.trunk.tail(replace(run.backbone, feature_dim=None)).eval()
             features = normalize(features_of(frozen, self.feed.centre_views(), len(labels)), dim=1)
             self._estimates[question] = estimate_k_by_kmeans(features, labels, self.data.known_classes, k_max=k_max)
         return self._estimates[question]
@@ -135,6 +134,14 @@ class CohortLoop:
 
     def _passes_before(self, group: list[Member], epoch: int) -> None:
         count, group = len(self.data.labels), [member for member in group if not member.step]
+        if not epoch and (looking := [member for member in group if member.learner.method.looks_before_training]):
+            shared_pass(
+                looking,
+                self.feed.centre_views(),
+                count,
+                lambda member, features: member.learner.method.begin_training(features[0]),
+            )
+        group = _active(group)
         for views in sorted({member.learner.method.views_before_epoch for member in group} - {0}):
             shared_pass(
                 [member for member in _active(group) if member.learner.method.views_before_epoch == views],
@@ -144,12 +151,15 @@ class CohortLoop:
             )
 
     def _steps(self, group: list[Member], epoch: int, share: float) -> None:
-        run = self.feed.run
+        run, group = self.feed.run, _active(group)
+        if not group:
+            return
         labelled = self.data.labels != UNLABELLED
         draws = epoch_draws(labelled, run.method.facts["sampler"], run.seed, epoch)
-        stepper = Stepper(_active(group), epoch, draws, labelled[draws], self.feed.machine)
-        sizes = {member.run.train.batch_size for member in group}
-        total = sum(len(draws) // size for size in sizes)
+        stepper = Stepper(group, epoch, draws, labelled[draws], self.feed.machine)
+        by_length = sorted(group, key=lambda member: member.steps_per_epoch)
+        sizes = {member.run.train.batch_size: member.steps_per_epoch for member in by_length}
+        total = sum(sizes.values())
         # Runs that were stopped within the epoch join as the others reach them.
         first = min(member.step * member.run.train.batch_size for member in group) // CHUNK * CHUNK
         self.advance(share / total * sum(math.ceil(first / size) for size in sizes))
@@ -175,14 +185,16 @@ class CohortLoop:
         def select(member: Member, features: Tensor) -> None:
             member.consider(self.scorer.merit(member.run.selection_rule or "", member.learner.method, features[0]))
 
-        def on_training_images(member: Member, features: Tensor) -> None:
+        def on_scored_images(member: Member, features: Features) -> None:
             if is_due(member):
-                member.metrics |= self.scorer.during_training(member.run, member.learner.method, features[0])
+                member.metrics |= self.scorer.during_training(member.run, member.learner.method, features)
             if selects_on(member, test_split=False):
-                select(member, features)
+                select(member, features.training[None])
 
-        if due := [member for member in _active(group) if is_due(member) or selects_on(member, test_split=False)]:
-            shared_pass(due, self.feed.centre_views(), len(self.feed.images), on_training_images)
+        self._scoring_pass(
+            [member for member in _active(group) if is_due(member) or selects_on(member, test_split=False)],
+            on_scored_images,
+        )
         if self.test_feed and (due := [member for member in _active(group) if selects_on(member, test_split=True)]):
             shared_pass(due, self.test_feed.centre_views(), len(self.test_feed.images), select)
 
@@ -191,13 +203,22 @@ class CohortLoop:
         for member in ready:
             with member.guarded():
                 member.save_weights()
-        if ready := _active(ready):
-            shared_pass(
-                ready,
-                self.feed.centre_views(),
-                len(self.feed.images),
-                lambda member, features: member.score(self.scorer, features[0]),
-            )
+        self._scoring_pass(_active(ready), lambda member, features: member.score(self.scorer, features))
+
+    def _scoring_pass(self, members: list[Member], use: Callable[[Member, Features], None]) -> None:
+        """Over the training images, and first the test split if the task is scored on it."""
+        on_test: dict[Member, Tensor] = {}
+
+        def keep(member: Member, features: Tensor) -> None:
+            on_test[member] = features[0].cpu()
+
+        def use_both(member: Member, features: Tensor) -> None:
+            use(member, Features(features[0], on_test.pop(member).to(features.device) if on_test else None))
+
+        if members and self.test_feed and self.feed.run.dataset.task != "gcd":
+            shared_pass(members, self.test_feed.centre_views(), len(self.test_feed.images), keep)
+        if members := _active(members):
+            shared_pass(members, self.feed.centre_views(), len(self.feed.images), use_both)
 
 
 def _active(members: list[Member]) -> list[Member]:

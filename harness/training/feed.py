@@ -6,7 +6,7 @@ cohort, because a matrix product rounds differently at another shape.
 
 import logging
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -27,6 +27,7 @@ from harness.files import digest
 from harness.precision import at_least_float32, autocast
 from harness.randomness import generator
 from harness.recipe import Run
+from harness.recipe.schema import TrainSettings
 from harness.text import size
 
 log = logging.getLogger(__name__)
@@ -47,7 +48,8 @@ class Feed:
 
     @cached_property
     def _loader(self) -> ViewLoader:
-        return ViewLoader(self.images, self.trunk.backbone.image_size, self.machine.loaders, self._pins_memory)
+        size, augmentation = self.trunk.backbone.image_size, self.run.train.augmentation
+        return ViewLoader(self.images, size, augmentation, self.machine.loaders, self._pins_memory)
 
     @property
     def _pins_memory(self) -> bool:
@@ -62,18 +64,20 @@ class Feed:
         backbone = self.trunk.backbone
         model = [self.run.backbone.name, backbone.checksum, backbone.mean, backbone.std, backbone.image_size]
         key = digest([_CACHE_REVISION, self.fingerprint, model, self.trunk.depth, self.machine.arithmetic, views, more])
-        return TokenCache(key, (len(self.images), views, *backbone.token_shape), dtype)
+        return TokenCache(key, (len(self.images), views, *self.trunk.output_shape), dtype)
 
     @cached_property
     def bank(self) -> TokenCache | None:
-        views = self.run.banked_views
-        return self._cache(views, "float16", self.run.bank_seed, self.run.train.flip) if views else None
+        views, train = self.run.banked_views, self.run.train
+        unusual = [] if train.augmentation == TrainSettings.augmentation else [train.augmentation]
+        return self._cache(views, "float16", self.run.bank_seed, train.flip, *unusual) if views else None
+
+    def _crops(self, random: np.random.Generator, images: int, views: int) -> np.ndarray:
+        return random_crops(random, images, views, self.run.train.flip, self.run.train.augmentation)
 
     def fill_bank(self) -> None:
         if self.bank and not self.bank.is_whole:
-            count = len(self.images)
-            random = generator(self.run.bank_seed, "view bank")
-            crops = random_crops(random, count, self.run.banked_views, self.run.train.flip)
+            crops = self._crops(generator(self.run.bank_seed, "view bank"), len(self.images), self.run.banked_views)
             self._fill(self.bank, crops, "Filling the view bank")
 
     def _fill(self, cache: TokenCache, crops: np.ndarray | None, description: str) -> None:
@@ -90,7 +94,7 @@ class Feed:
 
     @cached_property
     def _centre_cache(self) -> TokenCache | None:
-        if self._reads_pixels:
+        if self._reads_pixels or self.trunk.is_empty:
             return None
         cache = self._cache(1, "float32")
         if obstacle := cache.obstacle():
@@ -121,7 +125,7 @@ class Feed:
         if self.bank:
             picks = random.random((len(indices), self.bank.shape[1])).argsort()[:, :views]
             return self._stored(self.bank, indices[first:], picks[first:])
-        crops = random_crops(random, len(indices), views, self.run.train.flip)
+        crops = self._crops(random, len(indices), views)
         return self._live(indices[first:], crops[first:], self.run.train.precision)
 
     def _stored(self, cache: TokenCache, indices: np.ndarray, views: np.ndarray) -> Iterator[list[Tensor]]:
@@ -173,19 +177,21 @@ def _padded(rows: Tensor) -> Tensor:
 
 
 def batches(
-    chunks: Iterable[list[Tensor]], count: int, sizes: set[int], skipped: int = 0
+    chunks: Iterable[list[Tensor]], count: int, step_counts: Mapping[int, int], skipped: int = 0
 ) -> Iterator[tuple[int, int, Inputs]]:
-    """Regroup `count` positions for each batch size, as (size, step, inputs). A last short batch is dropped.
+    """Regroup `count` positions into that many steps of each batch size, as (size, step, inputs).
 
-    The chunks begin after the `skipped` positions.
+    The last may be short. The chunks begin after the `skipped` positions.
     """
     held: dict[int, list[Tensor]] = {}
-    steps = {batch_size: math.ceil(skipped / batch_size) for batch_size in sorted(sizes)}
+    steps = {batch_size: math.ceil(skipped / batch_size) for batch_size in sorted(step_counts)}
     for index, views in enumerate(chunks, start=skipped // CHUNK):
         held[index * CHUNK] = views
         for batch_size in steps:
-            while (end := (steps[batch_size] + 1) * batch_size) <= min((index + 1) * CHUNK, count):
-                first = end - batch_size
+            while steps[batch_size] < step_counts[batch_size]:
+                first = steps[batch_size] * batch_size
+                if (end := min(first + batch_size, count)) > (index + 1) * CHUNK:
+                    break
                 pieces = [
                     chunk[view][max(first - start, 0) : end - start]
                     for view in range(len(views))

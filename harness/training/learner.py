@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from harness.backbones.inputs import Inputs
-from harness.backbones.parts import Tail, Trunk
+from harness.backbones.parts import Trunk
 from harness.methods.base import Batch, Method, Task
 from harness.methods.optimising import set_rate
 from harness.recipe import Run
@@ -25,11 +25,16 @@ class DivergedError(ArithmeticError):
     """The loss or the weights are no longer finite."""
 
 
+def task_of(run: Run, labels: Tensor, known_classes: int, classes: int) -> Task:
+    steps = run.steps_per_epoch(len(labels), int((labels >= 0).sum()))
+    return Task(labels, known_classes, classes, run.train, run.seed, steps, run.dataset.task)
+
+
 def build_method(run: Run, task: Task, trunk: Trunk) -> Method:
     """The first weights are drawn on the CPU from the seed alone: twins, and devices, start alike."""
     reseed(_CPU, run.seed, "initialisation")
     method: Method = run.method.load()(**run.arguments("method"))
-    method.attach(task, trunk, Tail(trunk, run.backbone))
+    method.attach(task, trunk, trunk.tail(run.backbone))
     return method.to(task.labels.device).eval()
 
 
@@ -85,17 +90,13 @@ class Learner:
         self.method.resume_epoch(_moved(state["method"], self.device))
         self._values.update(_moved(state["values"], self.device))
 
-    def continue_from(self, first_stage: State) -> None:
-        """Take over the weights that both stages have. Nothing else carries over."""
-        self.method.load_state_dict(self.method.state_dict() | first_stage["model"])
-
     def timing(self, purpose: str) -> AbstractContextManager[Any]:
         return self.profile.timing(purpose) if self.profile else nullcontext()
 
-    def batch(self, inputs: Inputs, indices: Tensor, epoch: int, step: int, unlabelled: Tensor | None) -> Batch:
+    def batch(self, inputs: Inputs, indices: Tensor, epoch: int, step: int, unlabelled: Tensor) -> Batch:
         return Batch(inputs, self.method.task.labels[indices], indices, epoch, step, unlabelled)
 
-    def step(self, inputs: Inputs, indices: Tensor, epoch: int, step: int, unlabelled: Tensor | None = None) -> Tensor:
+    def step(self, inputs: Inputs, indices: Tensor, epoch: int, step: int, unlabelled: Tensor) -> Tensor:
         """Take one optimiser step, and return the loss before it."""
         method = self.method.train()
         steps_done = epoch * method.task.steps_per_epoch + step

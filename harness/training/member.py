@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from torch import Tensor
 
 from harness.faults import DamagedCacheError, is_disk_full, is_out_of_memory
 from harness.files import replacing
 from harness.recipe import Run
+from harness.scoring.protocols import Features
 from harness.scoring.scorer import Scorer
 from harness.scoring.selection import RULES, Merit
 from harness.store.history import History
@@ -119,6 +119,10 @@ class Member:
             self.learner.resume_epoch(state["within_epoch"])
 
     @property
+    def steps_per_epoch(self) -> int:
+        return self.learner.method.task.steps_per_epoch
+
+    @property
     def is_stepping(self) -> bool:
         return self.step > 0 and not self.metrics
 
@@ -177,7 +181,7 @@ class Member:
             self.trained = True
         self.record.checkpoint.unlink(missing_ok=True)
 
-    def score(self, scorer: Scorer, features: Tensor) -> None:
+    def score(self, scorer: Scorer, features: Features) -> None:
         """Score the final weights in every way that is asked for and not yet recorded."""
         method, started = self.learner.method, time.perf_counter()
         marks = [RULES[self.run.selection_rule].description] if self.run.selection_rule else []
@@ -194,6 +198,9 @@ class Member:
                     score = scorer.with_estimated_k(run, method, features, marks, self.best.get("k"))
                 with replacing(self.record.predictions(name)) as partial, partial.open("wb") as file:
                     np.save(file, score.predictions)
+                if score.heat_maps:
+                    with replacing(self.record.heat_maps) as partial:
+                        score.heat_maps.save(partial, "JPEG", quality=88)
                 self.record.append(event("scored", step=self.epoch, scoring=name, **score.fields))
                 done.add(name)
         self.record.traceback.unlink(missing_ok=True)

@@ -45,8 +45,7 @@ def stacks(learners: list[Learner]) -> list[list[Learner]]:
 
 def _is_stackable(learner: Learner) -> bool:
     """A run with blocks that work on every token keeps a GPU busy by itself."""
-    tail = learner.method.tail
-    is_light = tail.takes_shortcut and len(tail.blocks) == 1 and not learner.method.reads_pixels
+    is_light = learner.run.method.facts["stacks"] and learner.method.tail.is_light
     return is_light and all(type(part) in _STACKABLE for part in learner.regularization.parts)
 
 

@@ -32,12 +32,13 @@ class Stepper:
 
     def step(self, size: int, step: int, inputs: Inputs) -> None:
         """For the runs with this batch size whose next step it is."""
-        first, end = step * size, (step + 1) * size
+        first, end = step * size, min((step + 1) * size, len(self._indices))
         unlabelled = self._unlabelled[self._unlabelled_before[first] : self._unlabelled_before[end]] - first
         given = (inputs, self._indices[first:end], self._epoch, step, unlabelled)
 
         def is_due(member: Member) -> bool:
-            return member.active and (member.run.train.batch_size, member.step) == (size, step)
+            is_next = member.active and (member.run.train.batch_size, member.step) == (size, step)
+            return is_next and step < member.steps_per_epoch
 
         for stack in self._stacks:
             if len(due := list(filter(is_due, stack))) > 1:

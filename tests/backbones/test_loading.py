@@ -10,16 +10,16 @@ from safetensors.torch import save_file
 from harness import InputError
 from harness.backbones.inputs import Inputs
 from harness.backbones.loading import load_backbone
-from harness.backbones.parts import Tail
+from harness.backbones.parts import Trunk
 from harness.recipe.schema import BackboneSettings
 
 SMALL = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "patch_size": 8, "image_size": 32}
 
 
 def features(settings, pixels):
-    trunk = load_backbone(settings).trunk(1)
+    trunk = Trunk.of(load_backbone(settings), settings)
     with torch.no_grad():
-        return Tail(trunk, settings)(Inputs(trunk(pixels)))
+        return trunk.tail(settings).eval()(Inputs(trunk(pixels)))
 
 
 def pixels_of(size):
@@ -87,7 +87,9 @@ def test_random_weights_are_always_the_same():
     [
         (BackboneSettings("vit_base_patch16_244"), "Did you mean 'vit_base_patch16_224'"),
         (BackboneSettings("vit_base_patch16_224.dinno"), "Did you mean 'vit_base_patch16_224.dino'"),
-        (BackboneSettings("resnet18", "random"), "not a plain vision transformer"),
+        (BackboneSettings("swin_tiny_patch4_window7_224", "random"), "neither a plain vision transformer"),
+        (BackboneSettings("mixer_s32_224", "random"), "neither a plain vision transformer"),
+        (BackboneSettings("vgg11", "random", 8), "cannot read images of 8 pixels"),
         (BackboneSettings("test_vit", "random", 40), "Use 32 or 48"),
         (BackboneSettings("test_vit", "nowhere.pt"), "no weights at nowhere.pt"),
     ],

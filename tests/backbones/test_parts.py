@@ -5,8 +5,9 @@ from timm.models.vision_transformer import Block
 from torch.nn.functional import layer_norm
 
 from harness.backbones import class_token
+from harness.backbones.backbone import Transformer
 from harness.backbones.inputs import Inputs
-from harness.backbones.parts import Backbone, Tail
+from harness.backbones.parts import Trunk
 from harness.recipe.schema import BackboneSettings
 
 SMALL = {"num_classes": 0, "depth": 3, "embed_dim": 32, "num_heads": 2}
@@ -40,8 +41,8 @@ def test_other_blocks_do_not_take_the_shortcut(options):
 
 def parts(name, settings, size=32, **options):
     model = scrambled(timm.create_model(name, img_size=size, **SMALL | options)).eval().requires_grad_(False)
-    trunk = Backbone(model, "", (0.5,) * 3, (0.5,) * 3).trunk(settings.trainable_blocks)
-    return model, trunk, Tail(trunk, settings), torch.randn(3, 3, size, size, dtype=torch.float64)
+    trunk = Trunk.of(Transformer(model, size, "", (0.5,) * 3, (0.5,) * 3), settings)
+    return model, trunk, trunk.tail(settings), torch.randn(3, 3, size, size, dtype=torch.float64)
 
 
 @pytest.mark.parametrize("blocks", [0, 1, 2, 3])

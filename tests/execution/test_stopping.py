@@ -8,9 +8,9 @@ from harness.recipe.components import built_in
 from harness.store.history import History
 from harness.training import checkpoints
 from harness.training.learner import Learner
-from tests.tiny import identical, method, record_of, signalled_at, train, weights
+from tests.tiny import forms, identical, record_of, signalled_at, train, weights
 
-TRAINED = [name for name, component in built_in("method").items() if component.facts["trains"]]
+TRAINED = forms(trained=True)
 
 
 def assert_as_unbroken(folder, results, overrides):
@@ -27,9 +27,11 @@ def test_a_signal_within_an_epoch_repeats_no_step(name, tmp_path, monkeypatch):
     monkeypatch.setattr(
         Learner, "step", lambda self, *rest: steps.append((self.run.key, *rest[2:4])) or step(self, *rest)
     )
-    overrides = {"method": method(name), "regularizer": "corinfomax", "evaluate.restarts": 1, "train.epochs": 2}
-    overrides |= {"grid.train.batch_size": [24, 32]}
-    with signalled_at(0.8, task="Cohort 2/" if name == "sptnet" else "Cohort 1/"):
+    overrides = TRAINED[name] | {"regularizer": "corinfomax", "evaluate.restarts": 1, "train.epochs": 2}
+    overrides |= {"grid.train.batch_size": [12, 16] if name.endswith("_pretrain") else [24, 32]}
+    with signalled_at(
+        0.7, task="Cohort 2/" if built_in("method")[name.split()[0]].facts["starts_from"] else "Cohort 1/"
+    ):
         train(tmp_path, overrides)
     saved = [checkpoints.read(path) for path in tmp_path.glob("records/*/checkpoint.pt")]
     assert [(state["epoch"], state["step"] > 0) for state in saved] == [(1, True)] * 2

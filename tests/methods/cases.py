@@ -35,11 +35,14 @@ def settings_for(kind, params):
 
 def task_for(params, images=2, classes=2, **defaults):
     train = TrainSettings(**defaults | settings_for(TrainSettings, params) | {"batch_size": images})
-    return Task(torch.full((images * params.get("steps_per_epoch", 1),), -1), 1, classes, train, 0)
+    steps = params.get("steps_per_epoch", 1)
+    return Task(torch.full((images * steps,), -1), 1, classes, train, 0, steps)
 
 
 class Passthrough(nn.Module):
     """A tail for cases that give the backbone's features."""
+
+    has_batch_norm = False
 
     def __init__(self, width):
         super().__init__()
@@ -64,13 +67,24 @@ def with_head(kind, case):
     return method, parameters
 
 
+def leaves_of(case):
+    """Its inputs but for the labels, ready for gradients."""
+    return {name: tensor(values, grad=True) for name, values in case.inputs.items() if name != "labels"}
+
+
 def labels_of(case):
     return torch.tensor(case.inputs["labels"])
 
 
+def unlabelled_in(labels):
+    return (labels < 0).nonzero()[:, 0]
+
+
 def batch_of(case, rows, step=0):
     labels = labels_of(case)
-    return Batch(Inputs(rows), labels, torch.arange(len(labels)), case.params.get("epoch", 0), step)
+    return Batch(
+        Inputs(rows), labels, torch.arange(len(labels)), case.params.get("epoch", 0), step, unlabelled_in(labels)
+    )
 
 
 def assert_loss(case, loss, terms=None, **leaves):
@@ -79,7 +93,8 @@ def assert_loss(case, loss, terms=None, **leaves):
     assert_matches(loss, expected["total" if "total" in expected else "loss"])
     for name, value in (terms or {}).items():
         assert_matches(value, expected[name])
-    for name, gradient in zip(leaves, torch.autograd.grad(loss, list(leaves.values())), strict=True):
+    gradients = torch.autograd.grad(loss, list(leaves.values()), materialize_grads=True) if leaves else ()
+    for name, gradient in zip(leaves, gradients, strict=True):
         assert_matches(gradient, expected[f"grad_{name}"])
 
 
@@ -93,5 +108,6 @@ def losses_of_training(method, case, rows, before_epoch=lambda epoch: None):
         with torch.no_grad():
             before_epoch(epoch)
         steps = range(case.params["steps_per_epoch"])
-        losses += [learner.step(Inputs(rows), torch.arange(len(labels)), epoch, step).item() for step in steps]
+        given = Inputs(rows), torch.arange(len(labels))
+        losses += [learner.step(*given, epoch, step, unlabelled_in(labels)).item() for step in steps]
     return losses

@@ -11,9 +11,9 @@ from harness.data.sampling import draw_probabilities, epoch_draws
 from harness.methods.cms import CMS
 from harness.methods.gcd import GCD
 from harness.methods.heads import Directions
-from harness.methods.losses import info_nce, sup_con
+from harness.methods.losses import info_nce, labelled_cross_entropy, sup_con
 from harness.methods.optimising import cosine_rate
-from harness.methods.simgcd import SimGCD, distillation, entropy_shortfall, labelled_cross_entropy
+from harness.methods.simgcd import SimGCD, distillation, entropy_shortfall
 from tests.methods.cases import assert_loss, batch_of, labels_of, losses_of_training, settings_for, task_for, with_head
 from tests.parity import assert_matches, case, tensor
 
@@ -51,7 +51,9 @@ def test_parity_gcd_total():
 
 def test_parity_sup_ce():
     found, method, logits = opened("simgcd", "sup_ce", "logits")
-    assert_loss(found, labelled_cross_entropy(logits / method.student_temperature, labels_of(found)), logits=logits)
+    assert_loss(
+        found, labelled_cross_entropy(logits / method.student_temperature, labels_of(found).repeat(2)), logits=logits
+    )
 
 
 def test_parity_distill():
@@ -149,7 +151,7 @@ def test_selex_draws_57_percent_of_a_cub_batch_from_the_labelled_images():
 
 def test_a_batch_with_no_labelled_image_has_no_supervised_loss():
     scores = torch.randn(6, 6, generator=torch.Generator().manual_seed(0), requires_grad=True)
-    loss = sup_con(scores, torch.full((3,), -1)) + labelled_cross_entropy(scores, torch.full((3,), -1))
+    loss = sup_con(scores, torch.full((3,), -1)) + labelled_cross_entropy(scores, torch.full((6,), -1))
     assert loss == 0
     assert not torch.autograd.grad(loss, scores)[0].any()
 

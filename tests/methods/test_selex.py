@@ -99,7 +99,7 @@ def test_shuffling_the_unlabelled_files_moves_pseudo_labels_only_in_the_publishe
     def pseudo_labels(order):
         method = SelEx(pseudo_labels=form, hidden_dim=4, output_dim=8)
         file_order = torch.arange(96) if method.reads_file_order else None
-        method.attach(Task(labels[order], 4, 8, TrainSettings(), 0, file_order), None, Passthrough(6))
+        method.attach(Task(labels[order], 4, 8, TrainSettings(), 0, 1, file_order=file_order), None, Passthrough(6))
         method.begin_epoch(0, features[order][None])
         return method.hierarchy.labels[:, order.argsort()]
 

@@ -108,5 +108,5 @@ def test_parity_learning_rates():
 
 
 def test_an_epoch_too_short_for_a_model_step_is_warned_of():
-    assert "never the model" in SPTNet().warnings(19)[0]
-    assert SPTNet().warnings(20) == []
+    assert "never the model" in SPTNet().warnings(None, 1, 19)[0]
+    assert SPTNet().warnings(None, 1, 20) == []

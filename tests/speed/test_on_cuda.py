@@ -8,7 +8,7 @@ import torch
 
 from tests.speed.devices import during_the_steps, exact
 from tests.speed.test_stacking import REGULARIZERS, SHORT, STRONG_BIA, TRAINED, skip_no_step
-from tests.tiny import method, train, weights
+from tests.tiny import train, weights
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
 
@@ -29,7 +29,9 @@ def test_the_host_waits_twice_an_epoch_and_in_no_step(name, settings, caplog, tm
                 torch.cuda.set_sync_debug_mode("default")
         waits.append([f"{one.filename}:{one.lineno}" for one in caught if "synchronizing CUDA" in str(one.message)])
 
-    overrides = SHORT | settings | {"method": method(name), "train.epochs": 2, "grid.regularizer": REGULARIZERS}
+    overrides = (
+        SHORT | settings | TRAINED[name] | {"train.batch_size": 24, "train.epochs": 2, "grid.regularizer": REGULARIZERS}
+    )
     with during_the_steps(counting):
         results = train(tmp_path, overrides, device="cuda", loaders=1)
     assert {result.status for result in results} == {"finished"}
@@ -41,7 +43,7 @@ def test_the_host_waits_twice_an_epoch_and_in_no_step(name, settings, caplog, tm
 @pytest.mark.parametrize("name", TRAINED)
 def test_the_default_path_ends_within_rounding_of_the_exact_one(name, precision, tolerance, monkeypatch, tmp_path):
     skip_no_step(monkeypatch)
-    overrides = SHORT | {"method": method(name), "train.precision": precision}
+    overrides = SHORT | TRAINED[name] | {"train.batch_size": 24, "train.precision": precision}
     overrides["grid.regularizer"] = [*REGULARIZERS, STRONG_BIA]
     results = train(tmp_path, overrides, device="cuda")
     for result, expected in zip(

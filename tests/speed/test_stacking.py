@@ -9,10 +9,10 @@ from harness.recipe.components import built_in
 from harness.training import stacking, stepping
 from harness.training.learner import Learner
 from tests.speed.devices import Operators, during_the_steps, exact, inexact
-from tests.tiny import identical, method, signalled_at, train, weights
+from tests.tiny import forms, identical, method, signalled_at, train, weights
 
-TRAINED = [name for name, component in built_in("method").items() if component.facts["trains"]]
-STACKED = [name for name in TRAINED if name != "sptnet"]
+TRAINED = forms(trained=True)
+STACKED = [name for name, component in built_in("method").items() if component.facts["stacks"]]
 REGULARIZERS = ["none", *built_in("regularizer")]
 SHORT = {"train.epochs": 1, "dataset.max_per_class": 7, "evaluate.restarts": 1}
 STEPS = 2
@@ -116,7 +116,7 @@ def counted(folder, overrides, resources=inexact):
 
 @pytest.mark.parametrize("name", TRAINED)
 def test_no_step_of_any_method_and_regularizer_waits_for_the_device(name, tmp_path):
-    assert not counted(tmp_path, {"method": method(name), "grid.regularizer": REGULARIZERS}).waits
+    assert not counted(tmp_path, TRAINED[name] | {"grid.regularizer": REGULARIZERS, "train.batch_size": 24}).waits
 
 
 def test_nor_does_one_in_float16_from_the_bank(tmp_path):

@@ -12,17 +12,16 @@ from PIL import Image
 from harness.execution.resources import Resources
 from harness.recipe.components import built_in
 from harness.training.member import Member
-from tests.tiny import identical, interrupted_at, method, record_of, train, weights
+from tests.tiny import RESNET, forms, identical, interrupted_at, method, record_of, train, weights
 
-METHODS = built_in("method")
-TRAINED = [name for name, component in METHODS.items() if component.facts["trains"]]
+METHODS, TRAINED = forms(), forms(trained=True)
 QUICK = {"evaluate.restarts": 2, "regularizer": "bia"}
 
 
 @pytest.fixture(scope="module", params=METHODS)
 def alone(request, tmp_path_factory):
     """A method's overrides, and its result and weights when it trains by itself."""
-    folder, overrides = tmp_path_factory.mktemp("alone"), QUICK | {"method": method(request.param)}
+    folder, overrides = tmp_path_factory.mktemp("alone"), QUICK | METHODS[request.param]
     result = train(folder, overrides)[-1]
     return overrides, result, weights(folder, result)
 
@@ -38,6 +37,10 @@ def without_time(curves):
     return {epoch: row | {"seconds": 0} for epoch, row in curves.items()}
 
 
+def test_every_registered_method_is_covered():
+    assert {overrides["method"]["name"] for overrides in METHODS.values()} == built_in("method").keys()
+
+
 def test_its_company_and_loader_processes_change_nothing(alone, tmp_path):
     own = {"method": [alone[0]["method"], method("simgcd")]}
     others = [
@@ -45,7 +48,8 @@ def test_its_company_and_loader_processes_change_nothing(alone, tmp_path):
         own
         | {"train.batch_size": [24], "regularizer": ["corinfomax"], "dataset.label_noise": [0.3], "train.epochs": [2]},
     ]
-    results = train(tmp_path, {"evaluate.restarts": 2, "grid": [*others, own | {"regularizer": ["bia"]}]}, loaders=2)
+    shared = {key: value for key, value in alone[0].items() if key not in ("method", "regularizer")}
+    results = train(tmp_path, shared | {"grid": [*others, own | {"regularizer": ["bia"]}]}, loaders=2)
     assert_same(alone, tmp_path, results)
 
 
@@ -67,14 +71,15 @@ class Scrambled(Resources):
         hidden = np.flatnonzero(split.training.labels < 0)
         order = np.arange(len(split.truth))
         order[hidden] = np.random.default_rng(0).permutation(hidden)
-        return replace(split, truth=split.truth[order], file_order=split.file_order[order])
+        test = split.test and replace(split.test, truth=np.random.default_rng(0).permutation(split.test.truth))
+        return replace(split, truth=split.truth[order], file_order=split.file_order[order], test=test)
 
 
 def test_scrambling_the_hidden_labels_changes_no_weight(alone, tmp_path):
     overrides, expected, expected_weights = alone
     result = train(tmp_path, overrides, resources=Scrambled)[-1]
     assert identical(weights(tmp_path, result), expected_weights)
-    assert result.metrics["acc_all"] != expected.metrics["acc_all"]
+    assert without_time(result.curves) != without_time(expected.curves)
     assert not result.uses_hidden_labels
 
 
@@ -101,12 +106,17 @@ def learnable(tmp_path_factory):
 @pytest.mark.parametrize("name", METHODS)
 def test_it_learns(name, learnable, tmp_path):
     """Training must beat the same run held still; a method that does not train, chance (about 26 here)."""
-    overrides = learnable | {"method": method(name), "evaluate.restarts": 3}
+    overrides = {key: value for key, value in METHODS[name].items() if key not in RESNET} | learnable
+    overrides |= {"evaluate.restarts": 3}
     if name not in TRAINED:
         assert train(tmp_path, overrides)[0].metrics["acc_all"] > 33
         return
-    overrides |= {"train": {"epochs": 10, "view_bank": 2}, "method.hidden_dim": 256, "grid.train.lr": [1e-12, 0.03]}
-    if METHODS[name].facts["starts_from"]:  # or the first stage would do the learning
+    component = built_in("method")[overrides["method"]["name"]]
+    # Colour tells the classes apart, so the views must leave it alone.
+    overrides |= {"train": {"epochs": 10, "view_bank": 2, "augmentation": "crop"}, "backbone.trainable_blocks": 1}
+    overrides |= {"grid.train.lr": [1e-12, 0.003 if component.name.startswith("rkd") else 0.03]}
+    overrides |= {"method.hidden_dim": 256} if "hidden_dim" in component.settings else {}
+    if component.facts["starts_from"]:  # or the first stage would do the learning
         overrides |= {"method.start.train": {"epochs": 1, "lr": 1e-12}}
     still, trained = (result.metrics for result in train(tmp_path, overrides)[-2:])
     assert trained["final_loss"] < still["final_loss"]
@@ -115,9 +125,12 @@ def test_it_learns(name, learnable, tmp_path):
 
 @pytest.mark.parametrize("name", TRAINED)
 def test_every_regularizer_acts_on_it(name, tmp_path):
-    grid = {"regularizer": ["none", *built_in("regularizer")]}
-    results = train(tmp_path, {"method": method(name), "evaluate.restarts": 1, "train.epochs": 1, "grid": grid})
-    baseline, *others = (result for result in results if result.run.method.name == name)
+    overrides = TRAINED[name] | {"evaluate.restarts": 1, "train.epochs": 1, "dataset.max_per_class": 10}
+    overrides |= {"grid.regularizer": ["none", *built_in("regularizer")]}
+    overrides |= {"regularizer.rows": "all"} if name.endswith("_pretrain") else {}
+    baseline, *others = (
+        one for one in train(tmp_path, overrides) if one.run.method.name == overrides["method"]["name"]
+    )
     assert len(others) == len(built_in("regularizer"))
     for result in others:
         assert f"loss/{result.run.regularizer_name}" in result.curves[1]

@@ -24,5 +24,5 @@ class Reader:
         raise NotImplementedError
 
     def read_test(self, root: Path) -> Pool | None:
-        """The test split, if there is one. Only the authors' selection rules read it."""
+        """The test split, if there is one. GCD reads it only for the authors' selection rules."""
         return None

@@ -13,8 +13,7 @@ from harness.data.listing import image_files
 from harness.data.pool import Pool
 from harness.data.readers.base import Reader
 from harness.errors import InputError, Problem
-from harness.recipe.presets import preset
-from harness.recipe.schema import DEFAULT_METHOD
+from harness.recipe.presets import dataset_preset
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +30,8 @@ class Benchmark(Reader):
     name: ClassVar[str]
     title: ClassVar[str]
     looks_in_parent: ClassVar[bool] = True
-    labelled: ClassVar[int]
+    # Under GCD, where the count is known.
+    labelled: ClassVar[int | None] = None
     test_images: ClassVar[int]
     # Where people get it; and, if it may be fetched, each file's address, MD5 and the name that it has once unpacked.
     source: ClassVar[str] = ""
@@ -50,11 +50,19 @@ class Benchmark(Reader):
         return replace(pool, caveats=pool.caveats + self.differences(pool))
 
     def read_test(self, root: Path) -> Copy:
-        return self._in_training_order(root, test=True)
+        pool = self._in_training_order(root, test=True)
+        if (found := len(pool.labels)) == self.test_images:
+            return pool
+        return replace(
+            pool, caveats=(*pool.caveats, self.caveat(f"has {found:,} test images, not {self.test_images:,}"))
+        )
+
+    def labelled_under(self, task: str) -> int | None:
+        return self.labelled if task == "gcd" else None
 
     @property
     def known_classes(self) -> int:
-        return preset(DEFAULT_METHOD, self.name)["dataset.known_classes"]
+        return dataset_preset(self.name)["dataset.known_classes"]
 
     def differences(self, pool: Pool) -> tuple[str, ...]:
         """Caveats from the counts. The labelled draw depends on them, so one image more or less changes it."""
@@ -63,7 +71,9 @@ class Benchmark(Reader):
             "classes": (len(np.unique(pool.labels)), self.classes),
             "labelled images": (int((pool.labels < self.known_classes).sum()) // 2, self.labelled),
         }
-        wrong = [f"{found:,} {what}, not {usual:,}" for what, (found, usual) in counts.items() if found != usual]
+        wrong = [
+            f"{found:,} {what}, not {usual:,}" for what, (found, usual) in counts.items() if usual and found != usual
+        ]
         return (self.caveat(f"gives {'; '.join(wrong)}"),) if wrong else ()
 
     def caveat(self, reason: str) -> str:
@@ -92,7 +102,8 @@ class Benchmark(Reader):
                 raise InputError(Problem(f"two classes in {copy.found[-1]} have the same name"))
         usual = [index for index in self.class_order() if index < count]
         order = [*usual, *range(len(usual), count)]
-        return replace(copy, labels=np.argsort(order)[copy.labels], class_names=[copy.class_names[i] for i in order])
+        labels, names = np.argsort(order)[copy.labels], [copy.class_names[index] for index in order]
+        return replace(copy, labels=labels, class_names=names, makers_order=copy.class_names)
 
 
 def from_class_folders(folder: Path, names: list[str], caveats: tuple[str, ...] = ()) -> Copy:

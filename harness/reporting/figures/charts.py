@@ -3,7 +3,8 @@
 from harness.reporting.analysis import Analysis
 from harness.reporting.figures import curves
 from harness.reporting.figures.forest import forests
-from harness.reporting.figures.model import Chart, Forest
+from harness.reporting.figures.model import Chart, Lines
+from harness.reporting.figures.regions import regions
 from harness.reporting.figures.sensitivity import sensitivities
 from harness.reporting.figures.styles import Styles
 
@@ -15,6 +16,8 @@ MAKERS = {
     "entropy": curves.entropy,
     "frobenius": curves.frobenius,
     "training": curves.training,
+    "phases": curves.phases,
+    "regions": regions,
 }
 
 
@@ -24,5 +27,5 @@ def charts(analysis: Analysis) -> list[Chart]:
         chart
         for name in analysis.recipe.report.figures
         for chart in MAKERS[name](analysis, styles)
-        if any(isinstance(panel, Forest) or any(series.mean for series in panel.series) for panel in chart.panels)
+        if any(not isinstance(panel, Lines) or any(one.mean for one in panel.series) for panel in chart.panels)
     ]

@@ -10,7 +10,7 @@ from harness.reporting.analysis import Analysis, hidden_label_mark
 from harness.reporting.cells import Cell
 from harness.reporting.figures.model import Chart, Lines, Series
 from harness.reporting.figures.selection import MOST_PANELS, caption, of_bands, panel_groups, panel_title
-from harness.reporting.figures.styles import Styles
+from harness.reporting.figures.styles import Styles, distinct_styles
 from harness.reporting.grouping import grouped
 from harness.reporting.wording import describe
 
@@ -27,7 +27,7 @@ class _Logged:
 
 
 def spectra(analysis: Analysis, styles: Styles) -> Iterator[Chart]:
-    cells = [cell for cell in analysis.cells if any(result.eigenvalues for result in cell.finished)]
+    cells = [cell for cell in analysis.main_cells if any(result.eigenvalues for result in cell.finished)]
     groups, left_out = panel_groups(cells, lambda cell: cell.host)
     panels = [
         Lines(panel_title(group), "Rank", "Eigenvalue", [_spectrum(cell, styles) for cell in group], log_y=True)
@@ -83,8 +83,31 @@ def training(analysis: Analysis, styles: Styles) -> Iterator[Chart]:
     yield _chart(analysis, styles, "training", "Training curves", text, *logged)
 
 
+def phases(analysis: Analysis, styles: Styles) -> Iterator[Chart]:
+    """For a run with two stages, and for one that is only the first, each term of the loss."""
+    by_name = {cell.run.cell: cell for cell in analysis.cells}
+    staged = [cell for cell in _trained(analysis) if cell.run.start or cell.run.method.facts["is_pretraining"]]
+    groups, left_out = panel_groups(staged, lambda cell: cell.run.cell, panels_each=2)
+    shown = [(cell, by_name[stage.cell]) for (cell,) in groups for stage in cell.run.stages]
+    terms = {stage: _loss_terms(stage) for _, stage in shown}
+    term_styles = distinct_styles(term for own in terms.values() for term in own)
+    panels = []
+    for cell, stage in shown:
+        curves = {term: _over_epochs(stage, styles, _Logged(f"loss/{term}", "")) for term in terms[stage]}
+        series = [replace(curve, label=term, style=term_styles[term]) for term, curve in curves.items()]
+        phase = "second phase" if stage.run.start else "first phase"
+        panels.append(Lines(f"{cell.title()}: {phase}", "Epoch", "Loss term", series))
+    text = caption(staged, "Each term before its weight is applied.", of_bands(staged), left_out)
+    yield Chart("phases", "Loss terms by phase", text, panels, columns=2)
+
+
+def _loss_terms(cell: Cell) -> list[str]:
+    logged = (name for result in cell.finished for name in result.curves.get(1, ()))
+    return list(dict.fromkeys(name.removeprefix("loss/") for name in logged if name.startswith("loss/")))
+
+
 def _trained(analysis: Analysis) -> list[Cell]:
-    return [cell for cell in analysis.cells if cell.run.epochs and cell.finished]
+    return [cell for cell in analysis.main_cells if cell.run.epochs and cell.finished]
 
 
 def _chart(analysis: Analysis, styles: Styles, name: str, title: str, text: str, *logged: _Logged) -> Chart:

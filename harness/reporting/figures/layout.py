@@ -9,8 +9,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from harness.reporting.figures.marks import FAINT, Label, Picture, Shape
-from harness.reporting.figures.model import Forest, Lines, Panel, Series, Style
+from harness.reporting.figures.marks import FAINT, Label, Picture, Raster, Shape
+from harness.reporting.figures.model import Forest, Lines, Panel, Photograph, Series, Style
 from harness.reporting.figures.scales import Scale, more_even_in_logs
 from harness.reporting.grouping import grouped
 from harness.reporting.wording import printable
@@ -30,6 +30,8 @@ def pictures(panels: Sequence[Panel]) -> list[Picture]:
     for panel, title in zip(panels, titles, strict=True):
         if isinstance(panel, Forest):
             picture, left = _forest(panel, top), 2
+        elif isinstance(panel, Photograph):
+            picture, left = _photograph(panel, top), 2
         else:
             picture, left = _lines(panel, groups[panel.y_group] if panel.y_group else [panel], top), _LEFT
         for above, line in enumerate(reversed(title)):
@@ -134,6 +136,17 @@ def _spread(picture: Picture, series: Series, across: Scale, up: Scale) -> None:
         low, high = (_positions(series, edge, across, up).T for edge in _band(series, up.log))
         outline, colour = np.concatenate([low, high[::-1]]), series.style.colour
         picture.shapes.append(Shape(outline, fill=colour, opacity=0.16) if len(low) > 1 else Shape(outline, colour))
+
+
+def _photograph(panel: Photograph, top: float) -> Picture:
+    height = min((WIDTH - 4) / panel.aspect, (WIDTH - 4) / 2)
+    column = height * panel.aspect / len(panel.columns)
+    picture = Picture(WIDTH, top + height + 2.6 * _TEXT_LINE)
+    picture.rasters.append(Raster(panel.content, 2, top, height * panel.aspect, height))
+    for place, name in enumerate(panel.columns):
+        for row, line in enumerate(_wrapped(name, 14, lines=2)[:2], 1):
+            picture.labels.append(Label(line, 2 + (place + 0.5) * column, top + height + 8 * row, size=6.5))
+    return picture
 
 
 def _forest(panel: Forest, top: float) -> Picture:

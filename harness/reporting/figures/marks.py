@@ -35,11 +35,23 @@ class Label:
 
 
 @dataclass(frozen=True)
+class Raster:
+    """A JPEG file's content, stretched over a rectangle."""
+
+    content: bytes
+    x: float
+    y: float
+    width: float
+    height: float
+
+
+@dataclass(frozen=True)
 class Picture:
     width: float
     height: float
     shapes: list[Shape] = field(default_factory=list)
     labels: list[Label] = field(default_factory=list)
+    rasters: list[Raster] = field(default_factory=list)
 
     def line(self, x0: float, y0: float, x1: float, y1: float, colour: str = INK) -> None:
         self.shapes.append(Shape(np.array([[x0, y0], [x1, y1]]), colour))

@@ -67,7 +67,17 @@ class Forest:
     x_range: tuple[float, float]
 
 
-Panel = Lines | Forest
+@dataclass(frozen=True)
+class Photograph:
+    """A JPEG file's content, with a name under each of its equal columns."""
+
+    title: str
+    content: bytes
+    columns: Sequence[str]
+    aspect: float
+
+
+Panel = Lines | Forest | Photograph
 
 
 @dataclass(frozen=True)

@@ -16,9 +16,10 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.path import Path
 from matplotlib.textpath import text_to_path
 from matplotlib.transforms import Affine2D
+from PIL import Image
 
 from harness.reporting.figures.layout import WIDTH, legend
-from harness.reporting.figures.marks import INK, Label, Picture, Shape
+from harness.reporting.figures.marks import INK, Label, Picture, Raster, Shape
 from harness.reporting.figures.model import Chart
 
 _POINTS_PER_INCH = 72
@@ -80,10 +81,19 @@ class _Placed(Artist):
         self.picture, self.onto_page = picture, onto_page
 
     def draw(self, renderer: RendererBase) -> None:
+        for raster in self.picture.rasters:
+            self._draw_raster(renderer, raster)
         for shape in self.picture.shapes:
             self._draw_shape(renderer, shape)
         for label in filter(lambda label: label.text, self.picture.labels):
             self._draw_label(renderer, label)
+
+    def _draw_raster(self, renderer: RendererBase, raster: Raster) -> None:
+        from_below = np.asarray(Image.open(io.BytesIO(raster.content)).convert("RGBA"))[::-1]
+        x, y = self.onto_page.transform((raster.x, raster.y + raster.height))
+        context = renderer.new_gc()
+        renderer.draw_image(context, x, y, from_below, Affine2D().scale(raster.width, raster.height))
+        context.restore()
 
     def _draw_shape(self, renderer: RendererBase, shape: Shape) -> None:
         context = renderer.new_gc()

@@ -21,6 +21,12 @@ _DASHES = ((), (4, 1.5), (1, 1.2), (5, 1.2, 1, 1.2), (8, 2), (2, 2), (4, 1.2, 1,
 _CORNERS = (Style.corners, 3, 4, 5)
 
 
+def distinct_styles(names: Iterable[str]) -> dict[str, Style]:
+    """For lines that are not regularizers."""
+    styles = (Style(colour, dashes) for dashes in _DASHES for colour in (*_OTHERS, "#6699cc", "#808080"))
+    return dict(zip(dict.fromkeys(names), cycle(styles)))
+
+
 class Styles:
     """Dashes and markers tell apart the settings that share a colour."""
 

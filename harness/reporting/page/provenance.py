@@ -34,7 +34,7 @@ def _facts(result: Result, dataset: str) -> dict[str, str]:
     data, environment, backbone = result.data, result.environment, result.run.backbone
     counts = [
         f"{data[key]:,} {key.replace('_', ' ')}"
-        for key in ("images", "labelled", "classes", "known_classes")
+        for key in ("images", "labelled", "classes", "known_classes", "test_images")
         if key in data
     ]
     fingerprints = [f"{key} {data[key]}" for key in ("fingerprint", "split") if key in data]

@@ -1,5 +1,7 @@
 """A picture's shapes in the terms of SVG."""
 
+import base64
+
 import numpy as np
 
 from harness.reporting.figures.marks import FAINT, INK, PAPER, Shape
@@ -12,6 +14,10 @@ def path_data(shape: Shape) -> str:
     tenths = np.rint(shape.points * 10).astype(int)
     steps = " ".join(map(str, np.diff(tenths, axis=0, prepend=0).ravel().tolist()))
     return f"m{steps.replace(' -', '-')}{'z' if shape.fill else ''}"
+
+
+def jpeg_address(content: bytes) -> str:
+    return f"data:image/jpeg;base64,{base64.b64encode(content).decode()}"
 
 
 def paint(colour: str) -> str:

@@ -91,7 +91,8 @@ class _Rows:
         return self._padded(quoted_block(layout, look_up, self._printed, len(self.scoring.metrics)))
 
     def _printed(self, figure: Published) -> list[Entry]:
-        return self.footnotes.entries(figure, figure.all, figure.old, figure.new)
+        printed = [value for value in (figure.all, figure.old, figure.new) if value is not None]
+        return self.footnotes.entries(figure, *printed, style=f".{figure.decimals}f")
 
     def _padded(self, rows: list[Row]) -> list[Row]:
         """Published figures stay as printed, so they get no average of ours."""

@@ -12,6 +12,13 @@ from harness.text import count
 _OF_BEST = "The best of its sweep, chosen on hidden labels, so its score is optimistic."
 _OF_RULE = "Selected on hidden or test labels, by the authors' rule."
 _OF_ORACLE = "Its settings were chosen on the hidden labels by an oracle search, so its score is optimistic."
+_OF_TASKS = {
+    "gcd": "GCD is scored on the unlabelled training images.",
+    "ncd": (
+        "NCD is scored task-agnostic (All, Old, New) on the {images}, and task-aware on the unlabelled training images."
+    ),
+    "supervised": "Supervised training is scored by top-1 accuracy on the {images}.",
+}
 
 
 def seed_count(cells: list[Cell]) -> int:
@@ -52,7 +59,14 @@ def of_tuning(cells: list[Cell]) -> str:
 
 def of_protocol(cells: list[Cell]) -> str:
     epoch = "Scores are from the last epoch" + ", unless marked" * _follow_a_rule(cells)
-    return f"{epoch}." if any(cell.run.epochs for cell in cells) else ""
+    tasks = dict.fromkeys(cell.run.dataset.task for cell in cells)
+    sentences = [_OF_TASKS[task].format(images=_test_images(cells, task)) for task in tasks]
+    return " ".join([*sentences, *[f"{epoch}."] * any(cell.run.epochs for cell in cells)])
+
+
+def _test_images(cells: list[Cell], task: str) -> str:
+    results = [result for cell in cells if cell.run.dataset.task == task for result in cell.results]
+    return " or ".join(dict.fromkeys(filter(None, (result.data.get("test") for result in results)))) or "test split"
 
 
 def of_seeds(cells: list[Cell]) -> str:

@@ -17,7 +17,7 @@ from harness.reporting.wording import MISSING, describe, listed
 
 
 def k_table(analysis: Analysis) -> Table | None:
-    cells = [cell for cell in analysis.cells if cell.run.evaluate.k != "known"]
+    cells = [cell for cell in analysis.main_cells if cell.run.evaluate.k != "known"]
     footnotes, layout, columns = Footnotes(), pivot(cells), ["K", "Error (%)", "True K"]
 
     def measured(cell: Cell) -> list[Entry]:
@@ -90,7 +90,7 @@ def overhead_table(analysis: Analysis) -> Table | None:
 
 
 def geometry_table(analysis: Analysis) -> Table | None:
-    cells = analysis.cells if any(cell.values("vne") for cell in analysis.cells) else []
+    cells = analysis.main_cells if any(cell.values("vne") for cell in analysis.cells) else []
     layout, columns = pivot(cells), ["Entropy", "Log rank", "Frobenius"]
 
     def measured(cell: Cell) -> list[Entry]:

@@ -31,9 +31,10 @@ def quoted_block(
     found = [
         {one.method: one for run in map(_comparable_run, cells) if run for one in look_up(run)} for cells in columns
     ]
+    run_here = {cell.place["method"] for block in layout.blocks for line in block for cell in line.present}
     return [
         row
-        for method in dict.fromkeys(method for column in found for method in column)
+        for method in dict.fromkeys(method for column in found for method in column if method not in run_here)
         for row in _rows(f"{method}, published", [column.get(method) for column in found], entries, width)
     ]
 

@@ -1,0 +1,31 @@
+"""RAPL's training views for novel class discovery: a resized crop, flips, and changes of colour and sharpness."""
+
+from functools import cache
+
+import numpy as np
+import torch
+from PIL import Image, ImageFilter
+from torchvision import transforms
+
+
+def strong_view(image: Image.Image, size: int, draw: float) -> np.ndarray:
+    """Before any flip. Every random choice follows from `draw`, a number from 0 to 1."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(int(draw * 2**32))
+        return np.asarray(_transform(size)(image))
+
+
+@cache
+def _transform(size: int) -> transforms.Compose:
+    return transforms.Compose(
+        [
+            transforms.RandomResizedCrop(size, scale=(0.67, 1.0)),
+            transforms.RandomApply([transforms.ColorJitter(0.4, 0.4, 0.2, 0.1)], p=0.5),
+            transforms.RandomGrayscale(p=0.2),
+            transforms.RandomApply([_blurred], p=0.2),
+        ]
+    )
+
+
+def _blurred(image: Image.Image) -> Image.Image:
+    return image.filter(ImageFilter.GaussianBlur(torch.empty(()).uniform_(0.1, 2.0).item()))

@@ -1,0 +1,160 @@
+"""Region-Aligned Proxy Learning (Liu et al., CVPR 2024)."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, ClassVar, Literal
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import normalize
+
+from harness.backbones.backbone import Backbone
+from harness.backbones.inputs import Inputs
+from harness.bounds import Count, Fraction, NonNegative, Positive, Whole
+from harness.errors import Problem
+from harness.evaluation.kmeans import kmeans_with_centres
+from harness.methods.base import Among, Batch, Step
+from harness.methods.heads import ROWS_AT_ONCE
+from harness.methods.phases import Discovering, WarmingUp
+from harness.methods.proxies import proxy_classification, proxy_contrast, proxy_regularisation
+from harness.methods.regions import region_alignment
+from harness.precision import at_least_float32
+
+# Each term's weight, and how to compute it if that is not 0.
+Terms = dict[str, tuple[float, Callable[[], Tensor]]]
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class RAPLPretraining(WarmingUp):
+    """RAPL's first phase: a proxy for each old class, learnt from the labelled images."""
+
+    name: ClassVar[str] = "rapl_pretrain"
+    title: ClassVar[str] = "RAPL pre-training"
+    ignores: ClassVar[tuple[str, ...]] = ("backbone.features",)
+    keeps_short_batch: ClassVar[bool] = True
+    reads_maps: ClassVar[bool] = True
+    predicts_by: ClassVar[str] = "most similar proxy"
+    kmeans_restarts: ClassVar[int] = 1
+
+    hidden_dim: Count | None = None  # five times the feature's width
+    hidden_layers: Whole = 3
+    keep_fraction: Fraction = 0.05
+    pretrain_pc_weight: NonNegative = 2.0
+    reg_weight: NonNegative = 1.0
+    cra_weight: NonNegative = 0.6
+
+    def build(self) -> None:
+        width, known = self.tail.width, self.task.known_classes
+        widths = [width] + [self.hidden_dim or 5 * width] * self.hidden_layers
+        hidden = [(nn.Linear(*ends), nn.BatchNorm1d(ends[1]), nn.ReLU()) for ends in pairwise(widths)]
+        self.head = nn.Sequential(*(layer for block in hidden for layer in block), nn.Linear(widths[-1], width))
+        self.old_proxies = nn.Parameter(torch.empty(known, width).uniform_(-(known**-0.5), known**-0.5))
+
+    def misfits(self, backbone: Backbone) -> list[Problem]:
+        channels, rows, columns = backbone.map_shape
+        if channels >= rows * columns or not self.cra_weight:
+            return []
+        message = f"region alignment needs a channel for each of {rows} × {columns} regions, and there are {channels}"
+        return [Problem(message, "Use smaller images, or set method.cra_weight: 0.", "backbone.image_size")]
+
+    def warnings(self, backbone: Backbone, epochs: int, steps_per_epoch: int) -> list[str]:
+        found = super().warnings(backbone, epochs, steps_per_epoch)
+        if self.cra_weight and backbone.map_shape[1:] == (1, 1):
+            found.append("The last map has one cell, so region alignment does nothing. Raise backbone.image_size.")
+        return found
+
+    def maps_and_features(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
+        with self.autocast():
+            maps = at_least_float32(self.tail.maps(inputs))
+            return maps, at_least_float32(self.tail.pooled(maps))
+
+    def features(self, inputs: Inputs) -> Tensor:
+        return self.maps_and_features(inputs)[1]
+
+    def project(self, features: Tensor) -> Tensor:
+        with self.autocast():
+            return at_least_float32(self.head(features))
+
+    def embed(self, features: Tensor) -> Tensor:
+        return normalize(torch.cat([self.project(part) for part in features.split(ROWS_AT_ONCE)]), dim=1)
+
+    def logits(self, features: Tensor, among: Among = "all") -> Tensor | None:
+        return self.similarities(self.embed(features)) if self.task.kind == "supervised" else None
+
+    def similarities(self, embeddings: Tensor) -> Tensor:
+        return embeddings @ normalize(self.old_proxies, dim=1).T
+
+    def step(self, batch: Batch) -> Step:
+        maps, features = self.maps_and_features(batch.inputs)
+        projections = self.project(features)
+        loss, terms = self.loss(maps, projections.unflatten(0, (2, -1)), batch.labels)
+        return Step(loss, terms, features, {"projections": projections})
+
+    def loss(self, maps: Tensor, projections: Tensor, labels: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+        wanted = self.terms(normalize(projections, dim=-1), labels)
+        wanted["cra"] = self.cra_weight, lambda: region_alignment(maps)
+        terms = {name: compute() for name, (weight, compute) in wanted.items() if weight}
+        return sum((wanted[name][0] * value for name, value in terms.items()), 0 * projections.sum()), terms
+
+    def terms(self, embeddings: Tensor, labels: Tensor) -> Terms:
+        return {
+            "pc": (self.pretrain_pc_weight, lambda: self.classification(embeddings, labels)),
+            "reg": (self.reg_weight, lambda: proxy_regularisation(normalize(self.old_proxies, dim=1))),
+        }
+
+    def classification(self, embeddings: Tensor, labels: Tensor) -> Tensor:
+        return proxy_classification(self.similarities(embeddings), labels, self.keep_fraction)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class RAPL(Discovering, RAPLPretraining):
+    """Class proxies and region-aligned channels, for ultra-fine-grained data (Liu et al., CVPR 2024)."""
+
+    name: ClassVar[str] = "rapl"
+    title: ClassVar[str] = "RAPL"
+    tasks: ClassVar[tuple[str, ...]] = ("gcd", "ncd", "supervised")
+    under_gcd: ClassVar[dict[str, Any]] = {"sampler": "half_labelled", "keeps_short_batch": False}
+    looks_before_training: ClassVar[bool] = True
+    starts_from: ClassVar[str] = "rapl_pretrain"
+    inherits: ClassVar[tuple[str, ...]] = (
+        "k",
+        "k_max",
+        "lr_warmup_epochs",
+        "hidden_dim",
+        "hidden_layers",
+        "keep_fraction",
+        "pretrain_pc_weight",
+        "reg_weight",
+        "cra_weight",
+    )
+
+    pc_weight: NonNegative = 1.0
+    contrast: Literal["pcl", "vcl"] = "pcl"
+    contrast_weight: NonNegative = 0.8
+    temperature: Positive = 0.1
+    new_proxy_scaling: Literal["coordinates", "unit"] = "coordinates"
+
+    def build(self) -> None:
+        super().build()
+        self.old_proxies.requires_grad_(False)
+        count = self.task.classes if self.task.kind == "gcd" else self.task.new_classes
+        self.new_proxies = nn.Parameter(torch.zeros(count, self.tail.width))
+
+    def begin_training(self, features: Tensor) -> None:
+        embeddings = self.embed(features[self.task.labels < 0])
+        self.place_new_proxies(
+            kmeans_with_centres(embeddings, len(self.new_proxies), seed=self.task.seed, restarts=1)[1]
+        )
+
+    def place_new_proxies(self, centres: Tensor) -> None:
+        """The authors' code normalises each coordinate across the centres, and not each centre."""
+        self.new_proxies.data.copy_(normalize(centres, dim=0 if self.new_proxy_scaling == "coordinates" else 1))
+
+    def terms(self, embeddings: Tensor, labels: Tensor) -> Terms:
+        guides = (self.old_proxies, self.new_proxies) if self.contrast == "pcl" else ()
+        proxies = [normalize(stored, dim=1) for stored in guides]
+        return {
+            "pc": (self.pc_weight, lambda: self.classification(embeddings, labels)),
+            self.contrast: (self.contrast_weight, lambda: proxy_contrast(embeddings, proxies, self.temperature)),
+        }

@@ -1,0 +1,2 @@
+dataset.task: ncd
+dataset.known_classes: 40

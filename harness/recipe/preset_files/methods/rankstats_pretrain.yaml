@@ -1,0 +1,2 @@
+like: uno_pretrain
+any: {train.epochs: 100, backbone.trainable_blocks: 1}

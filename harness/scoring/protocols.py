@@ -1,0 +1,138 @@
+"""Which images each task scores, and how."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from torch import Tensor
+
+from harness.data.images import Images
+from harness.data.split import UNLABELLED, Split
+from harness.data.stand_ins import HELD_OUT_LABELS
+from harness.evaluation.accuracy import balanced_accuracy, matched_accuracy, standard_accuracy
+from harness.methods.base import Among, Method
+from harness.recipe import Run
+
+# Shares from 0 to 1, by the part of a metric's name that follows `acc_`.
+Shares = dict[str, float]
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """Images × d, under the evaluation transform. There is a `test` for the tasks that are scored on it."""
+
+    training: Tensor
+    test: Tensor | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Verdict:
+    """`clusters` has one for every training image."""
+
+    shares: Shares
+    clusters: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Protocol:
+    """GCD's: the unlabelled training images, under one matching of clusters to classes."""
+
+    split: Split
+
+    @property
+    def unlabelled(self) -> np.ndarray:
+        return self.split.training.labels == UNLABELLED
+
+    @property
+    def scored(self) -> tuple[Images, np.ndarray]:
+        """Some images, and the class of each that is scored; −1 for the others."""
+        return self.split.training.images, np.where(self.unlabelled, self.split.truth, UNLABELLED)
+
+    def shares(self, clusters: np.ndarray) -> Shares:
+        """From a cluster for each of the `scored` images."""
+        truth, known = self.scored[1], self.split.training.known_classes
+        truth, clusters = truth[truth != UNLABELLED], clusters[truth != UNLABELLED]
+        standard, balanced = standard_accuracy(truth, clusters, known), balanced_accuracy(truth, clusters, known)
+        return {"all": standard.all, "old": standard.old, "new": standard.new, "balanced": balanced.all}
+
+    def judge(self, run: Run, method: Method, features: Features, quick: bool) -> Verdict:
+        clusters = method.predict(features.training, run.evaluate, quick).cpu().numpy()
+        return Verdict(self.shares(clusters) | self._mean_of_heads(method, features.training), clusters)
+
+    def _mean_of_heads(self, method: Method, features: Tensor) -> Shares:
+        heads = [self.shares(logits.argmax(1).cpu().numpy())["all"] for logits in method.logits_of_heads(features)]
+        return {"all_mean_of_heads": float(np.mean(heads)) if heads else math.nan}
+
+    def describe(self, run: Run, method: Method, classifies: bool) -> str:
+        chosen_k = run.settings.get("method.k", "known")
+        source = {"known": "known K", "estimated": "K estimated from frozen features"}.get(chosen_k, "given K")
+        images = HELD_OUT_LABELS if self.split.holds_out else "unlabelled training images"
+        return f"{images}, {method.predicts_by if classifies else method.clusters_by}, {source}"
+
+    def for_spectrum(self, features: Features) -> Tensor:
+        return features.training[self.unlabelled]
+
+
+class _OnTestSplit(Protocol):
+    @property
+    def scored(self) -> tuple[Images, np.ndarray]:
+        assert self.split.test
+        return self.split.test.images, self.split.test.truth
+
+    @property
+    def images(self) -> str:
+        assert self.split.test
+        return self.split.test.description
+
+
+class Novel(_OnTestSplit):
+    """Task-agnostic on the whole test split, and task-aware on the unlabelled training images."""
+
+    def judge(self, run: Run, method: Method, features: Features, quick: bool) -> Verdict:
+        assert features.test is not None
+        truth, training = self.scored[1], self.split.training
+
+        def assigned(rows: Tensor, among: Among, k: int) -> np.ndarray:
+            return method.assign(rows, among, min(k, len(rows)), run.evaluate, quick).cpu().numpy()
+
+        shares = self.shares(assigned(features.test, "all", len(np.unique(truth))))
+        shares |= self._mean_of_heads(method, features.test)
+        new = assigned(features.training[self.unlabelled], "new", method.task.new_classes)
+        hidden = self.split.truth[self.unlabelled]
+        shares["new_task_aware"] = matched_accuracy(hidden[hidden != UNLABELLED], new[hidden != UNLABELLED])
+        alone: dict[Among, np.ndarray] = {"old": truth < training.known_classes, "new": truth >= training.known_classes}
+        for among, part in alone.items():
+            if part.any() and not quick:
+                found = assigned(features.test[part], among, len(np.unique(truth[part])))
+                shares[f"{among}_alone"] = matched_accuracy(truth[part], found)
+        clusters = training.labels.copy()
+        clusters[self.unlabelled] = training.known_classes + new
+        return Verdict(shares, clusters)
+
+    def describe(self, run: Run, method: Method, classifies: bool) -> str:
+        return f"NCD, task-agnostic, {self.images}, {method.predicts_by if classifies else method.groups_by}, known K"
+
+
+class Supervised(_OnTestSplit):
+    """Plain top-1 accuracy. The figure under the best matching, which can only be higher, stands beside it."""
+
+    def judge(self, run: Run, method: Method, features: Features, quick: bool) -> Verdict:
+        assert features.test is not None
+        found, clusters = (
+            method.assign(rows, "all", method.task.classes, run.evaluate).cpu().numpy()
+            for rows in (features.test, features.training)
+        )
+        truth = self.scored[1]
+        by_class = [(found[truth == label] == label).mean() for label in np.unique(truth)]
+        shares = {"all": float((found == truth).mean()), "balanced": float(np.mean(by_class))}
+        return Verdict(shares | {"all_matched": matched_accuracy(truth, found)}, clusters)
+
+    def describe(self, run: Run, method: Method, classifies: bool) -> str:
+        return f"supervised, top-1, {self.images}, {method.predicts_by}"
+
+    def for_spectrum(self, features: Features) -> Tensor:
+        assert features.test is not None
+        return features.test
+
+
+PROTOCOLS = {"gcd": Protocol, "ncd": Novel, "supervised": Supervised}

@@ -1,0 +1,9 @@
+# RAPL Table 5: the plain contrastive loss, no region alignment, no proxy regularisation, and the whole.
+# Launch: BIA_DATA=~/data bia run paper/rapl-ablation
+extends: _rapl.yaml
+grid:
+  method:
+    - {name: rapl, contrast: vcl}
+    - {name: rapl, cra_weight: 0}
+    - {name: rapl, reg_weight: 0}
+    - rapl
