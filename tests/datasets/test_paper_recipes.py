@@ -29,6 +29,15 @@ RECIPES = {
     "bures-vs-nuclear": (2, []),
     "overhead": (4 * 2 + 3 * 2, []),
 }
+# The same for the RAPL paper's, whose cells include each distinct pre-training.
+RAPL_RECIPES = {
+    "rapl-ablation": (5 * (4 + 3), ["5"]),
+    "rapl-datasets": (4 * (3 + 2), ["7"]),
+    "rapl-baselines": (5 * (6 + 4) + 5 * 2, []),
+    "rapl-supervised": (5, ["8"]),
+    "rapl-splits": (5 * 2, ["9"]),
+}
+EVERY_RECIPE = RECIPES | RAPL_RECIPES
 
 
 @cache
@@ -41,16 +50,18 @@ def one_run(overrides=(), method="simgcd", dataset="cub"):
 
 
 def test_every_shipped_recipe_resolves_and_says_how_to_launch_it():
-    assert {name for name in shipped_recipes() if name.startswith("paper/")} == {f"paper/{name}" for name in RECIPES}
+    assert {name for name in shipped_recipes() if name.startswith("paper/")} == {
+        f"paper/{name}" for name in EVERY_RECIPE
+    }
     for name, path in shipped_recipes().items():
         recipe = load_recipe(name)
         assert recipe.runs
         assert f"bia {'search' if recipe.search else 'run'} {name}" in path.read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize("name", RECIPES)
+@pytest.mark.parametrize("name", EVERY_RECIPE)
 def test_a_recipe_has_three_seeds_of_each_cell(name):
-    assert sorted(run.seed for run in runs_of(name)) == sorted([0, 1, 2] * RECIPES[name][0])
+    assert sorted(run.seed for run in runs_of(name)) == sorted([0, 1, 2] * EVERY_RECIPE[name][0])
 
 
 def test_recipes_share_their_equal_runs():
@@ -75,6 +86,54 @@ def test_every_printed_result_of_a_recipes_tables_is_shown(name):
             method = row["method"] if any(run.method.name == row["method"] for run in runs_of(name)) else "quoted"
             scores = (float(row[column]) for column in ("all", "old", "new"))
             assert (row["dataset"], method, row["regularizer"], *scores) in shown
+
+
+@pytest.mark.parametrize("name", [name for name, (_, tables) in RAPL_RECIPES.items() if tables])
+def test_every_printed_result_of_a_rapl_table_is_shown(name):
+    runs = [run for run in runs_of(name) if not run.seed]
+    shown = [(run.reader.name, one) for run in runs for one in (published_for(run), *quoted_rows(run)) if one]
+    rows = [row for row in read_table("accuracy", "rapl_supplement") if row["table"] in RAPL_RECIPES[name][1]]
+    assert sorted((data, one.all) for data, one in shown) == sorted((row["dataset"], float(row["all"])) for row in rows)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "expected"),
+    [
+        ([], 58.99),
+        (["method.contrast=vcl"], 56.36),
+        (["method.cra_weight=0"], 56.97),
+        (["method.reg_weight=0"], 58.48),
+        (["dataset.known_classes=33"], 40.61),
+        (["dataset.task=supervised"], 80.10),
+        *(([other], None) for other in ("regularizer=bia", "dataset.task=gcd", "dataset.test_fraction=0.2")),
+        *(([other], None) for other in ("method.hidden_dim=64", "method.start.train.epochs=1", "method=rkd")),
+    ],
+)
+def test_a_rapl_figure_stands_beside_its_own_setting_alone(overrides, expected):
+    figure = published_for(load_recipe({"dataset": "soyageing_r1", "method": "rapl"}, overrides).runs[-1])
+    assert (figure and figure.all) == expected
+
+
+def test_the_gcd_forms_of_rankstats_and_uno_have_the_bia_papers_names_and_figures():
+    runs = [one_run(["regularizer=none"], method) for method in ("rankstats", "uno")]
+    assert [(run.method.title, published_for(run).all) for run in runs] == [("RankStats+", 33.3), ("UNO+", 35.1)]
+    assert {run.backbone for run in runs} == {one_run().backbone}
+
+
+@pytest.mark.parametrize(
+    ("method", "epochs", "rates", "blocks"),
+    [
+        ("rankstats", [100, 200], [0.01, 0.1], 1),
+        *((name, [200, 200], [0.01, 0.1], "all") for name in ("uno", "iic", "comex")),
+        ("rkd", [100, 500], [0.01, 0.001], "all"),
+    ],
+)
+def test_the_baselines_presets_are_the_rapl_supplements(method, epochs, rates, blocks):
+    stages = one_run(method=method, dataset="soygene").stages
+    assert ([run.epochs for run in stages], [run.train.lr for run in stages]) == (epochs, rates)
+    for run in stages:
+        assert vars(run.backbone).items() >= {"name": "resnet50.tv_in1k", "trainable_blocks": blocks}.items()
+        assert (run.backbone.image_size, run.train.batch_size, run.train.augmentation) == (448, 32, "strong")
 
 
 def test_every_printed_estimate_of_k_is_shown():

@@ -5,7 +5,8 @@ import pytest
 import harness
 from harness.recipe import load_recipe
 from tests.datasets import trees
-from tests.datasets.test_paper_recipes import RECIPES
+from tests.datasets.test_paper_recipes import EVERY_RECIPE
+from tests.datasets.test_ultra_fgvc import FOLDERS
 
 CLASSES = 4
 SIZES = {"cub": 256, "cars": 128, "cifar100": 128, "aircraft": 24, "imagenet100": 24, "herbarium19": 24}
@@ -28,6 +29,7 @@ FIGURES = {
     "sensitivity": {"sensitivity": "accuracy-by-regularizer-weight"},
     "geometry": {"entropy": "entropy", "frobenius": "frobenius", "spectrum": "spectrum"},
     "bures-vs-nuclear": {"training": "training"},
+    "rapl-splits": {"phases": "phases", "regions": "regions"},
 }
 
 
@@ -37,6 +39,8 @@ def workspace(tmp_path_factory):
     folder = tmp_path_factory.mktemp("paper")
     for name, size in SIZES.items():
         getattr(trees, name)(folder / "data" / name, trees.cycling(CLASSES, size // CLASSES))
+    for place in FOLDERS.values():
+        trees.ultra_fgvc(folder / "data" / place, trees.cycling(CLASSES, 6))
     return folder
 
 
@@ -46,21 +50,26 @@ def overrides_for(recipe):
     if "train.batch_size" in recipe.axes:  # keep the axis, and as many images as its largest batch
         del overrides["train.batch_size"]
         overrides["dataset.max_per_class"] = max(run.train.batch_size for run in recipe.runs) // CLASSES
+    if recipe.name.startswith("rapl"):
+        overrides |= {"train.batch_size": 6, "method.lr_warmup_epochs": 0}
+    if "dataset.known_classes" in recipe.axes:  # as many cells, of the few classes that there are
+        del overrides["dataset.known_classes"]
+        overrides["grid"] = {"dataset.known_classes": [1, 2, 3, ["4"], ["3", "4"]]}
     return overrides
 
 
-@pytest.mark.parametrize("name", RECIPES)
+@pytest.mark.parametrize("name", EVERY_RECIPE)
 def test_a_shrunk_recipe_runs_to_a_report(workspace, monkeypatch, name):
     monkeypatch.setenv("BIA_DATA", str(workspace / "data"))
     out = workspace / "reports" / name
     figures = FIGURES.get(name, {})
     overrides = overrides_for(load_recipe(f"paper/{name}")) | {"report.figures": list(figures)}
     results = harness.run(f"paper/{name}", overrides, store=workspace / "store", out=out, device="cpu", loaders=0)
-    assert results["status"].tolist() == ["finished"] * RECIPES[name][0]
+    assert results["status"].tolist() == ["finished"] * EVERY_RECIPE[name][0]
     assert results["acc_all_estimated_k" if name == "unknown-k" else "acc_all"].gt(0).all()
     page = (out / "index.html").read_text(encoding="utf-8")
     assert "Not the reference split" in page
-    assert "BIA Table" not in page
+    assert " Table " not in page
     assert (out / "tables/main.tex").is_file()
     assert set(figures.values()) <= {path.stem for path in out.glob("figures/*.pdf")}
     if name == "overhead":

@@ -50,6 +50,18 @@ def cub(root, labels, image=write_image):
     return folder
 
 
+def ultra_fgvc(folder, labels, test_labels=None):
+    """`folder` is the one that holds images/ and anno/."""
+    for part, members in (("train", labels), ("test", labels if test_labels is None else test_labels)):
+        names = [f"{label + 1}_{part} {number}.png" for number, label in enumerate(members)]
+        write_lines(
+            folder / "anno" / f"{part}.txt", (f"{name} {one + 1}" for name, one in zip(names, members, strict=True))
+        )
+        for name in names:
+            write_image(folder / "images" / name, "PNG")
+    return folder
+
+
 def _save_annotations(path, fields, rows, **more):
     path.parent.mkdir(parents=True, exist_ok=True)
     savemat(path, {"annotations": np.array([rows], dtype=[(field, object) for field in fields])} | more)

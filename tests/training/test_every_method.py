@@ -116,6 +116,10 @@ def test_it_learns(name, learnable, tmp_path):
     overrides |= {"train": {"epochs": 10, "view_bank": 2, "augmentation": "crop"}, "backbone.trainable_blocks": 1}
     overrides |= {"grid.train.lr": [1e-12, 0.003 if component.name.startswith("rkd") else 0.03]}
     overrides |= {"method.hidden_dim": 256} if "hidden_dim" in component.settings else {}
+    if component.facts["is_pretraining"]:
+        overrides |= {"dataset.task": "supervised"}
+    if component.name == "rapl":  # its contrast tells single images apart, which here only the blue does
+        overrides |= {"method.contrast_weight": 0.05}
     if component.facts["starts_from"]:  # or the first stage would do the learning
         overrides |= {"method.start.train": {"epochs": 1, "lr": 1e-12}}
     still, trained = (result.metrics for result in train(tmp_path, overrides)[-2:])
@@ -125,7 +129,7 @@ def test_it_learns(name, learnable, tmp_path):
 
 @pytest.mark.parametrize("name", TRAINED)
 def test_every_regularizer_acts_on_it(name, tmp_path):
-    overrides = TRAINED[name] | {"evaluate.restarts": 1, "train.epochs": 1, "dataset.max_per_class": 10}
+    overrides = TRAINED[name] | {"evaluate.restarts": 1, "train.epochs": 1}
     overrides |= {"grid.regularizer": ["none", *built_in("regularizer")]}
     overrides |= {"regularizer.rows": "all"} if name.endswith("_pretrain") else {}
     baseline, *others = (

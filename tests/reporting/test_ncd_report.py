@@ -1,0 +1,63 @@
+"""The report of real runs under NCD."""
+
+import base64
+import io
+import re
+import subprocess
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+import harness
+from tests.programs import program
+from tests.tiny import RESNET, TINY, image_tree, method
+
+NCD = RESNET | {"dataset.task": "ncd", "train.epochs": 2}
+
+
+@pytest.fixture(scope="module")
+def reported(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("ncd")
+    root = image_tree(folder / "images", per_class=10)
+    (root / "class0").rename(root / "<b>&")
+    overrides = NCD | {"dataset": {"name": "folder", "root": root}, "train.batch_size": 8, "seeds": [0, 1]}
+    overrides["grid"] = {"method": ["kmeans", method("rapl")], "regularizer": ["none", "bia"]}
+    return folder, overrides, harness.run(TINY, overrides, store=folder / "store", out=folder / "out")
+
+
+def test_the_main_table_names_the_protocol_and_shows_pre_training_under_its_method(reported):
+    folder, _, results = reported
+    table = (folder / "out/tables/main.md").read_text(encoding="utf-8")
+    labels = [line.split("|")[1].strip(" *_") for line in table.splitlines() if line.startswith("|")]
+    started = "started from RAPL pre-training"
+    assert labels[2:] == ["k-means", "RAPL", started, "+ BIA", "Δ", started]
+    assert "Task-aware" in table
+    assert "task-agnostic (All, Old, New) on the held-out 20% of the images" in table.replace("\\", "")
+    assert results.method.value_counts().to_dict() == {"rapl": 4, "kmeans": 2, "rapl_pretrain": 2}
+    assert "acc_new_task_aware" in set(pd.read_csv(folder / "out/comparisons.csv").metric)
+
+
+def test_the_page_has_each_phases_terms_and_the_heat_maps(reported):
+    page = (reported[0] / "out/index.html").read_text(encoding="utf-8")
+    phases, regions = (
+        re.search(rf'id="figure-{name}".*?</figure>', page, re.DOTALL)[0] for name in ("phases", "regions")
+    )
+    assert re.findall(r"</svg>(\w+)</li>", phases) == ["pc", "reg", "cra", "pcl", "bia"]
+    assert (phases.count('first phase"'), phases.count('second phase"')) == (2, 2)
+    pictures = [Image.open(io.BytesIO(base64.b64decode(data))) for data in re.findall(r'base64,([^"]+)', regions)]
+    assert [picture.size for picture in pictures] == [(640, 320)] * 2
+    assert re.findall(r">([^<>]+)</text>", regions)[:4] == ["&lt;b&gt;&amp;", "class1", "class2 (new)", "class3 (new)"]
+
+
+def test_the_pdf_shows_the_heat_maps_the_right_way_up(reported, tmp_path):
+    folder, overrides, _ = reported
+    for path in folder.glob("store/records/*/heat-maps.jpg"):
+        Image.fromarray(np.repeat([[(255, 0, 0)], [(0, 0, 255)]], 160, 0).repeat(640, 1).astype(np.uint8)).save(path)
+    harness.run(TINY, overrides, store=folder / "store", out=tmp_path)
+    subprocess.run(
+        [program("pdftoppm"), "-png", "-singlefile", "figures/regions.pdf", "page"], cwd=tmp_path, check=True
+    )
+    red, _, blue = np.asarray(Image.open(tmp_path / "page.png").convert("RGB")).astype(int).transpose(2, 0, 1)
+    assert np.nonzero(red - blue > 200)[0].mean() < np.nonzero(blue - red > 200)[0].mean()
