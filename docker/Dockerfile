@@ -17,7 +17,7 @@ FROM base AS torch-cpu
 RUN pip install --index-url https://download.pytorch.org/whl/cpu torch torchvision
 
 FROM torch-${DEVICE}
-COPY README.md pyproject.toml /src/
+COPY LICENSE NOTICE.md README.md pyproject.toml /src/
 COPY harness /src/harness
 COPY recipes /src/recipes
 RUN pip install "/src[ray,postgres]"

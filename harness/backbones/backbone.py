@@ -1,8 +1,9 @@
 """A frozen timm model at a fixed image size: a vision transformer or a convolutional network."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -11,13 +12,17 @@ from torch import Tensor
 
 @dataclass(frozen=True, eq=False)
 class Backbone(ABC):
-    """`checksum` is of its weights, and `mean` and `std` are the normalisation that they expect."""
+    """`checksum` is of its weights, and `mean` and `std` are the normalisation that they expect.
+
+    `files` are those that it was made from, under the names that a folder of local weights has them by.
+    """
 
     model: Any
     image_size: int
     checksum: str
     mean: tuple[float, ...]
     std: tuple[float, ...]
+    files: dict[str, Path] = field(default_factory=dict, kw_only=True)
 
     @property
     @abstractmethod

@@ -33,12 +33,15 @@ _RENAMES = [
 ]
 
 
-def read_description(repository: str, name: str, weights: Path | None) -> dict[str, Any]:
-    """A JSON file of the repository; empty if it has none. A folder with config.json stands in for the hub."""
+def description_files(repository: str, weights: Path | None) -> dict[str, Path]:
+    """Those of its JSON files that the repository has. A folder with config.json stands in for the hub."""
+    names = ("config.json", "preprocessor_config.json")
     if weights and (weights.parent / "config.json").is_file():
-        path = weights.parent / name if (weights.parent / name).is_file() else None
-    else:
-        path = fetch(repository, repository, (name,))
+        return {name: path for name in names if (path := weights.parent / name).is_file()}
+    return {name: found for name in names if (found := fetch(repository, repository, (name,)))}
+
+
+def read_description(path: Path | None) -> dict[str, Any]:
     try:
         return read_json(path) if path else {}
     except ValueError as error:

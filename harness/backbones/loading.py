@@ -31,9 +31,10 @@ def load_backbone(settings: BackboneSettings) -> Backbone:
     """On the CPU, and frozen. Random weights are the same for every seed, as pretrained ones are."""
     name = settings.name
     path = local_weights(settings.weights_file) if settings.weights_file else None
+    files = hugging_face.description_files(name, path) if "/" in name else {}
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
-        model, mean, std = _from_hub(settings, path) if "/" in name else _from_timm(settings)
+        model, mean, std = _from_hub(settings, files) if "/" in name else _from_timm(settings)
     is_transformer = isinstance(model, VisionTransformer | Eva)
     model.eval().requires_grad_(False)
     if is_transformer:
@@ -43,15 +44,16 @@ def load_backbone(settings: BackboneSettings) -> Backbone:
         path = fetch_weights(name, name) if "/" in name else _timm_weights(name, model.pretrained_cfg)
     if path:
         _load_weights(model, path, name)
+        files[WEIGHT_FILES[0]] = path
     checksum = (file_digest(path) if path else _state_digest(model))[:16]
     facts = (model, settings.image_size, checksum, tuple(mean), tuple(std))
-    return Transformer(*facts) if is_transformer else ConvNet(*facts, last_map)
+    return Transformer(*facts, files=files) if is_transformer else ConvNet(*facts, last_map, files=files)
 
 
-def _from_hub(settings: BackboneSettings, path: Path | None) -> tuple[Any, Any, Any]:
-    config = hugging_face.read_description(settings.name, "config.json", path)
+def _from_hub(settings: BackboneSettings, files: dict[str, Path]) -> tuple[Any, Any, Any]:
+    config = hugging_face.read_description(files.get("config.json"))
     model = hugging_face.build(settings.name, config, settings.image_size)
-    processor = hugging_face.read_description(settings.name, "preprocessor_config.json", path)
+    processor = hugging_face.read_description(files.get("preprocessor_config.json"))
     return (
         model,
         processor.get("image_mean", IMAGENET_DEFAULT_MEAN),

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from harness.cli import data, scheduled, search
+from harness.cli import data, own_images, scheduled, search
 from harness.cli.options import (
     RUNS,
     Address,
@@ -23,6 +23,7 @@ from harness.cli.options import (
     Tag,
     Threads,
     Workers,
+    recipe_names,
 )
 from harness.cli.resumable import resumable
 from harness.console import say
@@ -36,10 +37,26 @@ if TYPE_CHECKING:
 app = typer.Typer(
     help="Does a regularizer really help Generalized Category Discovery? From a YAML recipe to a report.",
     no_args_is_help=True,
-    add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        typer.echo(f"bia-harness {version('bia-harness')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show it and exit.")
+    ] = False,
+) -> None:
+    pass
 
 
 def _open(recipe: str, overrides: list[str] | None, store: Path, tag: str | None) -> "tuple[Recipe, Store]":
@@ -142,7 +159,10 @@ def report(
 
 @app.command()
 def status(
-    recipe: Annotated[str | None, typer.Argument(metavar="[RECIPE]", help="Show only this recipe's runs.")] = None,
+    recipe: Annotated[
+        str | None,
+        typer.Argument(metavar="[RECIPE]", help="Show only this recipe's runs.", autocompletion=recipe_names),
+    ] = None,
     overrides: Overrides = None,
     store: StoreOption = RUNS,
     tag: Tag = None,
@@ -182,6 +202,14 @@ def list_available(
 
 
 @app.command()
+def schema() -> None:
+    """Print the JSON Schema of recipes, for an editor's completion."""
+    from harness.recipe.shipped import SCHEMA
+
+    typer.echo(SCHEMA.read_text(encoding="utf-8"), nl=False)
+
+
+@app.command()
 def ui(
     store: StoreOption = RUNS,
     port: Annotated[int, typer.Option(min=1, max=65535, help="On 127.0.0.1.")] = 5000,
@@ -205,6 +233,7 @@ def ui(
     os.execv(command[0], command)
 
 
+app.add_typer(own_images.app)
 app.add_typer(search.app)
 app.add_typer(scheduled.app)
 app.add_typer(data.app, name="data")

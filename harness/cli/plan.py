@@ -7,12 +7,11 @@ from rich.table import Table
 
 from harness.console import output, say
 from harness.execution.planning import Plan, PlannedCohort
-from harness.recipe import Recipe, Run
-from harness.store.results import Result
+from harness.recipe import Recipe
+from harness.reporting.cells import Cell, make_cells
 from harness.text import count, duration, size, tally
 
 _MAX_ROWS = 60
-_IN_OWN_COLUMNS = ("dataset.name", "method.name", "regularizer.name", "regularizer.terms")
 
 
 def print_plan_as_json(recipe: Recipe, plan: Plan) -> None:
@@ -41,16 +40,15 @@ def print_plan(recipe: Recipe, plan: Plan) -> None:
     output.print(
         f"{recipe.name}: {count(len(recipe.runs), 'run')} in {count(len(plan.cohorts), 'cohort')} ({statuses})"
     )
-    cells: dict[str, list[Result]] = {}
-    for result in plan.results:
-        cells.setdefault(result.run.cell, []).append(result)
+    cells = make_cells(plan.results, recipe.axes)
+    data_sets = {cell.run.cell: cell.place["dataset"] for cell in cells}
     _table(
         ["data set", "method", "regularizer", "axes", "seeds"],
-        [[*_cell_names(group[0].run, recipe), tally(result.status for result in group)] for group in cells.values()],
+        [[*_cell_names(cell), tally(result.status for result in cell.results)] for cell in cells],
     )
     _table(
         ["cohort", "data set", "methods", "seed", "runs", "time", "memory", "disk"],
-        [[str(place), *_cohort_row(planned)] for place, planned in enumerate(plan.cohorts, start=1)],
+        [[str(place), *_cohort_row(planned, data_sets)] for place, planned in enumerate(plan.cohorts, start=1)],
     )
     for method, changes in plan.overridden.items():
         output.print(f"Overrides the {method} preset:")
@@ -78,22 +76,24 @@ def _total(plan: Plan) -> str:
     )
 
 
-def _cell_names(run: Run, recipe: Recipe) -> list[str]:
+def _cell_names(cell: Cell) -> list[str]:
+    """With the settings that tell the cell from its neighbours, and those that its regularizer has changed."""
+    run = cell.run
     own = {name: value for term in run.terms for name, value in term.identity.items() if name != "name"}
     values = {f"regularizer.{name}": value for name, value in own.items()}
-    values |= {key: run.settings[key] for key in recipe.axes if key in run.settings and key not in _IN_OWN_COLUMNS}
+    values |= {key: value for key, value in cell.place.items() if "." in key}
     axes = " ".join(f"{key.rpartition('.')[2]}={value}" for key, value in values.items())
-    return [run.reader.name, run.method.name, run.regularizer_name, axes]
+    return [cell.place["dataset"], run.method.portable_name, run.regularizer_name, axes]
 
 
-def _cohort_row(planned: PlannedCohort) -> list[str]:
+def _cohort_row(planned: PlannedCohort, data_sets: dict[str, str]) -> list[str]:
     leader, runs, cost = planned.cohort.leader, planned.cohort.runs, planned.cost
-    methods = ", ".join(dict.fromkeys(run.method.name for run in runs))
+    methods = ", ".join(dict.fromkeys(run.method.portable_name for run in runs))
     costs = ["?"] * 3
     if cost and planned.seconds is not None:
         costs = [duration(planned.seconds), size(cost.memory_bytes), size(cost.disk_bytes)]
     return [
-        leader.reader.name,
+        data_sets[leader.cell],
         methods,
         str(leader.seed),
         str(len(runs)),

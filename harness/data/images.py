@@ -42,9 +42,9 @@ class Images(ABC):
 
 @dataclass(frozen=True, eq=False)
 class ImageArray(Images):
-    """`pixels` is uint8, images × height × width, with or without a last axis of 3. `rows` picks from it."""
+    """Each of `pixels` is uint8, height × width, with or without a last axis of channels. `rows` picks from them."""
 
-    pixels: np.ndarray
+    pixels: np.ndarray | list[np.ndarray]
     rows: np.ndarray | None = None
 
     def _row(self, index: int) -> int:
@@ -78,21 +78,13 @@ class ImageFiles(Images):
         return len(self.paths)
 
     def open(self, index: int) -> Image.Image:
-        return self._decode((self.root / self.paths[index]).read_bytes())
+        return decoded((self.root / self.paths[index]).read_bytes(), self.upright)
 
     def name(self, index: int) -> str:
         return self.paths[index]
 
     def subset(self, indices: np.ndarray) -> "ImageFiles":
         return replace(self, paths=[self.paths[index] for index in indices])
-
-    def _decode(self, content: bytes) -> Image.Image:
-        image: Image.Image = Image.open(io.BytesIO(content))
-        if self.upright:
-            ImageOps.exif_transpose(image, in_place=True)
-        if image.mode.startswith("I;16"):  # Pillow would clip these at 255, leaving them nearly white
-            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-        return (image.convert("RGBA") if image.mode == "P" else image).convert("RGB")
 
     @property
     def memo_path(self) -> Path:
@@ -128,13 +120,22 @@ class ImageFiles(Images):
             stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
             if memo.get(path, [None])[0] != stamp:
                 content = file.read_bytes()
-                self._decode(content)
+                decoded(content, self.upright)
                 memo[path] = [stamp, _content_digest(content)]
         except UnidentifiedImageError:
             return Problem(f"cannot read the image {file}: it is in no format that Pillow knows")
         except Exception as error:  # Pillow's decoders raise many kinds
             return Problem(f"cannot read the image {file}: {getattr(error, 'strerror', None) or error}")
         return None
+
+
+def decoded(content: bytes, upright: bool) -> Image.Image:
+    image: Image.Image = Image.open(io.BytesIO(content))
+    if upright:
+        ImageOps.exif_transpose(image, in_place=True)
+    if image.mode.startswith("I;16"):  # Pillow would clip these at 255, leaving them nearly white
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    return (image.convert("RGBA") if image.mode == "P" else image).convert("RGB")
 
 
 def memo_folder() -> Path:

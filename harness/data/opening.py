@@ -5,8 +5,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from harness.data.plugin_reader import PluginReader
 from harness.data.pool import Pool
-from harness.data.split import Split, make_split
+from harness.data.split import Split, make_split, split_as_labelled
 from harness.errors import InputError, Problem
 from harness.recipe import Run
 
@@ -23,6 +24,8 @@ def read_test_pool(run: Run) -> Pool | None:
 
 def open_split(run: Run, pool: Pool) -> Split:
     """`pool` is the run's. The test split is read only if its task is scored on it."""
+    if not run.reader.facts["has_truth"]:
+        return split_as_labelled(pool)
     reads_test = run.dataset.task != "gcd" and not run.dataset.test_fraction
     return make_split(pool, run.dataset, run.split_seed, read_test_pool(run) if reads_test else None)
 
@@ -30,13 +33,17 @@ def open_split(run: Run, pool: Pool) -> Split:
 @contextmanager
 def _reader(run: Run) -> Iterator[Any]:
     try:
-        yield run.reader.load()(**run.arguments("dataset"))
+        arguments = run.arguments("dataset")
+        plugin = run.plugins.get("dataset")
+        yield PluginReader(plugin, arguments) if plugin else run.reader.build(arguments)
     except OSError as error:
-        raise InputError(Problem(f"cannot read the {run.reader.name} data: {error}", key="dataset.root")) from None
+        raise InputError(
+            Problem(f"cannot read the {run.reader.portable_name} data: {error}", key="dataset.root")
+        ) from None
 
 
 def _root(run: Run) -> Path:
-    name, root = run.reader.name, run.dataset.root
+    name, root = run.reader.portable_name, run.dataset.root
     if not run.reader.facts["needs_root"]:
         return Path()
     if root is None:

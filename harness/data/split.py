@@ -9,19 +9,21 @@ import numpy as np
 
 from harness.data.held_out import HeldOut, held_out_share
 from harness.data.images import Images
-from harness.data.pool import Pool
+from harness.data.pool import UNLABELLED, Pool
 from harness.errors import InputError, Problem, suggest
 from harness.files import digest
 from harness.randomness import generator
 from harness.recipe.schema import DatasetSettings
 
-UNLABELLED = -1
 DEFAULT_TEST_FRACTION = 0.2
 
 
 @dataclass(frozen=True, eq=False)
 class TrainingSet:
-    """All that training may see. The images are ordered by a hash of their content, which says nothing of class."""
+    """All that training may see. The images are ordered by a hash of their content, which says nothing of class.
+
+    `classes` is 0 where nobody knows how many there are.
+    """
 
     images: Images
     labels: np.ndarray
@@ -86,11 +88,21 @@ def make_split(pool: Pool, settings: DatasetSettings, seed: int, test_pool: Pool
         raise InputError(Problem(message, fix, "dataset"))
     labels = np.full(len(truth), UNLABELLED, dtype=np.int64)
     labels[labelled] = truth[labelled]
-    images = pool.images.subset(kept)
+    training, order = _by_content(pool.images.subset(kept), labels, known, len(names))
+    return Split(training, truth[order], order, names, pool.caveats, test=test)
+
+
+def split_as_labelled(pool: Pool) -> Split:
+    """For data with no ground truth, which is split already."""
+    training, order = _by_content(pool.images, pool.labels, len(pool.class_names), pool.total_classes or 0)
+    return Split(training, training.labels, order, pool.class_names, pool.caveats)
+
+
+def _by_content(images: Images, labels: np.ndarray, known: int, classes: int) -> tuple[TrainingSet, np.ndarray]:
+    """With each image's place before."""
     digests = np.array(images.digests())
     order = np.lexsort((labels, digests))
-    training = TrainingSet(images.subset(order), labels[order], known, len(names), digest(digests[order].tolist()))
-    return Split(training, truth[order], order, names, pool.caveats, test=test)
+    return TrainingSet(images.subset(order), labels[order], known, classes, digest(digests[order].tolist())), order
 
 
 def _with_test(

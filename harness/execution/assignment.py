@@ -8,7 +8,6 @@ from harness.execution.plugin_copies import PluginCopy
 from harness.execution.work import Work
 from harness.recipe import Run
 from harness.recipe.components import Component, built_in
-from harness.recipe.plugins import Plugin
 from harness.recipe.runs import Term
 from harness.store.store import Store
 from harness.training.member import Job
@@ -37,13 +36,13 @@ class Assignment:
 
     def unpack(self) -> list[Job]:
         store = Store(self.store)
-        components: dict[str, Component] = built_in("regularizer") | {
-            name: copy.load() for name, copy in self.plugins.items()
-        }
+        plugins = {name: copy.load() for name, copy in self.plugins.items()}
+        components: dict[str, Component] = built_in("regularizer") | plugins
 
         def run(packed: Packed) -> Run:
             terms = tuple(Term(components[name], *values) for name, *values in packed["terms"])
-            return replace(Run(**packed), terms=terms, start=packed["start"] and run(packed["start"]))
+            own = {kind: plugins[name] for kind, name in packed["plugins"].items()}
+            return replace(Run(**packed), terms=terms, plugins=own, start=packed["start"] and run(packed["start"]))
 
         return [
             replace(Job(**job), runs=[*map(run, job["runs"])], record=store.record(job["record"])) for job in self.jobs
@@ -59,11 +58,10 @@ class Packer:
     _copies: dict[str, PluginCopy] = field(default_factory=dict)
 
     def copy_plugins(self, runs: list[Run]) -> dict[str, PluginCopy]:
-        plugins = {term.component for run in runs for stage in run.stages for term in stage.terms}
-        for plugin in plugins:
-            if isinstance(plugin, Plugin) and plugin.name not in self._copies:
-                self._copies[plugin.name] = PluginCopy.make(plugin, self.store.folder)
-        return {plugin.name: self._copies[plugin.name] for plugin in plugins if isinstance(plugin, Plugin)}
+        plugins = {plugin.name: plugin for run in runs for plugin in run.all_plugins}
+        for name in plugins.keys() - self._copies.keys():
+            self._copies[name] = PluginCopy.make(plugins[name], self.store.folder)
+        return {name: self._copies[name] for name in plugins}
 
     def pack(self, work: Work, device: str, threads: int | None, loaders: int | None) -> Assignment:
         jobs = [vars(job) | {"runs": [*map(_packed, job.runs)], "record": job.record.name} for job in work.jobs]
@@ -73,4 +71,5 @@ class Packer:
 
 def _packed(run: Run) -> Packed:
     terms = [(term.component.name, term.weight, term.warmup_epochs, term.arguments) for term in run.terms]
-    return vars(replace(run)) | {"terms": terms, "start": run.start and _packed(run.start)}
+    plugins = {kind: plugin.name for kind, plugin in run.plugins.items()}
+    return vars(replace(run)) | {"terms": terms, "plugins": plugins, "start": run.start and _packed(run.start)}

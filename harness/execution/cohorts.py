@@ -28,7 +28,7 @@ class Cohort:
 
 
 def pool_key(run: Run) -> str:
-    return digest([run.reader.name, run.dataset.root, run.arguments("dataset")])
+    return digest([run.reader.name, run.reader.code, run.dataset.root, run.arguments("dataset")])
 
 
 def split_key(run: Run) -> str:

@@ -83,8 +83,6 @@ class Launcher:
         self.check(recipe.runs)
         self._keep_scripts_classes_here(recipe.runs)
         self.store.create()
-        if not isinstance(self.executor, ThisProcess):
-            self.packer.copy_plugins(recipe.runs)
         if not self.executor.is_local:
             checked_images.leave_in(self.store, (self.resources.pool(run).images for run in recipe.runs))
         expected = [self.store.record_for(run, *inputs(run, self.resources)) for run in recipe.runs]
@@ -92,7 +90,7 @@ class Launcher:
             if not record.is_held():
                 log.info("%s was deleted in MLflow, so it will be trained again.", record.description["title"])
                 self.store.set_aside(record)
-        records = enrol(recipe, self.store, self.resources)
+        records = enrol(recipe, self.store, self.resources, self.packer)
         for run, said in (notes or {}).items():
             if not said.items() <= History.of(records[run]).notes.items():
                 with records[run].lock():
@@ -109,7 +107,7 @@ class Launcher:
 
     def _keep_scripts_classes_here(self, runs: list[Run]) -> None:
         """No other process can import what a script or notebook has defined."""
-        names = [term.component.name for run in runs for term in run.terms if term.component.module == "__main__"]
+        names = [plugin.name for run in runs for plugin in run.all_plugins if plugin.module == "__main__"]
         if not names or isinstance(self.executor, ThisProcess):
             return
         if not self.executor.is_local or self.options.workers:
@@ -127,11 +125,13 @@ class Launcher:
         deliver_all(self.tracker, records)
 
 
-def enrol(recipe: Recipe, store: Store, resources: Resources) -> dict[Run, Record]:
-    records = {}
+def enrol(recipe: Recipe, store: Store, resources: Resources, packer: Packer | None = None) -> dict[Run, Record]:
+    """A record notes the copies of its method's and data set's source, which whoever loads the run will need."""
+    records, copies = {}, (packer or Packer(store)).copy_plugins(recipe.runs)
     for run in recipe.runs:
         start = store.record_for(run.start, *inputs(run.start, resources)) if run.start else None
-        records[run] = store.enrol(run, recipe.name, *inputs(run, resources), start, tracker_name())
+        plugins = [copies[plugin.name].describe() for plugin in run.plugins.values()]
+        records[run] = store.enrol(run, recipe.name, *inputs(run, resources), start, tracker_name(), plugins)
     return records
 
 

@@ -93,6 +93,8 @@ def recipe_warnings(recipe: Recipe) -> list[str]:
             warnings.append(
                 "With backbone.trainable_blocks 0 the features are fixed, so no regularizer can change them."
             )
+    probes = [run for space in (recipe.search.spaces if recipe.search else ()) for run, _ in space.probes]
+    for run in (*recipe.runs, *probes):
         if run.start and "train.lr" in run.start.overridden_presets and f"{START}train.lr" not in run.settings:
             warnings.append(
                 f"train.lr also applies to {run.method.title}'s first stage; {START}train.lr sets it apart."
@@ -127,7 +129,7 @@ class Sizes:
         from harness.data.opening import read_pool
 
         try:
-            return np.bincount(read_pool(run).labels).tolist()
+            return np.unique(read_pool(run).labels, return_counts=True)[1].tolist()
         except InputError:
             return []
 
@@ -136,7 +138,7 @@ def _overridden(runs: list[Run]) -> dict[str, dict[str, tuple[list[object], list
     found: dict[str, dict[str, tuple[list[object], list[object]]]] = defaultdict(dict)
     for run in runs:
         for key, preset_value in run.overridden_presets.items():
-            seen = found[run.method.name].setdefault(key, ([], []))
+            seen = found[run.method.portable_name].setdefault(key, ([], []))
             for values, value in zip(seen, (preset_value, run.settings[key]), strict=True):
                 values += [] if value in values else [value]
     return dict(found)

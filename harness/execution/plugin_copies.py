@@ -5,6 +5,7 @@ import sys
 import tokenize
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from harness.errors import Origin
 from harness.files import digest, replacing
@@ -17,6 +18,7 @@ from harness.recipe.source import Node
 class PluginCopy:
     """`files` lay under `root`, and lie under `folder`. There are none for an installed package."""
 
+    kind: str
     name: str
     root: Path
     folder: Path
@@ -31,10 +33,23 @@ class PluginCopy:
             if not (folder / path).exists():
                 with replacing(folder / path) as partial:
                     partial.write_bytes(_encoded(text))
-        return cls(plugin.name, root, folder, tuple(texts))
+        return cls(plugin.kind, plugin.name, root, folder, tuple(texts))
+
+    def describe(self) -> dict[str, Any]:
+        """For a run's record, which must outlive a move of the store."""
+        files = [path.as_posix() for path in self.files]
+        return {"kind": self.kind, "name": self.name, "root": str(self.root), "copy": self.folder.name, "files": files}
+
+    @classmethod
+    def described(cls, description: dict[str, Any], store: Path) -> "PluginCopy":
+        kind, name, root, copy, files = (description[key] for key in ("kind", "name", "root", "copy", "files"))
+        return cls(kind, name, Path(root), store / "plugins" / copy, tuple(map(Path, files)))
 
     def load(self) -> Plugin:
-        """From where it was written while it is unchanged there, since it may read files that lie beside it."""
+        return replace(read_plugin(self.kind, Node.of(self.locate(), Origin("worker"), self.folder)), name=self.name)
+
+    def locate(self) -> str:
+        """Its name for a recipe: where it was written while it is unchanged there, as it may read files beside it."""
         place, _, class_name = self.name.rpartition(":")
         unchanged = all(_text(self.root / path) == _text(self.folder / path) for path in self.files)
         root = self.root if unchanged else self.folder
@@ -42,8 +57,7 @@ class PluginCopy:
             place = str(root / Path(place).name)
         elif self.files and str(root) not in sys.path:
             sys.path.insert(0, str(root))
-        plugin = read_plugin("regularizer", Node.of(f"{place}:{class_name}", Origin("worker"), root))
-        return replace(plugin, name=self.name)
+        return f"{place}:{class_name}"
 
 
 def _sources(plugin: Plugin) -> tuple[Path, dict[Path, str]]:
@@ -51,7 +65,7 @@ def _sources(plugin: Plugin) -> tuple[Path, dict[Path, str]]:
         path = Path(plugin.module)
         return path.parent, own_sources(path, path.parent)
     path = Path(getattr(sys.modules[plugin.module], "__file__", None) or "")
-    if path.suffix != ".py":
+    if path.suffix != ".py" or plugin.module == "__main__":
         return path, {}
     root = path.parents[plugin.module.count(".") + (path.name == "__init__.py")]
     if root.name in ("site-packages", "dist-packages") or plugin.module.startswith("harness."):

@@ -7,7 +7,9 @@ from harness.backbones.backbone import ConvNet
 from harness.backbones.cache import TokenCache, budget_bytes
 from harness.errors import InputError, Problem, collecting
 from harness.execution.resources import Resources
+from harness.methods import Method
 from harness.recipe import Run
+from harness.recipe.components import Component
 from harness.recipe.schema import BackboneSettings
 from harness.text import size
 from harness.training.regularization import build_term
@@ -27,7 +29,7 @@ def check_runs(runs: list[Run], resources: Resources) -> None:
     warnings: list[str] = []
     for run in {run.cell: run for run in runs}.values():
         with collecting(problems):
-            method, backbone = run.method.load()(**run.arguments("method")), resources.backbone(run)
+            method, backbone = _method(run), resources.backbone(run)
             summary = resources.data_summary(run)
             steps = run.steps_per_epoch(summary["images"], summary["labelled"])
             problems += [*_misfits(run, resources, steps), *method.misfits(backbone)]
@@ -38,6 +40,20 @@ def check_runs(runs: list[Run], resources: Resources) -> None:
         if warning not in resources.warnings:
             resources.warnings.add(warning)
             log.warning("%s", warning)
+
+
+def _method(run: Run) -> Method:
+    try:
+        method = run.method.build(run.arguments("method"))
+    except Exception as error:
+        raise InputError(_cannot_be_built(run.method, error, "method")) from None
+    if not hasattr(method, "training"):
+        raise InputError(Problem(f"{run.method.portable_name}.__init__ must call super().__init__()", key="method"))
+    return method
+
+
+def _cannot_be_built(component: Component, error: Exception, key: str) -> Problem:
+    return Problem(f"{component.portable_name} cannot be built: {type(error).__name__}: {error}", key=key)
 
 
 def _idle_regularizers(run: Run) -> Iterator[str]:
@@ -62,6 +78,8 @@ def _misfits(run: Run, resources: Resources, steps: int) -> Iterator[Problem]:
     for key, in_use in (("method.k_max", k == "estimated"), ("evaluate.k_max", run.evaluate.k != "known")):
         if in_use and run.settings.get(key, data.known_classes) < data.known_classes:
             yield Problem(f"is {run.settings[key]}, fewer than the {data.known_classes} known classes", key=key)
+    if run.selection_rule and not run.reader.facts["has_truth"]:
+        yield Problem("the authors' rule needs ground truth, which this data lacks", key="method.selection")
     if run.dataset.label_noise and data.known_classes < 2:
         yield Problem("needs at least two known classes", key="dataset.label_noise")
     backbone = resources.backbone(run)
@@ -74,10 +92,9 @@ def _misfits(run: Run, resources: Resources, steps: int) -> Iterator[Problem]:
     width = run.backbone.feature_dim or backbone.feature_width(run.backbone.features)
     for term in run.terms:
         try:
-            build_term(term, width, data.classes)
+            build_term(term, width, data.classes or data.known_classes)
         except Exception as error:
-            message = f"{term.component.portable_name} cannot be built: {type(error).__name__}: {error}"
-            yield Problem(message, key="regularizer")
+            yield _cannot_be_built(term.component, error, "regularizer")
 
 
 def check_banks(runs: list[Run], resources: Resources, were_granted: bool = False) -> None:

@@ -37,7 +37,7 @@ class Work:
 
     def __str__(self) -> str:
         run = self.jobs[0].run
-        return f"Cohort {self.place}: {count(len(self.jobs), 'run')} on {run.reader.name}, seed {run.seed}"
+        return f"Cohort {self.place}: {count(len(self.jobs), 'run')} on {run.reader.portable_name}, seed {run.seed}"
 
 
 class Executor(ABC):

@@ -16,6 +16,7 @@ class Agglomerative(Method):
     name: ClassVar[str] = "agglomerative"
     title: ClassVar[str] = "Agglomerative"
     trains: ClassVar[bool] = False
+    scoring_options: ClassVar[tuple[str, ...]] = ()
     clusters_by: ClassVar[str] = "Ward clustering"
     groups_by: ClassVar[str] = "Ward clustering"
 

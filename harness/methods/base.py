@@ -39,10 +39,6 @@ class Task:
     def new_classes(self) -> int:
         return self.classes - self.known_classes
 
-    def columns(self, among: Among) -> slice:
-        """Those classes' place in an output that has the old classes first."""
-        return {"all": slice(None), "old": slice(self.known_classes), "new": slice(self.known_classes, None)}[among]
-
 
 @dataclass(frozen=True, eq=False)
 class Batch:
@@ -73,7 +69,11 @@ class Step:
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Method(nn.Module):
-    """A method's fields are its own recipe settings, and its state dict is a run's weights."""
+    """A method's constructor arguments are its own recipe settings, and its state dict is a run's weights.
+
+    For a user's own method, `build`, `step`, `embed`, `logits`, `features`, `feature_dim` and the `task`'s
+    `known_classes` and `classes` are public. The other members may change.
+    """
 
     revision: ClassVar[int] = 1
     trains: ClassVar[bool] = True
@@ -97,15 +97,19 @@ class Method(nn.Module):
     # The method whose finished run this one continues, and the settings that it must share with that run.
     starts_from: ClassVar[str | None] = None
     inherits: ClassVar[tuple[str, ...]] = ()
+    # The settings that reach that run too, unless `method.start` gives it its own.
+    passes_down: ClassVar[tuple[str, ...]] = ()
     # Whether it is only a preparation for another method, under whose row tables then show it.
     is_pretraining: ClassVar[bool] = False
     # The `evaluate` settings that it reads.
-    scoring_options: ClassVar[tuple[str, ...]] = ()
+    scoring_options: ClassVar[tuple[str, ...]] = ("k_max", "restarts")
     # For a result's protocol: what `cluster` and `group` do, and how it predicts where it has `logits`.
     clusters_by: ClassVar[str] = "k-means"
     groups_by: ClassVar[str] = "k-means"
     predicts_by: ClassVar[str] = "largest logit"
     kmeans_restarts: ClassVar[int] = 10
+    # What `logits` are divided by before a softmax gives a prediction's confidence.
+    logit_scale: ClassVar[float] = 1.0
     # Its authors' rule for choosing an epoch, from harness.scoring.selection.
     authors_rule: ClassVar[str | None] = None
 
@@ -118,6 +122,10 @@ class Method(nn.Module):
 
     def build(self) -> None:
         """Make the head, drawing from torch's global generator, which the caller has seeded."""
+
+    @property
+    def feature_dim(self) -> int:
+        return self.tail.width
 
     @property
     def reads_file_order(self) -> bool:
@@ -170,9 +178,13 @@ class Method(nn.Module):
         """What is clustered."""
         return normalize(features, dim=1)
 
-    def logits(self, features: Tensor, among: Among = "all") -> Tensor | None:
-        """Images × those classes, for a method that classifies. None for one that clusters."""
+    def logits(self, features: Tensor) -> Tensor | None:
+        """Images × classes, the old ones first, for a method that classifies. None for one that clusters."""
         return None
+
+    def logits_among(self, features: Tensor, among: Among) -> Tensor | None:
+        logits, known = self.logits(features), self.task.known_classes
+        return None if logits is None else {"all": logits, "old": logits[:, :known], "new": logits[:, known:]}[among]
 
     def logits_of_heads(self, features: Tensor) -> list[Tensor]:
         """Where `logits` chooses one of several heads, each one's."""
@@ -195,7 +207,7 @@ class Method(nn.Module):
 
     def assign(self, features: Tensor, among: Among, k: int, options: EvaluateSettings, quick: bool = False) -> Tensor:
         """NCD's answer: a class or cluster for images that come without labels, from `k` classes."""
-        if (logits := self.logits(features, among)) is not None:
+        if (logits := self.logits_among(features, among)) is not None:
             return logits.argmax(1)
         return self.group(self.embed(features), k, options, quick)
 

@@ -30,9 +30,13 @@ class CMS(Contrastive):
 
     unsup_temperature: Positive = 0.25
     output_dim: Count = 768
+    """The width of the head's last layer."""
     neighbours: Count = 8
+    """The mean shift's reach, in training and inference."""
     alpha: Fraction = 0.5
+    """The mean shift's step."""
     selection: Literal["last", "authors"] = "last"
+    """`authors` chooses the epoch by their rule, which reads hidden or test labels."""
 
     def build(self) -> None:
         super().build()

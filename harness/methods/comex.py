@@ -40,9 +40,13 @@ class ComEx(UNO):
     tasks: ClassVar[tuple[str, ...]] = ("ncd",)
 
     reg_weight: NonNegative = 1.0
+    """Of the penalty on an expert's logits for the other kind of class."""
     queue_size: Count = 500
+    """How many past images can be neighbours."""
     queue_mix: Fraction = 0.5
+    """An image's own share of its pseudo-label."""
     sharpen: Positive = 0.5
+    """The temperature of the mixed pseudo-label."""
 
     def build(self) -> None:
         super().build()

@@ -16,14 +16,18 @@ from harness.recipe.schema import EvaluateSettings
 @dataclass(kw_only=True, eq=False, repr=False)
 class Contrastive(Method):
     stacks: ClassVar[bool] = True
-    scoring_options: ClassVar[tuple[str, ...]] = ("k_max", "restarts")
     clusters_by: ClassVar[str] = "semi-supervised k-means"
 
     hidden_dim: Count = 2048
+    """The width of the head's hidden layers."""
     projection_dim: Count = 256
+    """The width of the head's projection."""
     sup_weight: Fraction = 0.35
+    """The supervised terms' share of the loss."""
     sup_temperature: Positive = 0.07
+    """Of the supervised contrast."""
     unsup_temperature: Positive = 1.0
+    """Of the contrast between views."""
 
     def build(self) -> None:
         self.projector = projector(self.tail.width, self.hidden_dim, self.projection_dim)

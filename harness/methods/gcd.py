@@ -19,7 +19,9 @@ class GCD(Contrastive):
     authors_rule: ClassVar[str] = "test_kmeans"
 
     output_dim: Count = 65536
+    """The width of the head's last layer."""
     selection: Literal["last", "authors"] = "last"
+    """`authors` chooses the epoch by their rule, which reads hidden or test labels."""
 
     def build(self) -> None:
         super().build()

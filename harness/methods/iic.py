@@ -19,7 +19,9 @@ class IIC(UNO):
     tasks: ClassVar[tuple[str, ...]] = ("ncd",)
 
     inter_weight: NonNegative = 0.05
+    """Of the divergence between old and new images."""
     intra_weight: NonNegative = 0.01
+    """Of the divergence between an image's views."""
 
     def loss(self, outputs: Outputs, batch: Batch) -> Losses:
         loss, terms = super().loss(outputs, batch)

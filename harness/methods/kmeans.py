@@ -11,4 +11,3 @@ class KMeans(Method):
     name: ClassVar[str] = "kmeans"
     title: ClassVar[str] = "k-means"
     trains: ClassVar[bool] = False
-    scoring_options: ClassVar[tuple[str, ...]] = ("k_max", "restarts")

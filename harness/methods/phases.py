@@ -20,10 +20,11 @@ class Phase(Method):
     tasks: ClassVar[tuple[str, ...]] = ("gcd", "ncd", "supervised")
     sampler: ClassVar[str] = "labelled"
     is_pretraining: ClassVar[bool] = True
-    scoring_options: ClassVar[tuple[str, ...]] = ("k_max", "restarts")
 
     k: Count | Literal["known", "estimated"] = "known"
+    """The number of classes to train with under GCD: the true one, a number, or an estimate."""
     k_max: Count = 1000
+    """The upper end of the search for an estimated `k`."""
 
     def features_by_view(self, inputs: Inputs) -> Tensor:
         """Views × images × d. Each view has batch-norm statistics of its own."""
@@ -41,11 +42,13 @@ class Discovering:
     is_pretraining: ClassVar[bool] = False
 
     start_regularizer: Literal["none", "same"] = "none"
+    """`same` gives the first stage the run's regularizer too."""
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class WarmingUp(Phase):
     lr_warmup_epochs: Whole = 10
+    """The rate rises from its floor over this many epochs, before the cosine."""
 
     def schedule(self, optimizers: dict[str, torch.optim.Optimizer], epoch: int, step: int) -> None:
         set_rate(optimizers["model"], cosine_rate(self.task.train, epoch, self.lr_warmup_epochs))

@@ -30,6 +30,7 @@ class RankStatsPretraining(_Linear):
     title: ClassVar[str] = "RankStats pre-training"
 
     lr_halving_epochs: Count = 10
+    """The rate halves after every so many epochs."""
 
     def build(self) -> None:
         self.head = nn.Linear(self.tail.width, self.task.known_classes)
@@ -44,7 +45,7 @@ class RankStatsPretraining(_Linear):
         loss = labelled_cross_entropy(logits, batch.labels)
         return Step(loss, {"ce": loss}, features.repeat(2, 1), {"logits": logits.repeat(2, 1)})
 
-    def logits(self, features: Tensor, among: Among = "all") -> Tensor | None:
+    def logits(self, features: Tensor) -> Tensor | None:
         return self.head(features) if self.task.kind == "supervised" else None
 
 
@@ -62,10 +63,15 @@ class RankStats(Discovering, _Linear):
     inherits: ClassVar[tuple[str, ...]] = ("k", "k_max")
 
     top_k: Count = 5
+    """Two images are alike if this many largest coordinates are the same."""
     consistency_weight: NonNegative = 50.0
+    """Of the agreement between views."""
     incremental_weight: NonNegative = 0.05
+    """Under NCD, of the wide head's lesson from the new head."""
     ramp_epochs: Whole = 150
+    """The consistency and incremental weights ramp up over this many epochs."""
     lr_drop_at: Fraction = 0.85
+    """After this share of the epochs, the rate falls to a tenth."""
 
     def build(self) -> None:
         self.head = nn.Linear(self.tail.width, self.task.classes)
@@ -111,10 +117,11 @@ class RankStats(Discovering, _Linear):
             loss = loss + self.incremental_weight * ramp * terms["incremental"]
         return loss, terms
 
-    def logits(self, features: Tensor, among: Among = "all") -> Tensor:
-        if among == "new" and self.new_head:
-            return self.new_head(features)
-        return self.head(features)[:, self.task.columns(among)]
+    def logits(self, features: Tensor) -> Tensor:
+        return self.head(features)
+
+    def logits_among(self, features: Tensor, among: Among) -> Tensor | None:
+        return self.new_head(features) if among == "new" and self.new_head else super().logits_among(features, among)
 
 
 def pair_targets(features: Tensor, top_k: int) -> Tensor:

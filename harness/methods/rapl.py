@@ -14,12 +14,13 @@ from harness.backbones.inputs import Inputs
 from harness.bounds import Count, Fraction, NonNegative, Positive, Whole
 from harness.errors import Problem
 from harness.evaluation.kmeans import kmeans_with_centres
-from harness.methods.base import Among, Batch, Step
+from harness.methods.base import Batch, Step
 from harness.methods.heads import ROWS_AT_ONCE
 from harness.methods.phases import Discovering, WarmingUp
 from harness.methods.proxies import proxy_classification, proxy_contrast, proxy_regularisation
 from harness.methods.regions import region_alignment
 from harness.precision import at_least_float32
+from harness.recipe.schema import EvaluateSettings
 
 # Each term's weight, and how to compute it if that is not 0.
 Terms = dict[str, tuple[float, Callable[[], Tensor]]]
@@ -35,14 +36,21 @@ class RAPLPretraining(WarmingUp):
     keeps_short_batch: ClassVar[bool] = True
     reads_maps: ClassVar[bool] = True
     predicts_by: ClassVar[str] = "most similar proxy"
+    logit_scale: ClassVar[float] = 0.1
     kmeans_restarts: ClassVar[int] = 1
 
-    hidden_dim: Count | None = None  # five times the feature's width
+    hidden_dim: Count | None = None
+    """The width of the head's hidden layers; by default five times the feature's."""
     hidden_layers: Whole = 3
+    """The number of the head's hidden layers."""
     keep_fraction: Fraction = 0.05
+    """The share of the old classes, at least two, that the top-k mask keeps. 1 removes the mask."""
     pretrain_pc_weight: NonNegative = 2.0
+    """Of proxy classification in pre-training."""
     reg_weight: NonNegative = 1.0
+    """Of proxy regularisation, in pre-training."""
     cra_weight: NonNegative = 0.6
+    """Of channel-wise region alignment."""
 
     def build(self) -> None:
         width, known = self.tail.width, self.task.known_classes
@@ -79,8 +87,15 @@ class RAPLPretraining(WarmingUp):
     def embed(self, features: Tensor) -> Tensor:
         return normalize(torch.cat([self.project(part) for part in features.split(ROWS_AT_ONCE)]), dim=1)
 
-    def logits(self, features: Tensor, among: Among = "all") -> Tensor | None:
+    def logits(self, features: Tensor) -> Tensor | None:
         return self.similarities(self.embed(features)) if self.task.kind == "supervised" else None
+
+    def cluster(self, embeddings: Tensor, k: int, options: EvaluateSettings, quick: bool = False) -> Tensor:
+        """Only the unlabelled images are clustered. A labelled one then goes to the nearest centre."""
+        unlabelled, restarts = self.task.labels < 0, 1 if quick else options.restarts or self.kmeans_restarts
+        rows = embeddings[unlabelled]
+        found, centres = kmeans_with_centres(rows, min(k, len(rows)), seed=self.task.seed, restarts=restarts)
+        return torch.cdist(embeddings, centres).argmin(1).masked_scatter(unlabelled, found)
 
     def similarities(self, embeddings: Tensor) -> Tensor:
         return embeddings @ normalize(self.old_proxies, dim=1).T
@@ -120,20 +135,23 @@ class RAPL(Discovering, RAPLPretraining):
     inherits: ClassVar[tuple[str, ...]] = (
         "k",
         "k_max",
-        "lr_warmup_epochs",
         "hidden_dim",
         "hidden_layers",
-        "keep_fraction",
         "pretrain_pc_weight",
         "reg_weight",
-        "cra_weight",
     )
+    passes_down: ClassVar[tuple[str, ...]] = ("lr_warmup_epochs", "keep_fraction", "cra_weight")
 
     pc_weight: NonNegative = 1.0
+    """Of proxy classification in discovery."""
     contrast: Literal["pcl", "vcl"] = "pcl"
+    """The proxy-guided contrastive loss, or the plain one."""
     contrast_weight: NonNegative = 0.8
+    """Of the contrastive loss."""
     temperature: Positive = 0.1
+    """Of the contrastive loss."""
     new_proxy_scaling: Literal["coordinates", "unit"] = "coordinates"
+    """How k-means centres become new proxies: as in the authors' code, or at unit length."""
 
     def build(self) -> None:
         super().build()

@@ -27,12 +27,19 @@ class SelEx(Contrastive):
     authors_rule: ClassVar[str] = "test_kmeans_one_start"
 
     k: Count | Literal["known", "estimated"] = "known"
+    """The number of classes to train with under GCD: the true one, a number, or an estimate."""
     k_max: Count = 1000
+    """The upper end of the search for an estimated `k`."""
     output_dim: Count = 65536
+    """The width of the head's last layer."""
     alpha: Fraction = 1.0
+    """The soft targets' share of the unsupervised target."""
     balanced: bool = True
+    """Start clusters at equal sizes. Turn it off for long-tailed data."""
     pseudo_labels: Literal["aligned", "published"] = "aligned"
+    """`published` restores the authors' misaligned ones, which leak classes through file order."""
     selection: Literal["last", "authors"] = "last"
+    """`authors` chooses the epoch by their rule, which reads hidden or test labels."""
 
     def build(self) -> None:
         super().build()

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, normalize
 
 from harness.bounds import Count, NonNegative, Positive, Whole
-from harness.methods.base import Among, Batch, Step
+from harness.methods.base import Batch, Step
 from harness.methods.contrastive import Contrastive
 from harness.methods.heads import Directions
 from harness.methods.losses import info_nce, labelled_cross_entropy, sup_con
@@ -20,14 +20,22 @@ class SimGCD(Contrastive):
 
     name: ClassVar[str] = "simgcd"
     title: ClassVar[str] = "SimGCD"
+    logit_scale: ClassVar[float] = 0.1
 
     k: Count | Literal["known", "estimated"] = "known"
+    """The number of classes to train with under GCD: the true one, a number, or an estimate."""
     k_max: Count = 1000
+    """The upper end of the search for an estimated `k`."""
     entropy_weight: NonNegative = 1.0
+    """Of the term that spreads the mean prediction."""
     student_temperature: Positive = 0.1
+    """Of the classifier."""
     teacher_temperature_start: Positive = 0.07
+    """The teacher's, in the first epoch."""
     teacher_temperature_end: Positive = 0.04
+    """The teacher's, after a linear warm-up."""
     teacher_warmup_epochs: Whole = 30
+    """The length of the teacher's warm-up."""
 
     def build(self) -> None:
         super().build()
@@ -64,8 +72,8 @@ class SimGCD(Contrastive):
         unsupervised = terms["info_nce"] + terms["distill"] + self.entropy_weight * terms["mean_entropy"]
         return self.mixed(unsupervised, terms["sup_con"] + terms["sup_ce"]), terms
 
-    def logits(self, features: Tensor, among: Among = "all") -> Tensor:
-        return self.prototypes(features)[:, self.task.columns(among)]
+    def logits(self, features: Tensor) -> Tensor:
+        return self.prototypes(features)
 
 
 def distillation(student: Tensor, teacher: Tensor) -> Tensor:

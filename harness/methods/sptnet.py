@@ -48,14 +48,23 @@ class SPTNet(SimGCD):
 
     teacher_warmup_epochs: Whole = 10
     prompts: Literal["both", "patch"] = "both"
+    """On each patch's border and the image's own, or on the patches alone."""
     patch_border: Count = 1
-    frame_width: Count | None = None  # 30 at 224 pixels, and in proportion at other sizes
+    """The width of a patch's prompt, in pixels."""
+    frame_width: Count | None = None
+    """The width of the image's prompt, in pixels; by default 30 at 224, and in proportion at other sizes."""
     prompt_lr: Positive = 1.0
+    """The prompts' peak rate; `train.lr` is the model's."""
     prompt_warmup_steps: Whole = 1000
+    """Of the prompts' schedule."""
     period: Count = 20
+    """Steps between turns. A shorter epoch never trains the model."""
     regularize_in: Literal["both", "prompt", "model"] = "both"
+    """The kind of step in which the regularizer acts."""
     start_regularizer: Literal["none", "same"] = "none"
+    """`same` gives the first stage the run's regularizer too."""
     selection: Literal["last", "authors"] = "last"
+    """`authors` chooses the epoch by their rule, which reads hidden or test labels."""
 
     def build(self) -> None:
         super().build()

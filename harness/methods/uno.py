@@ -1,5 +1,6 @@
 """UNO (Fini et al., ICCV 2021), on which IIC, rKD and ComEx build."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -60,8 +61,10 @@ class UNOPretraining(WarmingUp):
 
     name: ClassVar[str] = "uno_pretrain"
     title: ClassVar[str] = "UNO pre-training"
+    logit_scale: ClassVar[float] = 0.1
 
     temperature: Positive = 0.1
+    """Of the cosine logits."""
 
     def build(self) -> None:
         self.old_head = Prototypes(self.tail.width, self.task.known_classes)
@@ -81,7 +84,7 @@ class UNOPretraining(WarmingUp):
     def supervised_loss(self, logits: Tensor, labels: Tensor) -> Tensor:
         return labelled_cross_entropy(logits / self.temperature, labels.repeat(2))
 
-    def logits(self, features: Tensor, among: Among = "all") -> Tensor | None:
+    def logits(self, features: Tensor) -> Tensor | None:
         return self.old_head(features) if self.task.kind == "supervised" else None
 
 
@@ -93,15 +96,22 @@ class UNO(Discovering, UNOPretraining):
     title: ClassVar[str] = "UNO"
     under_gcd: ClassVar[dict[str, Any]] = {"title": "UNO+"}
     starts_from: ClassVar[str] = "uno_pretrain"
-    inherits: ClassVar[tuple[str, ...]] = ("k", "k_max", "lr_warmup_epochs", "temperature")
+    inherits: ClassVar[tuple[str, ...]] = ("k", "k_max")
+    passes_down: ClassVar[tuple[str, ...]] = ("lr_warmup_epochs", "temperature")
     predicts_by: ClassVar[str] = "largest logit of the head with the lowest loss"
 
     hidden_dim: Count = 2048
+    """The width of the head's hidden layers."""
     projection_dim: Count = 256
+    """The width of the head's projection."""
     heads: Count = 4
+    """Independent heads for the new classes."""
     overclustering: Whole = 3
+    """Each head has a twin with this many times the clusters; 0 for none."""
     sinkhorn_epsilon: Positive = 0.05
+    """The pseudo-labels' temperature."""
     sinkhorn_iterations: Count = 3
+    """Rounds of balancing the pseudo-labels."""
 
     def build(self) -> None:
         super().build()
@@ -162,10 +172,16 @@ class UNO(Discovering, UNOPretraining):
         """Each head's scores for an image that is known to be new."""
         return outputs["new"]
 
-    def logits_of_heads(self, features: Tensor, among: Among = "all") -> list[Tensor]:
-        scores = self.new_class_scores if among == "new" else self.combined
-        found = torch.cat([scores(self.outputs(part[None]))[0] for part in features.split(ROWS_AT_ONCE)], dim=1)
-        return list(found[..., : self.task.known_classes] if among == "old" else found)
+    def _of_each_head(self, scores: Callable[[Outputs], Tensor], features: Tensor) -> list[Tensor]:
+        return list(torch.cat([scores(self.outputs(part[None]))[0] for part in features.split(ROWS_AT_ONCE)], dim=1))
 
-    def logits(self, features: Tensor, among: Among = "all") -> Tensor:
-        return self.logits_of_heads(features, among)[int(self.head_losses.argmin())]
+    def logits_of_heads(self, features: Tensor) -> list[Tensor]:
+        return self._of_each_head(self.combined, features)
+
+    def logits(self, features: Tensor) -> Tensor:
+        return self.logits_of_heads(features)[int(self.head_losses.argmin())]
+
+    def logits_among(self, features: Tensor, among: Among) -> Tensor | None:
+        if among != "new":
+            return super().logits_among(features, among)
+        return self._of_each_head(self.new_class_scores, features)[int(self.head_losses.argmin())]

@@ -60,7 +60,7 @@ def cost_cell(run: Run) -> Cell | None:
 
 
 def _cell(run: Run, free: set[str]) -> Cell | None:
-    if run.dataset.task != "gcd" or dataset_preset(run.reader.name).get("dataset.task"):
+    if run.plugins or run.dataset.task != "gcd" or dataset_preset(run.reader.name).get("dataset.task"):
         return None
     if "split" in run.settings["vary"] or run.regularizer_name not in (NO_REGULARIZER, *built_in("regularizer")):
         return None

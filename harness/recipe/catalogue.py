@@ -33,13 +33,13 @@ def _look_up(assignment: Assignment) -> Choice:
     name = _TEXT.read(key, node).strip()
     if kind == "backbone":
         return name.removeprefix("hf-hub:").removeprefix("timm/")
-    if kind == "regularizer" and ":" in name:
+    if ":" in name and name.rpartition(":")[2].isidentifier():
         return read_plugin(key, node)
     if component := find_built_in(kind, name):
         return component
     fix = suggest(name, [*built_in(kind), *([NO_REGULARIZER] if kind == "regularizer" else [])])
-    if kind == "regularizer" and name.endswith(".py"):
-        fix = f"Name the class too: {name}:MyRegularizer."
+    if name.removesuffix(":").endswith(".py"):
+        fix = f"Name the class too: {name.removesuffix(':')}:My{kind.capitalize()}."
     elif kind == "dataset" and "/" in name:
         fix = f"For a folder of images, write dataset: {{name: folder, root: {name}}}."
     raise InputError(node.problem(key, f"unknown {kind} '{name}'", fix))

@@ -14,11 +14,11 @@ from pathlib import Path
 from typing import Any
 
 from harness import bounds
-from harness.recipe.values import REQUIRED, Setting
+from harness.recipe.values import OPAQUE, REQUIRED, Setting
 from harness.text import plain_name
 
 _PACKAGES = {"dataset": "data.readers", "method": "methods", "regularizer": "regularizers"}
-_ANNOTATION_NAMES = vars(typing) | vars(bounds)
+_ANNOTATION_NAMES = vars(typing) | vars(bounds) | {"Path": Path}
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +47,15 @@ class Component:
 
     def load(self) -> Any:
         return getattr(importlib.import_module(self.module), self.class_name)
+
+    def build(self, values: dict[str, Any], **supplied: Any) -> Any:
+        """Only what the recipe changed is passed on, so that the constructor's defaults keep their types."""
+        changed = {
+            name: self.settings[name].adapter.validate_python(value)
+            for name, value in values.items()
+            if value not in (OPAQUE, self.settings[name].default)
+        }
+        return self.load()(**changed, **supplied)
 
 
 @cache

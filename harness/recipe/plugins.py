@@ -1,4 +1,4 @@
-"""A user's own regularizer, named `package.module:Class` or `file.py:Class`."""
+"""A user's own regularizer, method or data set, named `package.module:Class` or `file.py:Class`."""
 
 import importlib
 import inspect
@@ -15,15 +15,16 @@ from harness.errors import InputError, suggest
 from harness.files import digest
 from harness.recipe.components import Component
 from harness.recipe.plugin_files import import_file, module_sources
+from harness.recipe.plugin_kinds import KINDS
 from harness.recipe.source import Node
-from harness.recipe.values import REQUIRED, Setting, common_settings, resolve_path
-
-# Arguments that the harness fills in where the constructor asks for them and gives no default.
-SUPPLIED = ("feature_dim", "num_classes")
+from harness.recipe.values import OPAQUE, REQUIRED, Setting, resolve_path
 
 
 @dataclass(frozen=True, eq=False)
 class Plugin(Component):
+    """`kind` is its section of a recipe, and `supplied` are the arguments that the harness fills in."""
+
+    kind: str
     definition: type
     source_digest: str
     supplied: tuple[str, ...]
@@ -41,7 +42,9 @@ class Plugin(Component):
 
 
 def read_plugin(key: str, node: Node) -> Plugin:
-    place, _, class_name = node.text.rpartition(":")
+    """`key` begins with the plug-in's kind."""
+    section = key.partition(".")[0]
+    kind, (place, _, class_name) = KINDS[section], node.text.rpartition(":")
     if place.endswith(".py"):
         path = resolve_path(key, place, node)
         if not path.is_file():
@@ -50,34 +53,34 @@ def read_plugin(key: str, node: Node) -> Plugin:
     try:
         module = import_file(Path(place)) if place.endswith(".py") else importlib.import_module(place)
     except (Exception, SystemExit) as error:
-        raise InputError(node.problem(key, f"importing {place} failed: {_describe(error, place)}")) from None
+        raise InputError(node.problem(key, f"importing {place} failed: {describe_failure(error, place)}")) from None
     definition = getattr(module, class_name, None)
     if not inspect.isclass(definition):
         classes = [name for name, value in vars(module).items() if inspect.isclass(value)]
         fix = suggest(class_name, classes) if classes else ""
         raise InputError(node.problem(key, f"{place} has no class {class_name}", fix))
-    if not any(base.__module__ == "torch.nn.modules.module" for base in definition.__mro__):
-        fix = "Derive it from torch.nn.Module and give it forward(features, context)."
-        raise InputError(node.problem(key, f"{class_name} is not a torch module", fix))
+    if objection := kind.objection(definition):
+        raise InputError(node.problem(key, f"{class_name} {objection[0]}", objection[1]))
     settings = _constructor_settings(definition)
-    if taken := sorted(settings.keys() & {"name", "terms", *common_settings("regularizer")}):
+    if taken := sorted(settings.keys() & kind.reserved(definition)):
         message = f"{class_name} has an argument '{taken[0]}', a key that the harness applies itself"
         raise InputError(node.problem(key, message, "Remove or rename the argument."))
-    supplied = tuple(name for name in SUPPLIED if name in settings and settings[name].default is REQUIRED)
+    supplied = tuple(name for name in kind.supplied if name in settings and settings[name].default is REQUIRED)
     return Plugin(
         name=f"{place}:{class_name}",
         summary="",
         settings={name: setting for name, setting in settings.items() if name not in supplied},
-        facts={},
+        facts=kind.facts(definition),
         module=place,
         class_name=class_name,
+        kind=section,
         definition=definition,
         source_digest=_source_digest(definition, module),
         supplied=supplied,
     )
 
 
-def _describe(error: BaseException, place: str) -> str:
+def describe_failure(error: BaseException, place: str) -> str:
     lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == place]
     return f"{type(error).__name__}: {error}" + (f" (line {lines[-1]})" if lines else "")
 
@@ -119,10 +122,6 @@ def _constructor_settings(definition: type) -> dict[str, Setting]:
         if not any(argument.kind is argument.VAR_KEYWORD for argument in arguments):
             break
     return settings
-
-
-# Stands for a default, such as a function, that a recipe could not write. The constructor keeps its own.
-OPAQUE = "<the constructor's default>"
 
 
 def _setting(argument: inspect.Parameter, annotation: Any) -> Setting:

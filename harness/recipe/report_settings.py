@@ -21,9 +21,13 @@ class ReportSettings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
     against: str = NO_REGULARIZER
+    """The regularizer to compare with."""
     rows: tuple[str, ...] = ()
+    """The outermost groups of the main table's rows."""
     columns: tuple[str, ...] = ()
+    """What goes across the main table; by default the data set."""
     figures: tuple[str, ...] = FIGURES
+    """Those to draw; `[]` for none."""
 
     @field_validator("against", mode="before")
     @classmethod

@@ -8,6 +8,7 @@ from harness.errors import InputError, Problem, collecting
 from harness.recipe.assignments import Assignment, flatten, likely_key
 from harness.recipe.catalogue import TERMS, Choice, choice_name, chosen, settings_of, value_of
 from harness.recipe.components import Component, built_in
+from harness.recipe.plugins import Plugin
 from harness.recipe.presets import dataset_preset, preset
 from harness.recipe.runs import Run, Term
 from harness.recipe.schema import (
@@ -21,7 +22,7 @@ from harness.recipe.schema import (
     BackboneSettings,
 )
 from harness.recipe.source import Node
-from harness.recipe.tasks import IDLE_SETTINGS, method_misfit, under_task, unknown_k_keys
+from harness.recipe.tasks import IDLE_SETTINGS, SPLIT_SETTINGS, method_misfit, under_task, unknown_k_keys
 from harness.recipe.values import REQUIRED, Setting, common_settings
 
 RUN_SETTINGS = {key: Setting(annotation) for key, annotation in RUN_KEYS.items()}
@@ -46,11 +47,12 @@ class Resolver:
         reader, method = choices["dataset"], choices["method"]
         assert isinstance(reader, Component)
         assert isinstance(method, Component)
+        plugins = {one.kind: one for one in (reader, method) if isinstance(one, Plugin)}
         task = self._task(reader, method, written)
         choices["method"] = method = under_task(method, task)
         if not method.facts["trains"]:
             choices["regularizer"] = NO_REGULARIZER
-        presets = preset(method.name, reader.name, task)
+        presets = preset(method.facts["name"], reader.facts["name"], task)
         choices.setdefault("backbone", presets.get("backbone.name", BackboneSettings.name))
         settings: dict[str, Any] = {}
         overridden = {}
@@ -72,7 +74,7 @@ class Resolver:
         if first_stage:
             settings.pop("tuned", None)
         if settings.get("dataset.root", "") is None and os.environ.get("BIA_DATA"):
-            settings["dataset.root"] = str((Path(os.environ["BIA_DATA"]).expanduser() / reader.name).resolve())
+            settings["dataset.root"] = str((Path(os.environ["BIA_DATA"]).expanduser() / reader.portable_name).resolve())
         terms = self._terms(choices["regularizer"], settings, written)
         self._require(settings, written)
         self.applied.update(
@@ -82,12 +84,14 @@ class Resolver:
         )
         start = self._first_stage(assignments, method, settings)
         overridden = {key: value for key, value in overridden.items() if not key.startswith(START)}
-        return Run(settings, 0, terms, start, overridden)
+        return Run(settings, 0, terms, start, overridden, plugins=plugins)
 
     def _task(self, reader: Component, method: Component, written: dict[str, Assignment]) -> str:
         key, setting = "dataset.task", common_settings("dataset")["task"]
-        task = dataset_preset(reader.name).get(key, setting.default)
+        task = dataset_preset(reader.facts["name"]).get(key, setting.default)
         task = self._value(written[key], setting) if key in written else task
+        if task != "gcd" and not reader.facts["has_truth"]:
+            raise InputError(written[key].node.problem(key, f"'{task}' needs ground truth, which this data lacks"))
         if misfit := method_misfit(method, task):
             blamed = written.get("method.name") or written[key]
             raise InputError(blamed.node.problem(blamed.key, *misfit))
@@ -106,11 +110,13 @@ class Resolver:
         for assignment in assignments:
             section = assignment.section
             if assignment.is_name:
-                choice = chosen(assignment)
+                choice, swaps_second_stage = chosen(assignment), False
                 if isinstance(choice, Component) and section == "method":
+                    earlier = stands_in_for
                     stands_in_for = choice if method and choice.facts["starts_from"] == method.name else None
+                    swaps_second_stage = bool(earlier and stands_in_for and earlier.name != stands_in_for.name)
                     choice = method if method and stands_in_for else choice
-                if section in choices and choice_name(choices[section]) != choice_name(choice):
+                if swaps_second_stage or (section in choices and choice_name(choices[section]) != choice_name(choice)):
                     kept = [(old, owned) for old, owned in kept if not (owned and old.section == section)]
                 choices[section] = choice
             elif stands_in_for and section == "method" and not self._reaches_first_stage(assignment, stands_in_for):
@@ -126,8 +132,9 @@ class Resolver:
         return defaults | choices, {assignment.key: assignment for assignment, _ in kept}
 
     def _reaches_first_stage(self, assignment: Assignment, second: Component) -> bool:
-        """What is written for the second stage's method stays with it, unless both stages must agree on it."""
-        return assignment in self.floating or assignment.setting in second.facts["inherits"]
+        """What is written for the second stage's method stays with it, unless it is meant for both stages."""
+        shared = second.facts["inherits"] + second.facts["passes_down"]
+        return assignment in self.floating or assignment.setting in shared
 
     def _terms(self, choice: Choice, settings: dict[str, Any], written: dict[str, Assignment]) -> tuple[Term, ...]:
         if isinstance(choice, Component):
@@ -188,6 +195,8 @@ def _applies(key: str, choices: dict[str, Any], task: str) -> bool:
     section, _, name = key.partition(".")
     if key in IDLE_SETTINGS[task] or key in facts["ignores"]:
         return False
+    if key in SPLIT_SETTINGS:
+        return choices["dataset"].facts["has_truth"]
     if key.startswith(_ONLY_FOR_TRAINING) or key == "regularizer.label":
         return facts["trains"]
     if section == "regularizer" or key in REGULARIZER_PLACEMENT:

@@ -1,12 +1,13 @@
 """A run: one fully resolved set of settings with one seed, and the keys that identify it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 from harness.files import digest
 from harness.recipe.components import Component, built_in
+from harness.recipe.plugins import Plugin
 from harness.recipe.schema import (
     HOLD_OUT,
     NO_REGULARIZER,
@@ -50,6 +51,7 @@ class Run:
     """`settings` has a dotted key for each setting that applies. `start` is the run that it continues.
 
     A `tag` makes a separate run with the same settings, and so the same result on the same code and machine.
+    `plugins` has its `dataset` or `method` where that is a user's own.
     """
 
     settings: dict[str, Any]
@@ -58,6 +60,7 @@ class Run:
     start: "Run | None" = None
     overridden_presets: dict[str, Any] = field(default_factory=dict)
     tag: str = ""
+    plugins: Mapping[str, Plugin] = field(default_factory=dict)
 
     @property
     def stages(self) -> "list[Run]":
@@ -101,11 +104,20 @@ class Run:
 
     @property
     def reader(self) -> Component:
-        return built_in("dataset")[self.settings["dataset.name"]]
+        return self._component("dataset")
 
     @property
     def method(self) -> Component:
-        return under_task(built_in("method")[self.settings["method.name"]], self.dataset.task)
+        return under_task(self._component("method"), self.dataset.task)
+
+    def _component(self, kind: str) -> Component:
+        return self.plugins.get(kind) or built_in(kind)[self.settings[f"{kind}.name"]]
+
+    @property
+    def all_plugins(self) -> list[Plugin]:
+        """Of every kind, in any of its stages."""
+        used = [one for run in self.stages for one in (*run.plugins.values(), *(term.component for term in run.terms))]
+        return [one for one in used if isinstance(one, Plugin)]
 
     def arguments(self, section: str) -> dict[str, Any]:
         """The own settings of the run's `dataset` or `method`."""
@@ -167,6 +179,7 @@ class Run:
     def settings_key(self) -> str:
         """A hash of what is trained. Defaults are left out, so that a setting added later changes no key."""
         values = self.settings | {"dataset.split_seed": self.split_seed}
+        values |= {f"{kind}.name": f"plug-in {plugin.portable_name}" for kind, plugin in self.plugins.items()}
         if self.backbone.weights_file:
             values["backbone.weights"] = "file"
         defaults = {f"dataset.{name}": setting.default for name, setting in self.reader.settings.items()}
@@ -226,9 +239,12 @@ class Run:
         return names
 
     def __str__(self) -> str:
-        return f"{self.reader.name} {self.method.name} {self.regularizer_name} seed {self.seed}"
+        return f"{self.reader.portable_name} {self.method.portable_name} {self.regularizer_name} seed {self.seed}"
 
 
 def pretrainings(runs: Iterable[Run]) -> set[str]:
-    """The cells that only prepare for one of these runs."""
-    return {run.start.cell for run in runs if run.start and run.start.method.facts["is_pretraining"]}
+    """The cells that only prepare for one of these runs. One with a twin that does not is part of a comparison."""
+    every = list(runs)
+    starts = {run.start.cell: run.start for run in every if run.start and run.start.method.facts["is_pretraining"]}
+    compared = {run.twin_group for run in every if run.method.facts["is_pretraining"] and run.cell not in starts}
+    return {cell for cell, run in starts.items() if run.twin_group not in compared}

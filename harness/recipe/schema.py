@@ -15,24 +15,39 @@ from harness.bounds import Count, Fraction, NonNegative, Positive, ProperFractio
 @dataclass(frozen=True)
 class DatasetSettings:
     root: str | None = None
+    """Where the data lies; by default `$BIA_DATA/<name>`."""
     known_classes: Count | Annotated[list[str], MinLen(1)] | None = None
+    """A count, which takes the first classes, or a list of names. By default the benchmark's, or half."""
     labelled_fraction: Annotated[float, Gt(0), Le(1)] = 0.5
+    """Under GCD, the share of known-class images that are labelled."""
     split_seed: Seed = 0
+    """Chooses the labelled images, and any held-out share. 0 gives the field's split."""
     max_per_class: Count | None = None
+    """Keep only each class's first images."""
     label_noise: Fraction = 0.0
+    """The share of labels that are wrong."""
     imbalance: Annotated[float, Ge(1)] = 1.0
+    """The ratio of the largest class's kept share to the smallest's."""
     task: Literal["gcd", "ncd", "supervised"] = "gcd"
+    """Which images are labelled, and which are scored."""
     test_fraction: Annotated[float, Gt(0), Lt(1)] | None = None
+    """Outside GCD, score on this share of the training images. By default the test split, or 0.2 without one."""
 
 
 @dataclass(frozen=True)
 class BackboneSettings:
     name: str = "vit_base_patch16_224.dino"
+    """A timm ViT, DeiT, EVA or convolutional network, or a Hugging Face ViT or DINOv2 repository."""
     weights: str = "pretrained"
+    """`pretrained`, `random`, or a local file or folder."""
     image_size: Count = 224
+    """For a transformer, a multiple of the patch size."""
     trainable_blocks: Whole | Literal["all"] = 1
+    """How many of the last blocks, or of a convolutional network's stages, train. `all` trains the whole model."""
     features: Literal["cls", "cls_patch"] = "cls"
+    """`cls_patch` joins a transformer's mean patch token to its class token."""
     feature_dim: Count | None = None
+    """Add a trained linear map to this many values; it starts orthonormal."""
 
     @property
     def weights_file(self) -> str | None:
@@ -50,32 +65,52 @@ class BackboneSettings:
 @dataclass(frozen=True)
 class RegularizerSettings:
     weight: NonNegative = 0.004
+    """Its factor in the loss."""
     warmup_epochs: Whole = 0
+    """The weight rises linearly from 0 over this many epochs."""
     label: str | None = None
+    """Its name in tables."""
 
 
 @dataclass(frozen=True)
 class TrainSettings:
     epochs: Count = 200
+    """Of each stage."""
     batch_size: Annotated[int, Ge(2)] = 128
+    """Images, each in two views."""
     lr: Positive = 0.1
+    """The peak learning rate."""
     lr_floor_ratio: Fraction = 0.001
+    """A cosine schedule ends at this share of `lr`."""
     momentum: ProperFraction = 0.9
+    """Of SGD."""
     weight_decay: NonNegative = 5e-5
+    """Of the method's optimiser."""
     precision: Literal["fp32", "bf16", "fp16"] = "fp32"
+    """Losses and evaluation stay in float32. Most CPUs are slower in half precision."""
     flip: bool = True
+    """Whether training views are flipped at random."""
     view_bank: Whole = 0
+    """Train from this many fixed views of each image, 2 or more; 0 for fresh ones."""
     profile: bool = False
+    """Train each run alone, and measure its time and memory."""
     augmentation: Literal["crop", "crop_upend", "strong"] = "crop"
+    """`crop` resizes the shorter side to 8/7 of the size, crops and mirrors; `crop_upend` also flips upside down;
+    `strong` is a resized crop with both flips, colour jitter, greyscale and blur."""
 
 
 @dataclass(frozen=True)
 class EvaluateSettings:
     every: Whole = 10
+    """Epochs between points of the accuracy curves; 0 for none. The last epoch is always scored."""
     k: Literal["known", "estimated", "both"] = "known"
+    """`estimated` and `both` add scores with an estimated number of classes."""
     k_max: Count = 1000
+    """The upper end of the search for an estimated K."""
     restarts: Count | None = None
+    """Of k-means; by default the method's."""
     mean_shift: Literal["in_place", "synchronous"] = "in_place"
+    """How CMS updates its embeddings at inference."""
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from harness.errors import InputError, Origin, Problem, suggest
 _PACKAGE = Path(__file__).parents[1]
 # A wheel holds them inside the package; a checkout, beside it.
 FOLDER = _PACKAGE / "recipes" if (_PACKAGE / "recipes").is_dir() else _PACKAGE.parent / "recipes"
+SCHEMA = Path(__file__).with_name("recipe.schema.json")
 
 
 def shipped_recipes() -> dict[str, Path]:

@@ -13,6 +13,10 @@ IDLE_SETTINGS = {
     "ncd": ("dataset.labelled_fraction",),
     "supervised": ("dataset.labelled_fraction", "dataset.known_classes"),
 }
+# Those that need every image's class.
+SPLIT_SETTINGS = tuple(
+    f"dataset.{name}" for name in ("known_classes", "labelled_fraction", "max_per_class", "imbalance")
+)
 
 
 @cache

@@ -16,6 +16,8 @@ from harness.recipe.source import Node
 from harness.text import plain_name
 
 REQUIRED: Any = object()
+# Stands for a plug-in's default, such as a function, that a recipe could not write. The constructor keeps its own.
+OPAQUE = "<the constructor's default>"
 _OTHER_SPELLINGS = {"float32": "fp32", "float16": "fp16", "bfloat16": "bf16", "unlabeled": "unlabelled"}
 
 

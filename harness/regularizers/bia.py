@@ -16,7 +16,7 @@ class BIA(Spectral):
     unit rows has twice the gradient.
 
     Args:
-        form: Which of the two.
+        form: −Σ s, or the squared Bures distance.
         rows: The images to use, where a context says which are labelled.
         views: One matrix for `each` view, losses averaged; or the views `stacked` in one.
         normalize: Scale rows to length 1 first.

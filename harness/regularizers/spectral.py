@@ -14,6 +14,14 @@ RIDGE = RANK_CUTOFF**2
 
 
 class Spectral(Regularizer):
+    """A function of the eigenvalues of the rows' Gram matrix.
+
+    Args:
+        rows: The images to use, where a context says which are labelled.
+        views: One matrix for `each` view, losses averaged; or the views `stacked` in one.
+        normalize: Scale rows to length 1 first.
+    """
+
     # Whether a matrix iteration takes the place of the eigendecomposition.
     iterates = False
 

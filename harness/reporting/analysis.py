@@ -97,7 +97,7 @@ class Scoring:
     @cached_property
     def effects(self) -> list[Effect]:
         found = []
-        for regularizer, planned in grouped(self.references, lambda cell: cell.regularizer).items():
+        for regularizer, planned in grouped(self.references, _effect_of).items():
             cells = self._complete(planned)
             tests = {
                 metric: t_test(averaged([self.pairs(cell, metric) for cell in cells]).values())
@@ -129,6 +129,11 @@ class Scoring:
 
     def marks(self, cell: Cell) -> str:
         return BEST_OF_SWEEP * (cell in self.best_of_sweeps) + hidden_label_mark([cell])
+
+
+def _effect_of(cell: Cell) -> Place:
+    """Scores under different tasks are not averaged."""
+    return cell.regularizer + cell.where(lambda key: key == "dataset.task")
 
 
 def hidden_label_mark(cells: list[Cell]) -> str:

@@ -55,6 +55,8 @@ def _unlike(analysis: Analysis) -> Iterator[str]:
         yield f"Compared runs differ in the split of one data set: fingerprints {listed(splits)}."
     elif images := differing(_data, lambda result: result.data.get("fingerprint")):
         yield f"Compared runs differ in the images of one data set: fingerprints {listed(images)}."
+    elif tests := differing(_data, lambda result: result.data.get("test_fingerprint")):
+        yield f"Compared runs differ in the test split of one data set: fingerprints {listed(tests)}."
 
 
 def _versions(result: Result) -> dict[str, str]:

@@ -95,9 +95,10 @@ def _without_tuning(settings: Settings, tuned: list[str]) -> Settings:
 
 def _hosts(runs: list[Run], settings: dict[str, Settings], written_axes: list[str]) -> dict[str, Settings]:
     """Presets differ between methods and data sets, so an axis varies within one of each, or is written."""
-    titles = _dataset_titles(runs)
+    titles = _distinct(_dataset_titles(runs), settings, "dataset.name")
+    methods = _distinct({run.cell: run.method.title for run in runs}, settings, "method.name")
     axes = {}
-    for method, members in grouped(runs, lambda run: run.method).items():
+    for method, members in grouped(runs, lambda run: methods[run.cell]).items():
         on_each_dataset = grouped(members, lambda run: titles[run.cell]).values()
         keys = varying([settings[run.cell] for run in group] for group in on_each_dataset)
         axes[method] = [key for key in keys if not of_regularizer(key)]
@@ -111,13 +112,21 @@ def _hosts(runs: list[Run], settings: dict[str, Settings], written_axes: list[st
     written += [key for key in shared if key == "backbone.name"]
     order = dict.fromkeys([*written, *everywhere])
     return {
-        run.cell: {"dataset": titles[run.cell], "method": run.method.title}
+        run.cell: {"dataset": titles[run.cell], "method": methods[run.cell]}
         | {
             key: settings[run.cell][key]
             for key in order
-            if key in settings[run.cell] and (key in written or key in axes[run.method])
+            if key in settings[run.cell] and (key in written or key in axes[methods[run.cell]])
         }
         for run in runs
+    }
+
+
+def _distinct(titles: dict[str, str], settings: dict[str, Settings], key: str) -> dict[str, str]:
+    """Where different components, such as two files' classes, have one title, each gets its name too."""
+    names = {title: {settings[cell][key] for cell in own} for title, own in grouped(titles, titles.__getitem__).items()}
+    return {
+        cell: f"{title} ({settings[cell][key]})" if len(names[title]) > 1 else title for cell, title in titles.items()
     }
 
 
@@ -125,11 +134,11 @@ def _dataset_titles(runs: list[Run]) -> dict[str, str]:
     """The user's own data goes by the name of its folder, as do several copies of a public set."""
     folders = short_paths(filter(None, (run.dataset.root for run in runs)))
     titles = {}
-    for reader, members in grouped(runs, lambda run: run.reader).items():
-        several = len({run.dataset.root for run in members}) > 1
+    for members in grouped(runs, lambda run: run.reader.name).values():
+        reader, several = members[0].reader, len({run.dataset.root for run in members}) > 1
         for run in members:
             folder = folders.get(run.dataset.root or "")
-            if folder and not reader.facts["classes"]:
+            if folder and not (reader.facts["classes"] or run.plugins.get("dataset")):
                 titles[run.cell] = folder
             else:
                 titles[run.cell] = f"{reader.title} ({folder})" if folder and several else reader.title
@@ -138,14 +147,12 @@ def _dataset_titles(runs: list[Run]) -> dict[str, str]:
 
 def _regularizers(runs: list[Run], settings: dict[str, Settings]) -> dict[str, Settings]:
     places = {}
-    for title, namesakes in grouped(runs, _regularizer_title).items():
-        by_name = grouped(namesakes, lambda run: settings[run.cell]["regularizer.name"])
-        for name, members in by_name.items():
-            own = {run.cell: _regularizer_settings(run, settings[run.cell]) for run in members}
-            axes = varying([list(own.values())])
-            for cell, values in own.items():
-                places[cell] = {"regularizer": f"{title} ({name})" if len(by_name) > 1 else title}
-                places[cell] |= {key: values[key] for key in axes if key in values}
+    titles = _distinct({run.cell: _regularizer_title(run) for run in runs}, settings, "regularizer.name")
+    for title, members in grouped(runs, lambda run: titles[run.cell]).items():
+        own = {run.cell: _regularizer_settings(run, settings[run.cell]) for run in members}
+        axes = varying([list(own.values())])
+        for cell, values in own.items():
+            places[cell] = {"regularizer": title} | {key: values[key] for key in axes if key in values}
     return places
 
 

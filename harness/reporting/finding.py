@@ -98,7 +98,7 @@ def _power(difference: Difference) -> str:
 def _without_comparison(scoring: Scoring) -> str:
     text = "This recipe has no pair of regularizers to compare."
     scores = {cell: summary for cell in scoring.cells if (summary := cell.summary(scoring.all))}
-    if len({cell.place["dataset"] for cell in scores}) != 1:
+    if len({cell.where(lambda key: key.partition(".")[0] == "dataset") for cell in scores}) != 1:
         return text
     best = max(scores, key=lambda cell: scores[cell].mean)
     score = scores[best]

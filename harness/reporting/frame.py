@@ -10,13 +10,13 @@ from harness.recipe.report_settings import COMPONENTS
 from harness.reporting.analysis import ACCURACIES, ESTIMATED_K, TASK_AWARE, Analysis
 from harness.reporting.grouping import grouped, varying
 from harness.reporting.paths import without_folders
-from harness.reporting.settings import Settings, cell_settings
+from harness.reporting.settings import Settings, cell_settings, component_names
 from harness.store.results import Result
 
 _DIAGNOSTICS = ("vne", "rank99", "frobenius", "final_loss", "seconds")
 _STATISTICS = ("metric", "n", "delta", "ci_low", "ci_high", "p", "p_holm", "verdict", "detectable")
 # These differ with the component's name, and say something new only where they differ under one name.
-_IMPLIED_BY = {"dataset.root": "dataset", "regularizer.name": "regularizer"}
+_IMPLIED_BY = {"dataset.root": "dataset"} | {f"{name}.name": name for name in COMPONENTS}
 
 
 def results_frame(results: list[Result]) -> pd.DataFrame:
@@ -64,10 +64,9 @@ def _setting_columns(runs: list[Run]) -> tuple[list[str], dict[str, Settings]]:
     """The three names and every other setting that varies, and each cell's values of them."""
     settings = cell_settings(runs)
     for run in runs:
-        settings[run.cell] |= {"dataset": run.reader.name, "method": run.method.name}
-        settings[run.cell]["regularizer"] = run.regularizer_name
+        settings[run.cell] |= component_names(run)
     cells = list(settings.values())
-    left_out = {"dataset.name", "method.name"}
+    left_out = set()
     for key, name in _IMPLIED_BY.items():
         if key not in varying(grouped(cells, itemgetter(name)).values()):
             left_out.add(key)

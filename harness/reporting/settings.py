@@ -14,7 +14,7 @@ Settings = dict[str, Any]
 def cell_settings(runs: list[Run]) -> dict[str, Settings]:
     """By `Run.cell`. Lists become JSON, and a plug-in loses the folders that do not tell it from another."""
     cells = {run.cell: run for run in runs}
-    plugins = short_paths(term.component.name for run in cells.values() for term in run.terms)
+    plugins = short_paths(name for run in cells.values() for name in _written_names(run))
     settings = {cell: _flat(run, plugins) for cell, run in cells.items()}
     # Two cells may have the same settings and differ only in the runs that they start from.
     starts = {cell: _flat(run.start, plugins) for cell, run in cells.items() if run.start}
@@ -25,8 +25,18 @@ def cell_settings(runs: list[Run]) -> dict[str, Settings]:
     return settings
 
 
+def component_names(run: Run) -> Settings:
+    """As the CSV files give them."""
+    names = {"dataset": run.reader.portable_name, "method": run.method.portable_name}
+    return names | {"regularizer": run.regularizer_name}
+
+
+def _written_names(run: Run) -> list[str]:
+    return [term.component.name for term in run.terms] + [plugin.name for plugin in run.all_plugins]
+
+
 def _flat(run: Run, plugins: dict[str, str]) -> Settings:
-    settings = dict(run.settings)
+    settings: Settings = run.settings | {f"{kind}.name": plugins[plugin.name] for kind, plugin in run.plugins.items()}
     if run.terms:
         settings["regularizer.name"] = "+".join(plugins[term.component.name] for term in run.terms)
     if terms := settings.get("regularizer.terms"):

@@ -132,7 +132,7 @@ def _outcome(run: Run, record: Record) -> Outcome:
     if status == "finished":
         for name in wanted.values():
             metrics |= scores[name]["metrics"] if name in scores else {}
-    data = [about["data"].get(name) for name in ("fingerprint", "split")]
+    data = [about["data"].get(name) for name in ("fingerprint", "split", "test_fingerprint")]
     inputs = {"data": data, "weights": about["weights"]}
     return Outcome(status, history.message, metrics, history.environment, _conditions(history), inputs)
 

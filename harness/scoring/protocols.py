@@ -65,8 +65,11 @@ class Protocol:
 
     def describe(self, run: Run, method: Method, classifies: bool) -> str:
         chosen_k = run.settings.get("method.k", "known")
+        if not run.reader.facts["has_truth"] and chosen_k == "known":
+            chosen_k = "given" if self.split.training.classes else "estimated"
         source = {"known": "known K", "estimated": "K estimated from frozen features"}.get(chosen_k, "given K")
         images = HELD_OUT_LABELS if self.split.holds_out else "unlabelled training images"
+        images += ", no ground truth" * bool((self.scored[1] == UNLABELLED).all())
         return f"{images}, {method.predicts_by if classifies else method.clusters_by}, {source}"
 
     def for_spectrum(self, features: Features) -> Tensor:

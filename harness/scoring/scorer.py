@@ -10,10 +10,11 @@ from PIL import Image
 from torch import Tensor
 
 from harness.data.held_out import HeldOut
-from harness.data.split import Split
+from harness.data.split import UNLABELLED, Split
 from harness.evaluation.spectrum import Spectrum, spectrum
 from harness.methods.base import Method
 from harness.recipe import Run
+from harness.scoring.groups import Groups
 from harness.scoring.heat_maps import examples, heat_maps
 from harness.scoring.protocols import PROTOCOLS, Features, Shares
 from harness.scoring.selection import RULES, Merit
@@ -25,6 +26,7 @@ class Score:
 
     fields: dict[str, Any]
     predictions: np.ndarray
+    groups: Groups | None = None
     heat_maps: Image.Image | None = None
 
 
@@ -54,10 +56,11 @@ class Scorer:
         verdict = self._protocol.judge(run, method, features, quick=False)
         found = spectrum(self._protocol.for_spectrum(features))
         metrics = self._percent(verdict.shares) | _diagnostics(found)
-        if run.settings.get("method.k") == "estimated":
+        if run.settings.get("method.k") == "estimated" or not self._split.training.classes:
             metrics |= self._at_estimated_k(verdict.clusters, method.task.classes)
         how = self._protocol.describe(run, method, classifies=method.logits(features.training[:1]) is not None)
         score = self._score(run, verdict.clusters, metrics, how, marks, eigenvalues=found.eigenvalues.tolist())
+        score = replace(score, groups=groups_of(self._split, method, features.training, verdict.clusters))
         return self._with_heat_maps(score, method) if method.reads_maps and not self._split.holds_out else score
 
     def with_estimated_k(self, run: Run, method: Method, features: Features, marks: list[str], k: int | None) -> Score:
@@ -93,12 +96,18 @@ class Scorer:
     def _at_estimated_k(self, clusters: np.ndarray, k: int) -> dict[str, float]:
         classes = self._split.training.classes
         percents = self._percent(self._protocol.shares(clusters))
-        error = {} if self._split.holds_out else {"k_error": 100 * abs(k - classes) / classes}
+        is_known = not self._split.holds_out and (self._split.truth != UNLABELLED).all()
+        error = {"k_error": 100 * abs(k - classes) / classes} if is_known else {}
         return {f"{name}_estimated_k": value for name, value in percents.items()} | {"k_estimated": k} | error
 
     def _percent(self, shares: Shares) -> dict[str, float]:
         prefix = "held_out_" * self._split.holds_out  # so that nobody takes it for the true accuracy
         return {f"{prefix}acc_{name}": 100 * share for name, share in shares.items() if not math.isnan(share)}
+
+
+def groups_of(split: Split, method: Method, features: Tensor, clusters: np.ndarray) -> Groups:
+    training = split.training
+    return Groups.of(method, features, clusters, training.labels, split.class_names[: training.known_classes])
 
 
 def _diagnostics(found: Spectrum) -> dict[str, float]:

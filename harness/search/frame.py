@@ -4,7 +4,7 @@ import pandas as pd
 
 from harness.recipe.search_space import RUNGS
 from harness.reporting.paths import without_folders
-from harness.reporting.settings import hashable
+from harness.reporting.settings import component_names, hashable
 from harness.search.study import Study
 from harness.store.store import Store
 
@@ -22,7 +22,7 @@ def trials_frame(studies: list[Study], store: Store) -> pd.DataFrame:
             rows.append(
                 {"study": study.title, "trial": trial.number, "round": trial.round, "status": trial.status}
                 | {"winner": trial is winner, "score": trial.score, "epochs": trial.epochs}
-                | {"dataset": run.reader.name, "method": run.method.name, "regularizer": run.regularizer_name}
+                | component_names(run)
                 | axes
                 | {key: hashable(value) for key, value in study.values(trial).items()}
                 | dict(zip(_AT_RUNGS, trial.scores, strict=False))

@@ -21,6 +21,18 @@ from harness.store.store import Store
 from harness.text import count
 from harness.tracking.feeding import catch_up
 
+_HOLD_OUTS = {
+    "gcd": (
+        "They gave up the labels of {classes} of the known classes, as stand-ins for novel ones, and of {images} of "
+        "the other labelled images, and were scored on those images."
+    ),
+    "ncd": (
+        "Under NCD they gave up the labels of {classes} of the known classes, as stand-ins for novel ones, and were "
+        "scored on {images} of each known class, which they did not train on."
+    ),
+    "supervised": "Supervised ones were scored on {images} of each class, which they did not train on.",
+}
+
 
 @dataclass(frozen=True)
 class SearchReport:
@@ -63,11 +75,9 @@ def _method(search: Search, cells: int) -> str:
     if search.is_oracle:
         text += "Trials were scored on the hidden labels."
     else:
-        text += (
-            f"Trials read no hidden label. They gave up the labels of {options.held_out_classes:.0%} of the known "
-            f"classes, as stand-ins for novel ones, and of {options.held_out_images:.0%} of the other labelled images, "
-            "and were scored on those images."
-        )
+        tasks = dict.fromkeys(run.dataset.task for space in search.spaces for run, _ in space.probes)
+        shares = {"classes": f"{options.held_out_classes:.0%}", "images": f"{options.held_out_images:.0%}"}
+        text += " ".join(["Trials read no hidden label.", *(_HOLD_OUTS[task].format(**shares) for task in tasks)])
     return (
         text + " A trial below its study's median after a third or two thirds of its epochs was pruned." * options.prune
     )

@@ -12,9 +12,9 @@ from ruamel.yaml import YAML
 from harness.errors import InputError, Problem
 from harness.files import digest, replacing
 from harness.recipe import Recipe, Run, load_recipe
-from harness.recipe.plugins import OPAQUE
 from harness.recipe.report_settings import report_problems
 from harness.recipe.schema import NAMED_SECTIONS, OBJECTIVE_HELD_OUT, OBJECTIVE_ORACLE, SECTIONS, START
+from harness.recipe.values import OPAQUE
 from harness.search.study import Study
 
 FILE = "best.yaml"

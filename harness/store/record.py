@@ -33,6 +33,10 @@ class Record:
         return self.folder / "error.txt"
 
     @property
+    def groups(self) -> Path:
+        return self.folder / "groups.pt"
+
+    @property
     def heat_maps(self) -> Path:
         return self.folder / "heat-maps.jpg"
 
@@ -47,7 +51,8 @@ class Record:
     def description(self) -> dict[str, Any]:
         """`uid`, `key`, `recipe`, `title`, `settings`, `seed`, `epochs`, `data`, `weights`, `start`, `locations`.
 
-        Also `tag`, `created` (seconds since 1970) and its latest launch's `tracker`, which an older record may lack.
+        Also `tag`, `created` (seconds since 1970) and its latest launch's `tracker` and `plugins`, which an older
+        record may lack.
         """
         return read_json(self.folder / "run.json")
 

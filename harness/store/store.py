@@ -3,6 +3,7 @@
 import time
 import uuid
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -67,7 +68,14 @@ class Store:
         return self.record(f"{run.settings_key[:20]}-{inputs[:12]}")
 
     def enrol(
-        self, run: Run, recipe: str, data: dict[str, Any], weights: str, start: Record | None, tracker: str = ""
+        self,
+        run: Run,
+        recipe: str,
+        data: dict[str, Any],
+        weights: str,
+        start: Record | None,
+        tracker: str = "",
+        plugins: Sequence[dict[str, Any]] = (),
     ) -> Record:
         """Make the run's record if it is new, and note where its data and weights were last seen, and where it logs."""
         with FileLock(self.folder / "store.lock"):
@@ -92,7 +100,7 @@ class Store:
                 }
             seen = {"time": time.time(), "root": run.dataset.root, "weights": run.backbone.weights}
             locations = description["locations"] | {run.location: seen}
-            record.describe(description | {"locations": locations, "tracker": tracker})
+            record.describe(description | {"locations": locations, "tracker": tracker, "plugins": list(plugins)})
         return record
 
     def set_aside(self, record: Record) -> None:

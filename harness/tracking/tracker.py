@@ -1,6 +1,7 @@
 """Copying runs' journals into MLflow, each row once."""
 
 import json
+import re
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -126,6 +127,12 @@ def _text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value)
 
 
+def _metric_name(name: str) -> str:
+    """A user's method names its own terms, and one name that MLflow refuses would lose the whole batch."""
+    kind, slash, term = name.partition("/")
+    return kind + slash + re.sub(r"[^\w -]", "_", term)[:200]
+
+
 def _rows(history: History, first: int) -> Iterator[tuple[str, float, int, int]]:
     """The first scoring to give a metric has its plain name; another way of scoring gets a prefix."""
     scored: set[str] = set()
@@ -135,7 +142,9 @@ def _rows(history: History, first: int) -> Iterator[tuple[str, float, int, int]]
             prefix = f"rescored-{digest(entry['scoring'])[:8]}/" if scored & metrics.keys() else ""
             scored |= metrics.keys()
         if place >= first:
-            yield from ((prefix + name, value, entry["time"], entry["step"]) for name, value in metrics.items())
+            yield from (
+                (prefix + _metric_name(name), value, entry["time"], entry["step"]) for name, value in metrics.items()
+            )
 
 
 def _tags(history: History, status: str) -> dict[str, Any]:

@@ -18,6 +18,7 @@ from harness.evaluation.estimate_k import estimate_k_by_kmeans
 from harness.faults import DamagedCacheError
 from harness.progress import Advance
 from harness.recipe import Run
+from harness.recipe.schema import EvaluateSettings
 from harness.scoring.protocols import Features
 from harness.scoring.scorer import Scorer
 from harness.scoring.selection import RULES
@@ -31,6 +32,9 @@ from harness.training.passes import features_of, shared_pass
 from harness.training.profiling import Profile
 from harness.training.random_state import restored_afterwards
 from harness.training.stepping import Stepper
+
+# Where nobody knows K, the search for it leaves each new class this many unlabelled images on average.
+_LEAST_MEAN_SIZE = 10
 
 
 @dataclass(eq=False)
@@ -104,10 +108,12 @@ class CohortLoop:
 
     def _classes(self, run: Run, labels: Tensor) -> int:
         """The K to train with: the true one, a given one, or one estimated from the frozen features."""
-        k = run.settings.get("method.k", "known")
-        if k != "estimated":
+        k, k_max = run.settings.get("method.k", "known"), run.settings.get("method.k_max", EvaluateSettings.k_max)
+        if k == "known" and not self.data.classes:
+            most = self.data.known_classes + int((labels == UNLABELLED).sum()) // _LEAST_MEAN_SIZE
+            k_max = max(min(k_max, most), self.data.known_classes)
+        elif k != "estimated":
             return self.data.classes if k == "known" else k
-        k_max = run.settings["method.k_max"]
         question = (run.dataset.label_noise, run.backbone.features, k_max)
         if question not in self._estimates:
             frozen = self.feed.trunk.tail(replace(run.backbone, feature_dim=None)).eval()

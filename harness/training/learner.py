@@ -10,7 +10,7 @@ from torch import Tensor
 
 from harness.backbones.inputs import Inputs
 from harness.backbones.parts import Trunk
-from harness.methods.base import Batch, Method, Task
+from harness.methods.base import Batch, Method, Step, Task
 from harness.methods.optimising import set_rate
 from harness.recipe import Run
 from harness.training.checkpoints import State
@@ -33,7 +33,7 @@ def task_of(run: Run, labels: Tensor, known_classes: int, classes: int) -> Task:
 def build_method(run: Run, task: Task, trunk: Trunk) -> Method:
     """The first weights are drawn on the CPU from the seed alone: twins, and devices, start alike."""
     reseed(_CPU, run.seed, "initialisation")
-    method: Method = run.method.load()(**run.arguments("method"))
+    method: Method = run.method.build(run.arguments("method"))
     method.attach(task, trunk, trunk.tail(run.backbone))
     return method.to(task.labels.device).eval()
 
@@ -104,6 +104,8 @@ class Learner:
         method.schedule(self.optimizers, epoch, step)
         batch = self.batch(inputs, indices, epoch, step, unlabelled)
         result = method.step(batch)
+        if not isinstance(result, Step):
+            raise TypeError(f"step must return Step(loss, terms, features), and returned {type(result).__name__}")
         loss, terms, optimizers = result.loss, result.terms, [self.optimizers[result.optimizer]]
         if self.run.terms and result.regularized:
             with self.timing("forward"):

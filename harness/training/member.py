@@ -198,6 +198,8 @@ class Member:
                     score = scorer.with_estimated_k(run, method, features, marks, self.best.get("k"))
                 with replacing(self.record.predictions(name)) as partial, partial.open("wb") as file:
                     np.save(file, score.predictions)
+                if score.groups and not done:  # the first scoring is the one that a loaded run shows
+                    score.groups.save(self.record.groups)
                 if score.heat_maps:
                     with replacing(self.record.heat_maps) as partial:
                         score.heat_maps.save(partial, "JPEG", quality=88)

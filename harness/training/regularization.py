@@ -7,24 +7,15 @@ from torch import Tensor, nn
 
 from harness.methods.base import Batch, Step
 from harness.randomness import derived_seed
-from harness.recipe.plugins import OPAQUE
 from harness.recipe.runs import Term
 from harness.regularizers import Context
 from harness.regularizers.spectral import Spectral
 
 
 def build_term(term: Term, feature_dim: int, classes: int) -> nn.Module:
-    """Only what the recipe changed is passed on, so that the constructor's defaults keep their types."""
-    settings = term.component.settings
-    arguments = {
-        name: settings[name].adapter.validate_python(value)
-        for name, value in term.arguments.items()
-        if value not in (OPAQUE, settings[name].default)
-    }
     supplied = {"feature_dim": feature_dim, "num_classes": classes}
-    return term.component.load()(
-        **arguments, **{name: supplied[name] for name in getattr(term.component, "supplied", ())}
-    )
+    asked_for = getattr(term.component, "supplied", ())
+    return term.component.build(term.arguments, **{name: supplied[name] for name in asked_for})
 
 
 class Regularization(nn.Module):

@@ -5,6 +5,7 @@ import pytest
 
 from harness import InputError
 from harness.data.checking import check_data
+from harness.data.class_lists import class_list
 from harness.data.opening import open_split, read_pool
 from harness.recipe import load_recipe
 from harness.recipe.components import built_in
@@ -14,7 +15,7 @@ FOLDERS = {name: one.facts["folder"] for name, one in built_in("dataset").items(
 
 
 def split_of(name, **settings):
-    (run,) = load_recipe({"dataset": {"name": name} | settings, "method": "kmeans"}).runs
+    (run,) = load_recipe({"dataset": {"name": name} | settings, "method": "rapl_pretrain"}).runs
     return open_split(run, read_pool(run))
 
 
@@ -66,7 +67,7 @@ def test_each_set_is_found_in_the_makers_folders_under_bia_data(tmp_path, monkey
 def test_another_stage_is_not_taken_for_the_one_that_is_named(soy):
     with pytest.raises(InputError, match="is stage R1, not SoyAgeing-R3"):
         split_of("soyageing_r3", root=soy)
-    with pytest.raises(InputError, match="found no SoyAgeing/SoyAgeing-R3/R3/anno/train.txt"):
+    with pytest.raises(InputError, match=r"found no SoyAgeing/SoyAgeing-R3/R3/anno/train\.txt"):
         split_of("soyageing_r3", root=soy.parent)
 
 
@@ -97,5 +98,5 @@ def test_ncd_takes_the_makers_first_classes_where_gcd_takes_the_benchmarks(tmp_p
 
 
 def test_ncd_on_cars_has_the_first_98_classes(tmp_path):
-    trees.cars_devkit(tmp_path, trees.cycling(196))
-    assert split_of("cars", root=tmp_path, task="ncd").class_names[:98] == trees._car_names([97])
+    trees.cars_class_folders(tmp_path, trees.cycling(196))
+    assert split_of("cars", root=tmp_path, task="ncd").class_names[:98] == class_list("cars")[:98]

@@ -217,6 +217,6 @@ def test_comex_adds_each_expert_once_and_rankstats_uses_its_own_head_for_new_ima
     parts = {name: output[0].squeeze(0) for name, output in comex.outputs(features[None]).items()}
     whole = torch.cat([parts["old"], parts["new"]], 1) + parts["labelled_expert"] + parts["new_expert"]
     torch.testing.assert_close(comex.logits(features), whole)
-    torch.testing.assert_close(comex.logits(features, "new"), parts["new"] + parts["new_expert"][:, 2:])
+    torch.testing.assert_close(comex.logits_among(features, "new"), parts["new"] + parts["new_expert"][:, 2:])
     rankstats = made(RankStats)
     assert torch.equal(rankstats.assign(features, "new", 3, EvaluateSettings()), rankstats.new_head(features).argmax(1))

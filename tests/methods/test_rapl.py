@@ -18,7 +18,7 @@ from harness.methods.proxies import kept_classes, kept_count, proxy_classificati
 from harness.methods.rapl import RAPL, RAPLPretraining
 from harness.methods.regions import region_alignment, region_of_channels
 from harness.recipe import load_recipe
-from harness.recipe.schema import DatasetSettings, TrainSettings
+from harness.recipe.schema import DatasetSettings, EvaluateSettings, TrainSettings
 from harness.scoring.heat_maps import examples, heat
 from tests.methods.cases import assert_loss, labels_of, leaves_of
 from tests.parity import assert_matches, case, tensor
@@ -185,6 +185,13 @@ def test_new_proxies_start_at_the_centres_of_the_unlabelled_images(kind, count):
     with torch.no_grad():
         method.begin_training(torch.eye(4).double()[[3, 3, *range(count), *range(count)]])
     assert sorted(method.new_proxies.argmax(1).tolist()) == list(range(count))
+
+
+def test_under_gcd_the_labelled_images_do_not_pull_the_clusters():
+    """Among all the points, two clusters would part the far, labelled ones from the rest."""
+    method = attached(RAPL(), 1, 1, 1, "gcd", [0, 0, -1, -1, -1, -1])
+    clusters = method.cluster(tensor([[90], [91], [0], [0.1], [1], [1.1]]), 2, EvaluateSettings()).tolist()
+    assert clusters[2] == clusters[3] != clusters[4] == clusters[5] == clusters[0]
 
 
 def test_parity_learning_rate():

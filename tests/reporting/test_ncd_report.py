@@ -1,4 +1,4 @@
-"""The report of real runs under NCD."""
+"""The report and the search of runs under NCD."""
 
 import base64
 import io
@@ -11,6 +11,13 @@ import pytest
 from PIL import Image
 
 import harness
+from harness.execution.options import Options
+from harness.recipe import load_recipe
+from harness.reporting.analysis import analyse
+from harness.search.report import publish_search
+from harness.search.searching import run_search
+from harness.store.results import Result
+from harness.store.store import Store
 from tests.programs import program
 from tests.tiny import RESNET, TINY, image_tree, method
 
@@ -61,3 +68,38 @@ def test_the_pdf_shows_the_heat_maps_the_right_way_up(reported, tmp_path):
     )
     red, _, blue = np.asarray(Image.open(tmp_path / "page.png").convert("RGB")).astype(int).transpose(2, 0, 1)
     assert np.nonzero(red - blue > 200)[0].mean() < np.nonzero(blue - red > 200)[0].mean()
+
+
+def analysed(grid):
+    recipe = load_recipe({"dataset": "soyageing_r1", "grid": grid | {"regularizer": ["none", "bia"]}})
+    return analyse(recipe, [*map(Result, recipe.runs)])
+
+
+def test_a_pre_training_that_the_grid_compares_keeps_its_row():
+    analysis = analysed({"method": ["rapl_pretrain", "rapl"]})
+    assert (len(analysis.main_cells), len(analysis.references), analysis.without_reference) == (4, 2, [])
+
+
+def test_effects_are_not_averaged_over_tasks():
+    (scoring,) = analysed({"method": ["rapl"], "dataset.task": ["ncd", "gcd"]}).scorings
+    assert [effect.title for effect in scoring.effects] == ["BIA, task ncd", "BIA, task gcd"]
+
+
+def test_a_search_never_reads_the_test_split(tmp_path):
+    def trials(test_seed):
+        root = tmp_path / str(test_seed)
+        image_tree(root / "train", classes=6), image_tree(root / "test", classes=6, seed=test_seed)
+        overrides = NCD | {"dataset": {"name": "folder", "root": root}, "method": method("rapl"), "seeds": [0]}
+        overrides |= {"train.batch_size": 8, "report.figures": [], "search": {"space": {"method.pc_weight": [0.5, 2]}}}
+        recipe, store = load_recipe(TINY, overrides), Store(tmp_path / "store")
+        assert publish_search(
+            recipe, run_search(recipe, store, Options(), root / "out"), store, root / "out"
+        ).is_complete
+        return pd.read_csv(root / "out/trials.csv")
+
+    first, second = trials(1), trials(2)
+    assert first.status.tolist() == ["finished"] * 2
+    assert first.run_id.tolist() == second.run_id.tolist()
+    assert not (
+        pd.read_csv(tmp_path / "1/out/results.csv").run_id == pd.read_csv(tmp_path / "2/out/results.csv").run_id
+    ).any()

@@ -89,6 +89,16 @@ def test_runs_that_differ_only_in_discovery_share_a_pre_training_and_a_cohort():
     assert len(second) == 16
 
 
+def test_what_is_written_for_one_phase_or_one_method_stays_with_it():
+    def warmups(overrides):
+        recipe = {"dataset": "soygene", "method": {"name": "uno", "lr_warmup_epochs": 5}}
+        return [run.settings["method.lr_warmup_epochs"] for run in load_recipe(recipe, overrides).runs]
+
+    assert warmups([]) == [5, 5]
+    assert warmups(["method.start.method.lr_warmup_epochs=0"]) == [0, 5]
+    assert warmups(["method=iic"]) == [10, 10]
+
+
 def test_each_phase_draws_each_of_its_images_once_and_only_rapl_keeps_a_short_batch(tmp_path, monkeypatch):
     drawn, step = {}, Learner.step
 

@@ -13,6 +13,8 @@ class Reader:
 
     revision: ClassVar[int] = 1
     needs_root: ClassVar[bool] = True
+    # Whether every image has its class. If not, the labels that there are all go to training, and nothing is scored.
+    has_truth: ClassVar[bool] = True
     # Whether it can recognise its data in the parent of a root that does not exist, such as $BIA_DATA/<name>.
     looks_in_parent: ClassVar[bool] = False
     # Sizes of the whole set where they are fixed, so that a plan can be made without the data.

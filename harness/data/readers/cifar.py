@@ -7,6 +7,7 @@ import numpy as np
 from harness.data.images import ImageArray
 from harness.data.listing import subfolders
 from harness.data.locating import find, holds, require
+from harness.data.pool import in_class_order
 from harness.data.readers.benchmark import Benchmark, Copy, from_class_folders
 from harness.data.unpickling import read_pickled_dict
 from harness.errors import InputError, Problem
@@ -28,9 +29,7 @@ class Cifar(Benchmark):
             return self._from_pickles(meta, (self.test_file,) if test else self.training_files)
         wanted = f"{self.folder}/{self.names_file} or {self.classes} class folders"
         folder = require(root, ["test"] if test else ["train", "."], wanted, self._has_class_folders)
-        names = [path.name for path in subfolders(folder)]
-        if all(name.isdecimal() for name in names):
-            names.sort(key=int)
+        names = in_class_order(path.name for path in subfolders(folder))
         return from_class_folders(folder, names, (self.caveat("is in class folders, which lose the rows' order"),))
 
     def _has_class_folders(self, folder: Path) -> bool:

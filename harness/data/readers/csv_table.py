@@ -10,6 +10,7 @@ import numpy as np
 
 from harness.data.images import ImageFiles
 from harness.data.listing import entries
+from harness.data.pool import in_class_order
 from harness.data.readers.base import Reader
 from harness.data.readers.benchmark import Copy
 from harness.data.tables import Row, raise_first, read_table
@@ -43,10 +44,7 @@ class Csv(Reader):
 
     def read(self, root: Path) -> Copy:
         table = _training_table(root)
-        pool = _pool(table, [entry for entry in _entries(table) if entry.split == "train"])
-        if lone := [pool.class_names[label] for label in np.flatnonzero(np.bincount(pool.labels) == 1)]:
-            log.warning("In %s, these labels have one image each. Are they misspelt? %s", table, ", ".join(lone[:20]))
-        return pool
+        return _training_pool(table, [entry for entry in _entries(table) if entry.split == "train"])
 
     def read_test(self, root: Path) -> Copy | None:
         table = _training_table(root)
@@ -59,10 +57,27 @@ class Csv(Reader):
         return None
 
 
+def labelled_rows(root: Path) -> Copy:
+    """Of a table in which only some rows need have a label."""
+    table = _training_table(root)
+    return _training_pool(table, _entries(table, skips_unlabelled=True))
+
+
+def tables_in(folder: Path) -> list[Path]:
+    return [path for path in entries(folder) if path.suffix.lower() in (".csv", ".tsv")]
+
+
+def _training_pool(table: Path, listed: list[_Entry]) -> Copy:
+    pool = _pool(table, listed)
+    if lone := [pool.class_names[label] for label in np.flatnonzero(np.bincount(pool.labels) == 1)]:
+        log.warning("In %s, these labels have one image each. Are they misspelt? %s", table, ", ".join(lone[:20]))
+    return pool
+
+
 def _training_table(root: Path) -> Path:
     if root.is_file():
         return root
-    tables = [path for path in entries(root) if path.suffix.lower() in (".csv", ".tsv")]
+    tables = tables_in(root)
     tables = [path for path in tables if path.stem == "train"] or tables
     if len(tables) != 1:
         found = f"several tables ({', '.join(path.name for path in tables)})" if tables else "no .csv or .tsv file"
@@ -70,13 +85,15 @@ def _training_table(root: Path) -> Path:
     return tables[0]
 
 
-def _entries(table: Path) -> list[_Entry]:
+def _entries(table: Path, skips_unlabelled: bool = False) -> list[_Entry]:
     columns, width, rows = _body(table, read_table(table))
     listed, problems = [], []
     for row in rows:
         path, label = row.cell(columns["path"]).replace("\\", "/"), _label(row.cell(columns["label"]))
         split = row.cell(columns["split"]).lower() if "split" in columns else "train"
         if row.cells[0].startswith("#") and not _names_a_file(path):
+            continue
+        if skips_unlabelled and not label and not any(row.cells[width:]):
             continue
         if any(row.cells[width:]):
             problems.append(row.problem("has more cells than the header", "Quote any cell that holds the delimiter."))
@@ -139,9 +156,7 @@ def _label(cell: str) -> str:
 
 def _pool(table: Path, listed: list[_Entry]) -> Copy:
     """By class and then by path, so that sorting the sheet does not change the split."""
-    names = sorted({entry.label for entry in listed})
-    if all(name.isdecimal() for name in names):
-        names.sort(key=int)
+    names = in_class_order(entry.label for entry in listed)
     if len(names) < 2:
         raise InputError(Problem(f"{table} lists images of {len(names)} classes, and needs at least two"))
     folders = [table.parent, table.parent / "images", table.parent / table.stem]

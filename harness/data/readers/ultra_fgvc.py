@@ -25,8 +25,8 @@ class UltraFgvc(Benchmark):
     # Where it lies in its makers' archives.
     folder: ClassVar[str]
 
-    # Each class's first test images that are trained on instead. 3 gives the 8 + 2 that RAPL's supplement describes.
     moved_from_test: Whole = 0
+    """Train on this many of each class's test images instead. 3 gives the 8 + 2 that RAPL's supplement describes."""
 
     def read_part(self, root: Path, test: bool) -> Copy:
         folder = self._locate(root)

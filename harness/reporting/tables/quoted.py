@@ -8,6 +8,7 @@ from harness.recipe import Run
 from harness.reporting.cells import Cell
 from harness.reporting.tables.model import Entry, Row
 from harness.reporting.tables.pivot import Line, Pivot
+from harness.reporting.wording import describe
 
 Figure = TypeVar("Figure")
 Quoted = TypeVar("Quoted", Published, PublishedK)
@@ -28,15 +29,26 @@ def quoted_block(
     if any([key for key, _ in column] != ["dataset"] for column in layout.columns):
         return []
     columns = zip(*(line.cells for block in layout.blocks for line in block), strict=True)
-    found = [
-        {one.method: one for run in map(_comparable_run, cells) if run for one in look_up(run)} for cells in columns
-    ]
     run_here = {cell.place["method"] for block in layout.blocks for line in block for cell in line.present}
+
+    found = [_quoted_beside(cells, look_up, run_here) for cells in columns]
     return [
         row
-        for method in dict.fromkeys(method for column in found for method in column if method not in run_here)
+        for method in dict.fromkeys(method for column in found for method in column)
         for row in _rows(f"{method}, published", [column.get(method) for column in found], entries, width)
     ]
+
+
+def _quoted_beside(
+    cells: Sequence[Cell | None], look_up: Callable[[Run], list[Quoted]], run_here: set[str]
+) -> dict[str, Quoted]:
+    return {
+        describe({"method": one.method, "dataset.task": cell.place.get("dataset.task")}): one
+        for cell in filter(None, cells)
+        if (run := _comparable_run(cell))
+        for one in look_up(run)
+        if one.method not in run_here
+    }
 
 
 def _comparable_run(cell: Cell | None) -> Run | None:

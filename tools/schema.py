@@ -1,0 +1,156 @@
+"""The JSON Schema of recipes, from the settings' own types, defaults and descriptions."""
+
+from dataclasses import fields
+from typing import Any
+
+from harness.bounds import Seed
+from harness.recipe.components import built_in
+from harness.recipe.report_settings import COMPONENTS, FIGURES, ReportSettings
+from harness.recipe.schema import DEFAULT_METHOD, NO_REGULARIZER, RUN_KEYS, SECTIONS
+from harness.recipe.search_settings import SearchSettings
+from harness.recipe.values import REQUIRED, Setting, common_settings
+from tools.descriptions import descriptions
+
+Schema = dict[str, Any]
+_NOTHING = {"type": "null"}
+_PLUGIN = {"type": "string", "pattern": r"^.+:\w+$"}
+_OF_RUN_KEYS = {
+    "vary": "What the seed changes besides initialisation, batches and label noise.",
+    "tuned": "Settings in which a regularised cell may differ from its baseline, as in a search's best.yaml.",
+    "tuned_by": "How the tuned settings were chosen. `oracle` marks every result.",
+}
+
+
+def _of(setting: Setting, description: str) -> Schema:
+    default = {} if setting.default is REQUIRED else {"default": setting.default}
+    return setting.adapter.json_schema() | default | {"description": description}
+
+
+def _ref(name: str) -> Schema:
+    return {"$ref": f"#/$defs/{name}"}
+
+
+def _mapping(properties: Schema, **more: Any) -> Schema:
+    return {"type": "object", "properties": properties, "additionalProperties": False} | more
+
+
+def _one_or_more(item: Schema) -> list[Schema]:
+    return [item, {"type": "array", "items": item}, _NOTHING]
+
+
+def _name(section: str) -> Schema:
+    choices = [{"const": one.name, "description": one.summary} for one in built_in(section).values()]
+    default = {"method": DEFAULT_METHOD, "regularizer": NO_REGULARIZER}.get(section)
+    choices += [{"const": NO_REGULARIZER, "description": "The baseline."}] * (section == "regularizer")
+    description = "One that `bia list` shows, or your own as `file.py:Class` or `package.module:Class`."
+    return {"anyOf": [*choices, _PLUGIN], "description": description} | ({"default": default} if default else {})
+
+
+def _own_settings(section: str) -> Schema:
+    """By dotted key. Components may give one key different meanings or defaults, so each key has its variants."""
+    variants: dict[str, list[Schema]] = {}
+    for component in built_in(section).values():
+        described = descriptions(component.load())
+        for name, setting in component.settings.items():
+            own, known = _of(setting, described[name]), variants.setdefault(f"{section}.{name}", [])
+            alike = next((one for one in known if one | own == one), None)
+            if alike is None:
+                known.append(alike := own | {"x-components": []})
+            alike["x-components"].append(component.name)
+    return {
+        key: {"anyOf": own, "description": " ".join(dict.fromkeys(one["description"] for one in own))}
+        for key, own in variants.items()
+    }
+
+
+def _settings() -> Schema:
+    """Every dotted key that a run can have."""
+    found = {key: _of(Setting(annotation), _OF_RUN_KEYS[key]) for key, annotation in RUN_KEYS.items()}
+    for key in ("vary", "tuned"):
+        found[key] = {"anyOf": _one_or_more(found[key]["items"]), "description": _OF_RUN_KEYS[key]}
+    for section, definition in SECTIONS.items():
+        found |= {f"{section}.name": _name(section)} if section in COMPONENTS else {}
+        described = descriptions(definition) if definition else {}
+        found |= {f"{section}.{name}": _of(one, described[name]) for name, one in common_settings(section).items()}
+        found |= _own_settings(section) if section in COMPONENTS else {}
+    terms = "In place of `name`: a list of regularizers to add up, each with its own weight."
+    start = "For a method with two stages, `train.*` and `method.*` keys for the first alone."
+    return found | {
+        "regularizer.terms": {"type": "array", "items": _ref("regularizer"), "description": terms},
+        "method.start": {"type": "object", "description": start},
+    }
+
+
+def _section(section: str, settings: Schema) -> Schema:
+    keys = {key.partition(".")[2]: _ref(key) for key in settings if key.startswith(f"{section}.")}
+    mapping = _mapping(keys)
+    if section in COMPONENTS:
+        # Only beside a built-in name can a key be known to be wrong: any other may be a plug-in's.
+        mapping = _mapping(keys, additionalProperties=True, allOf=[*_keys_of_components(section)])
+    return {"anyOf": [*([keys["name"]] if "name" in keys else []), mapping, _NOTHING]}
+
+
+def _keys_of_components(section: str) -> list[Schema]:
+    rules = []
+    for one in built_in(section).values():
+        allowed = {"enum": ["name", *common_settings(section), *one.settings]}
+        names = {"anyOf": [allowed, {"pattern": r"^start(\.|$)"}]} if one.facts.get("starts_from") else allowed
+        rules.append(
+            {
+                "if": {"properties": {"name": {"const": one.name}}, "required": ["name"]},
+                "then": {"propertyNames": names},
+            }
+        )
+    return rules
+
+
+def _report() -> Schema:
+    described, defaults = descriptions(ReportSettings), ReportSettings().model_dump(mode="json")
+    items = {"rows": {"type": "string"}, "columns": {"type": "string"}, "figures": {"enum": list(FIGURES)}}
+    types = {"against": {"type": ["string", "null"]}} | {
+        key: {"anyOf": _one_or_more(one)} for key, one in items.items()
+    }
+    return {
+        f"report.{key}": one | {"default": defaults[key], "description": described[key]} for key, one in types.items()
+    }
+
+
+def _search() -> Schema:
+    described = descriptions(SearchSettings)
+    ends = {
+        "low": {"type": "number"},
+        "high": {"type": "number"},
+        "log": {"type": "boolean"},
+        "step": {"type": "number"},
+    }
+    values = {"anyOf": [{"type": "array"}, _mapping(ends), _NOTHING]}
+    space = {"type": "object", "additionalProperties": values}
+    found = {"search.space": space | {"description": "The settings to search, each with its choices or its range."}}
+    return found | {
+        f"search.{one.name}": _of(Setting(one.type, one.default), described[one.name]) for one in fields(SearchSettings)
+    }
+
+
+def recipe_schema() -> Schema:
+    settings, others = _settings(), _report() | _search()
+    sections = {section: _section(section, settings | others) for section in (*SECTIONS, "report", "search")}
+    axes = {key: {"type": ["array", "null"], "items": _ref(key)} for key in (*SECTIONS, *settings)}
+    of_plugins = {r"^(dataset|method|regularizer)\.": {}}
+    whole = {
+        "name": {"type": "string", "description": "Of the report and the MLflow experiment; by default the file's."},
+        "extends": {"type": ["string", "null"], "description": "A recipe to start from: a path, or a shipped one."},
+        "seeds": _of(Setting(list[Seed]), "By default `[0]`, or `[0, 1, 2]` with a search."),
+        "grid": {
+            "anyOf": _one_or_more(_ref("axes")),
+            "description": "Settings or sections, each with a list of values. A list of grids is their union.",
+        },
+    }
+    definitions = whole | settings | others | sections
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": "A bia-harness recipe",
+        **_mapping(
+            {key: _ref(key) for key in definitions}, patternProperties=of_plugins | {r"^(grid|search\.space)\.": {}}
+        ),
+        "$defs": definitions | {"axes": _mapping(axes, patternProperties=of_plugins)},
+    }
