@@ -11,7 +11,8 @@ from harness.errors import InputError, Problem
 from harness.execution import DEFAULT_MAX_COHORT
 from harness.execution.options import Options
 from harness.recipe import Recipe, load_recipe
-from harness.recipe.loading import Overrides, RecipeSource
+from harness.recipe.draft import Overrides
+from harness.recipe.loading import RecipeSource
 from harness.store.results import Result
 from harness.store.store import Store
 

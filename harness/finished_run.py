@@ -1,94 +1,39 @@
-"""A finished run, opened for analysis or to sort new images."""
+"""A finished run, for analysis in a notebook or to sort new images."""
 
 from collections.abc import Iterable
-from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 from PIL import Image
-from torch import Tensor, nn
 
-from harness import progress
-from harness.backbones.inputs import Inputs
-from harness.data.images import ImageFiles
-from harness.data.split import UNLABELLED, Split
-from harness.data.views import centre_crops
-from harness.devices import Machine
-from harness.errors import InputError, Problem
-from harness.execution.plugin_copies import PluginCopy
-from harness.execution.resources import Resources
-from harness.methods.base import Method
-from harness.recipe import Run, load_recipe
-from harness.recipe.schema import HOLD_OUT, NAMED_WEIGHTS, REGULARIZER_PLACEMENT, START, DatasetSettings
-from harness.recipe.values import OPAQUE
-from harness.scoring.groups import Groups
-from harness.scoring.scorer import groups_of
-from harness.store.history import History
-from harness.store.record import Record
-from harness.store.store import Store
-from harness.training import checkpoints
-from harness.training.feed import CHUNK
-from harness.training.learner import build_method, task_of
-from harness.training.passes import features_of
-from harness.training.random_state import restored_afterwards
-
-
-class Model(nn.Module):
-    """The whole trained network: `model(model.prepare(images))` gives the features of PIL images."""
-
-    def __init__(self, method: Method) -> None:
-        super().__init__()
-        self.frozen, self.trained = method.trunk.backbone.model, method
-
-    def prepare(self, images: list[Image.Image]) -> Tensor:
-        """The evaluation transform."""
-        backbone = self.trained.trunk.backbone
-        pixels = centre_crops((image.convert("RGB") for image in images), backbone.image_size)
-        return backbone.normalised(pixels.to(next(self.parameters()).device))
-
-    def forward(self, pixels: Tensor) -> Tensor:
-        return self.trained.features(Inputs(pixels if self.trained.reads_pixels else self.trained.trunk(pixels)))
+from harness.opened_run import Model, OpenedRun, open_run
 
 
 class FinishedRun:
     """`features`, `predictions` and `images` have a row for every training image, in the reader's order."""
 
-    def __init__(self, record: Record, device: str) -> None:
-        self._record, self._resources = record, Resources(Machine.choose(device, loaders=0))
-        self.run_id: str = record.run_id
-        self.settings: dict[str, Any] = record.description["settings"] | {"seed": record.description["seed"]}
+    def __init__(self, opened: OpenedRun) -> None:
+        self._opened, description = opened, opened.record.description
+        self.run_id: str = opened.record.run_id
+        self.settings: dict[str, Any] = description["settings"] | {"seed": description["seed"]}
 
     @cached_property
     def predictions(self) -> np.ndarray:
         """Each image's cluster, under the run's first scoring with the main protocol."""
-        return np.load(self._record.predictions(History.of(self._record).all("scored")[0]["scoring"]))
+        return self._opened.predictions
 
     @cached_property
     def model(self) -> Model:
         """Needs the backbone's weights, and not the data."""
-        run, description, device = self._model_run, self._record.description, self._resources.machine.device
-        trunk, state = self._resources.trunk(run), checkpoints.read(self._record.weights)
-        if trunk.backbone.checksum != description["weights"]:
-            raise InputError(Problem(f"the weights of {run.backbone.name} have changed since this run"))
-        trunk.backbone.model.to(device)
-        labels = torch.full((description["data"]["images"],), UNLABELLED, device=device)
-        task = task_of(run, labels, description["data"]["known_classes"], state["classes"])
-        with restored_afterwards(device):
-            method = build_method(run, task, trunk)
-        method.load_state_dict(state["model"])
-        return Model(method).eval()
+        return self._opened.model
 
     @cached_property
     def features(self) -> np.ndarray:
         """The backbone's features under the evaluation transform, computed from the data."""
-        order, method = self._split.file_order, self.model.trained
-        features = features_of(method.features, self._resources.feed(self._run).centre_views(), len(order))
-        return features.cpu().numpy()[order.argsort()]
+        return self._opened.features
 
     @cached_property
     def images(self) -> pd.DataFrame:
@@ -96,16 +41,7 @@ class FinishedRun:
 
         Without ground truth, as in a search's trial, some images have no class.
         """
-        split = self._split
-        order = split.file_order.argsort()
-        return pd.DataFrame(
-            {
-                "name": [split.training.images.name(index) for index in order],
-                "class": [None if label == UNLABELLED else split.class_names[label] for label in split.truth[order]],
-                "labelled": split.training.labels[order] != UNLABELLED,
-                "known": np.isin(split.truth[order], range(split.training.known_classes)),
-            }
-        )
+        return self._opened.images
 
     def predict(self, images: Iterable[str | Path | Image.Image]) -> pd.DataFrame:
         """A row for each file or PIL image: its `group`, whether that `is_new`, and a `confidence` from 0 to 1.
@@ -113,93 +49,9 @@ class FinishedRun:
         A group is a known class's name, or new_1, new_2 and so on. The confidence ranks the answers; it is not the
         chance that one is right.
         """
-        given = [images] if isinstance(images, str | Path | Image.Image) else list(images)
-        files = ImageFiles(Path.cwd(), [str(one) for one in given if not isinstance(one, Image.Image)], upright=True)
-        files.digests()  # names every file that cannot be read, before any work is done
-        opened = map(files.open, range(len(files)))
-        parts = [torch.empty(0, self.model.trained.feature_dim)]
-        with torch.no_grad(), progress.task("Computing features", len(given)) as advance:
-            for start in range(0, len(given), CHUNK):
-                chunk = [one if isinstance(one, Image.Image) else next(opened) for one in given[start : start + CHUNK]]
-                parts.append(self.model(self.model.prepare(chunk)).cpu())
-                advance(len(chunk))
-        return self._assignments(torch.cat(parts))
-
-    @torch.no_grad()
-    def _assignments(self, features: Tensor) -> pd.DataFrame:
-        groups = self._groups
-        chosen, confidences = groups.choose(self.model.trained, features.to(self._resources.machine.device))
-        columns = {"group": np.array(groups.names, dtype=object), "is_new": np.array(groups.is_new)}
-        frame = pd.DataFrame({name: values[chosen.numpy()] for name, values in columns.items()})
-        return frame.assign(confidence=confidences.double().numpy().round(4))
-
-    @cached_property
-    def _groups(self) -> Groups:
-        """A run from before these were kept needs its data once."""
-        if self._record.groups.exists():
-            return Groups.read(self._record.groups)
-        order, device = self._split.file_order, self._resources.machine.device
-        with torch.no_grad():
-            features = torch.from_numpy(self.features[order]).to(device)
-            groups = groups_of(self._split, self.model.trained, features, self.predictions[order])
-        with suppress(OSError):  # a store that may only be read
-            groups.save(self._record.groups)
-        return groups
-
-    @cached_property
-    def _split(self) -> Split:
-        split = self._resources.split(self._run)
-        if split.summary()["fingerprint"] != self._record.description["data"]["fingerprint"]:
-            raise InputError(Problem(f"the data at {self._run.dataset.root} has changed since this run"))
-        return split
-
-    @cached_property
-    def _run(self) -> Run:
-        """With the paths that were last used."""
-        description = self._record.description
-        own = {key: value for key, value in description["settings"].items() if key.startswith("dataset.")}
-        held_out = {key: own.pop(key) for key in [*own] if key.startswith(HOLD_OUT)}
-        run = self._resolved(own | self._plugin("dataset") | {"dataset.root": self._last_seen["root"]})
-        return replace(run, settings=run.settings | held_out)
-
-    @cached_property
-    def _model_run(self) -> Run:
-        """With no more of the data's settings than the model depends on."""
-        task = self._record.description["settings"].get("dataset.task", DatasetSettings.task)
-        return self._resolved({"dataset.name": "folder", "dataset.task": task})
-
-    def _resolved(self, dataset: dict[str, Any]) -> Run:
-        """Without its regularizer, whose file may be gone."""
-        description, weights = self._record.description, self._last_seen["weights"]
-        left_out = ("dataset.", "regularizer.", "tuned", START, *REGULARIZER_PLACEMENT)
-        written = description["settings"].items()
-        settings = {key: value for key, value in written if not key.startswith(left_out) and value != OPAQUE}
-        # A saved model has its weights beside it, under a relative path.
-        settings["backbone.weights"] = weights if weights in NAMED_WEIGHTS else self._store / weights
-        given = {key: value for key, value in dataset.items() if value != OPAQUE}
-        return load_recipe(settings | given | self._plugin("method") | {"seeds": [description["seed"]]}).runs[-1]
-
-    @property
-    def _store(self) -> Path:
-        return self._record.folder.parents[1]
-
-    @property
-    def _last_seen(self) -> dict[str, Any]:
-        return max(self._record.description["locations"].values(), key=lambda entry: entry["time"])
-
-    def _plugin(self, kind: str) -> dict[str, str]:
-        """The name of the code that the run was trained with, whatever has become of the user's file."""
-        copies = [PluginCopy.described(one, self._store) for one in self._record.description.get("plugins", ())]
-        return {f"{kind}.name": copy.locate() for copy in copies if copy.kind == kind}
+        return self._opened.predict(images)
 
 
 def load(run_id: str, *, store: str | Path = "runs", device: str = "cpu") -> FinishedRun:
     """Open the run with this `run_id`, from results.csv or MLflow."""
-    opened = Store(store)
-    opened.require()
-    for record in opened.records():
-        if run_id in (record.name, *(delivery["run_id"] for delivery in record.deliveries().values())):
-            if (status := History.of(record).status()) != "finished":
-                raise InputError(Problem(f"the run {run_id} is {status}, not finished"))
-            return FinishedRun(record, device)
-    raise InputError(Problem(f"the store {opened.folder} has no run {run_id}", "Take a run_id from results.csv."))
+    return FinishedRun(open_run(run_id, store, device))

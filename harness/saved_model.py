@@ -13,17 +13,19 @@ from typing import Any
 import pandas as pd
 from PIL import Image
 
+from harness.backbones.weight_files import WEIGHT_FILES
 from harness.data.images import decoded
 from harness.errors import InputError, Problem
-from harness.finished_run import FinishedRun
+from harness.opened_run import OpenedRun
 from harness.store.record import Record
 from harness.store.store import Store
 from harness.tracking.models import save_pyfunc
 
 _BACKBONE = "backbone"
+_OF_TRAINING_ONLY = ("dataset.", "regularizer.")
 
 
-def save_model(run: FinishedRun, folder: Path) -> None:
+def save_model(run: OpenedRun, folder: Path) -> None:
     """Whole or not at all, and never over anything."""
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise InputError(Problem(f"{folder} is already there", "Name a new or empty folder."))
@@ -31,44 +33,45 @@ def save_model(run: FinishedRun, folder: Path) -> None:
         folder.absolute().parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".model-", dir=folder.absolute().parent) as temporary:
             _fill(Store(Path(temporary, "store")), run)
-            save_pyfunc(Path(temporary, "model"), __name__, Path(temporary, "store"), run.run_id)
+            save_pyfunc(Path(temporary, "model"), __name__, Path(temporary, "store"), run.record.run_id)
             Path(temporary, "model").replace(folder)
     except OSError as error:
         raise InputError(Problem(f"cannot write the model to {folder}: {error.strerror or error}")) from None
 
 
-def _fill(store: Store, run: FinishedRun) -> None:
-    """Without the paths of this machine's data, since a model is for sharing."""
-    source, files = run._record, run.model.trained.trunk.backbone.files
+def _fill(store: Store, run: OpenedRun) -> None:
+    source, files = run.record, run.model.trained.trunk.backbone.files
+    plugins = [one for one in source.description.get("plugins", ()) if one["kind"] == "method"]
     store.create()
-    record, description = store.record(source.name), source.description
-    settings = {
-        key: value
-        for key, value in description["settings"].items()
-        if key == "dataset.task" or not key.startswith(("dataset.", "regularizer."))
-    }
-    weights = _BACKBONE if run._last_seen["weights"] != "random" else "random"
-    plugins = [one for one in description.get("plugins", ()) if one["kind"] == "method"]
-    place = {"": {"time": 0, "root": None, "weights": weights}}
-    record.describe(
-        description
-        | {"settings": settings | {"backbone.weights": weights}, "locations": place, "plugins": plugins, "tracker": ""}
-    )
-    run._groups.save(record.groups)
+    record = store.record(source.name)
+    record.describe(_for_sharing(source.description, _BACKBONE if files.get(WEIGHT_FILES[0]) else "random", plugins))
+    run.groups.save(record.groups)
     shutil.copyfile(source.weights, record.weights)
     (store.folder / _BACKBONE).mkdir()
     for name, path in files.items():
         shutil.copyfile(path, store.folder / _BACKBONE / name)
     for copy in (Path("plugins", one["copy"]) for one in plugins if one["files"]):
-        shutil.copytree(run._store / copy, store.folder / copy, ignore=shutil.ignore_patterns("__pycache__"))
+        shutil.copytree(run.store / copy, store.folder / copy, ignore=shutil.ignore_patterns("__pycache__"))
+
+
+def _for_sharing(description: dict[str, Any], weights: str, plugins: list[dict[str, Any]]) -> dict[str, Any]:
+    """Without this machine's paths to the data and the weights, or its tracking server."""
+    written = description["settings"].items()
+    kept = {key: value for key, value in written if key == "dataset.task" or not key.startswith(_OF_TRAINING_ONLY)}
+    return description | {
+        "settings": kept | {"backbone.weights": weights},
+        "locations": {"": {"time": 0, "root": None, "weights": weights}},
+        "plugins": plugins,
+        "tracker": "",
+    }
 
 
 def is_saved_model(folder: Path) -> bool:
     return (folder / "MLmodel").is_file()
 
 
-def open_model(folder: Path, device: str) -> FinishedRun:
-    return FinishedRun(_only_record(folder / "data" / "store"), device)
+def open_model(folder: Path, device: str) -> OpenedRun:
+    return OpenedRun(_only_record(folder / "data" / "store"), device)
 
 
 def _only_record(data: Path) -> Record:
@@ -78,7 +81,7 @@ def _only_record(data: Path) -> Record:
 
 
 class _Pyfunc:
-    def __init__(self, run: FinishedRun) -> None:
+    def __init__(self, run: OpenedRun) -> None:
         self.run = run
 
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> pd.DataFrame:
@@ -101,4 +104,4 @@ def _image(content: bytes | str) -> Image.Image:
 
 
 def _load_pyfunc(data_path: str) -> _Pyfunc:
-    return _Pyfunc(FinishedRun(_only_record(Path(data_path)), "auto"))
+    return _Pyfunc(OpenedRun(_only_record(Path(data_path)), "auto"))

@@ -72,10 +72,10 @@ def predict(
     from harness.discovery.assignments import assignments_csv, files_at, write_assignments
 
     files = files_at([place.expanduser() for place in images])
-    from harness.finished_run import load
+    from harness.opened_run import open_run
     from harness.saved_model import is_saved_model, open_model
 
-    finished = open_model(Path(run), device) if is_saved_model(Path(run)) else load(run, store=store, device=device)
+    finished = open_model(Path(run), device) if is_saved_model(Path(run)) else open_run(run, store, device)
     content = assignments_csv(finished.predict(files).assign(path=[*map(str, files)]))
     if out:
         write_assignments(out.expanduser(), content)
@@ -90,8 +90,8 @@ def export(
     store: StoreOption = RUNS,
 ) -> None:
     """Save a finished run as an MLflow model, which needs neither the store, the data nor a download."""
-    from harness.finished_run import load
+    from harness.opened_run import open_run
     from harness.saved_model import save_model
 
-    save_model(load(run, store=store), folder.expanduser())
+    save_model(open_run(run, store, "cpu"), folder.expanduser())
     output.print(f"Model: {folder}", soft_wrap=True)

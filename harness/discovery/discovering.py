@@ -9,9 +9,10 @@ import torch
 from harness.data.listing import image_files
 from harness.discovery.assignments import assignments_csv
 from harness.discovery.gallery import gallery
+from harness.errors import InputError, Problem
 from harness.execution.launching import launching
 from harness.execution.options import Options
-from harness.finished_run import FinishedRun
+from harness.opened_run import OpenedRun
 from harness.recipe import Recipe, load_recipe
 from harness.recipe.shipped import FOLDER
 from harness.reporting.folder import write_files
@@ -38,7 +39,11 @@ class Request:
     def recipe(self, sizes: dict[str, int] | None = None) -> Recipe:
         dataset = {"name": "partly_labelled", "root": self.labelled, "unlabelled": self.unlabelled}
         written = {"name": "discover", "extends": DEFAULTS, "dataset": dataset | {"total_classes": self.classes}}
-        return load_recipe(written | (sizes or {}), self.overrides)
+        recipe = load_recipe(written | (sizes or {}), self.overrides)
+        if len(recipe.runs) > len(recipe.runs[-1].stages):
+            fix = "For a grid or several seeds, write a recipe with the data set partly_labelled."
+            raise InputError(Problem("bia discover trains one run", fix))
+        return recipe
 
 
 @dataclass(frozen=True)
@@ -61,8 +66,8 @@ def discover(request: Request, store: Store, options: Options, out: Path) -> Dis
         record = launcher.train(recipe)[recipe.runs[-1]]
         if (history := History.of(record)).status() != "finished":
             raise DiscoveryError(f"training has {history.status()}: {history.message}")
-        finished = FinishedRun(record, options.device)
-        images = finished.images.join(finished._assignments(torch.from_numpy(finished.features)))
+        finished = OpenedRun(record, options.device)
+        images = finished.images.join(finished.assignments(torch.from_numpy(finished.features)))
     # A label that the user gave stands, whatever the model makes of the image.
     images.loc[images.labelled, ["is_new", "confidence"]] = False, 1.0
     images["group"] = images["group"].mask(images.labelled, images["class"])
@@ -70,9 +75,9 @@ def discover(request: Request, store: Store, options: Options, out: Path) -> Dis
     files = image_files(request.unlabelled)
     listed = images.iloc[[rows[file.resolve()] for file in files]].assign(path=[*map(str, files)])
     summary = _summary(listed, finished, request)
-    page = gallery(listed[~listed.labelled], images[images.labelled], summary, finished.run_id)
+    page = gallery(listed[~listed.labelled], images[images.labelled], summary, record.run_id)
     warnings = write_files(out, {"assignments.csv": assignments_csv(listed), "index.html": page})
-    return Discovery(finished.run_id, listed, summary, warnings)
+    return Discovery(record.run_id, listed, summary, warnings)
 
 
 def _sizes(images: int, batch_size: int, epochs: int) -> dict[str, int]:
@@ -81,7 +86,7 @@ def _sizes(images: int, batch_size: int, epochs: int) -> dict[str, int]:
     return {"train.batch_size": batch_size, "train.epochs": max(epochs, min(needed, _MOST_EPOCHS))}
 
 
-def _summary(listed: pd.DataFrame, finished: FinishedRun, request: Request) -> str:
+def _summary(listed: pd.DataFrame, finished: OpenedRun, request: Request) -> str:
     task, sorted_here = finished.model.trained.task, listed[~listed.labelled]
     new = sorted_here[sorted_here.is_new]
     text = (

@@ -15,6 +15,8 @@ def finding(analysis: Analysis) -> str:
     missing = unfinished(results)
     if not any(result.status == "finished" for result in results):
         return f"No run has finished{f': {missing}' if missing else ''}."
+    if not any(result.run.reader.facts["has_truth"] for result in results):
+        return "These images have no ground truth, so no accuracy can be given."
     sentences = [_of_scoring(scoring) for scoring in analysis.scorings if scoring.references]
     sentences = _of_overhead(analysis) + (sentences or [_without_comparison(analysis.scorings[0])])
     if any(result.run.is_tuned_by_oracle for result in results):

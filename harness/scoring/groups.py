@@ -8,12 +8,10 @@ import numpy as np
 import torch
 from scipy.optimize import linear_sum_assignment
 from torch import Tensor
+from torch.nn.functional import pad
 
 from harness.files import replacing
 from harness.methods.base import Method
-
-# What a cosine's worth of distance from a centre is divided by before the softmax.
-_CENTRE_SCALE = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,14 +40,14 @@ class Groups:
         return cls([names[group] for group in range(size)], [group not in classes for group in range(size)], centres)
 
     def choose(self, method: Method, features: Tensor) -> tuple[Tensor, Tensor]:
-        """Each image's group, and that group's share of a softmax over all of them."""
+        """Each image's group, and a confidence: its softmax share, or how much nearer its centre is than the next."""
         if (logits := method.logits(features)) is not None:
-            scores = logits / method.logit_scale
-        else:
-            assert self.centres is not None
-            scores = -torch.cdist(method.embed(features).cpu(), self.centres).square() / 2 / _CENTRE_SCALE
-        confidences, groups = scores.softmax(1).cpu().max(1)
-        return groups, confidences
+            confidences, groups = (logits / method.logit_scale).softmax(1).cpu().max(1)
+            return groups, confidences
+        assert self.centres is not None
+        distances = pad(torch.cdist(method.embed(features).cpu(), self.centres), (0, 1), value=torch.inf)
+        nearest, groups = distances.topk(2, largest=False)
+        return groups[:, 0], 1 - nearest[:, 0] / nearest[:, 1].clamp_min(1e-12)
 
     def save(self, path: Path) -> None:
         with replacing(path) as partial, partial.open("wb") as file:

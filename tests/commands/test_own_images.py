@@ -1,0 +1,187 @@
+"""`bia discover`, `bia predict` and `bia export`."""
+
+import base64
+import io
+import json
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import timm
+import torch
+from PIL import Image
+
+import harness
+from harness.store.store import Store
+from tests.tiny import RESNET, image_tree, method, train
+
+SMALL = ("backbone.name=test_vit", "backbone.weights=vit.pt", "backbone.image_size=32", "method.hidden_dim=32")
+SMALL += ("train.epochs=2",)
+DISCOVER = ("discover", "--labelled", "labelled", "--unlabelled", "pile", *SMALL)
+KNOWN = ["=fox", "new_1"]
+
+
+@pytest.fixture
+def images(project):
+    """Four colours. The first two have labelled examples, under awkward names; the pile has all four."""
+    for source, name in zip(sorted(image_tree(project / "labelled", 2, 6).iterdir()), KNOWN, strict=True):
+        source.rename(source.with_name(name))
+    image_tree(project / "pile", 4, 12, seed=1), image_tree(project / "later", 4, 2, seed=2)
+    # Under timm's own small weights the class token hardly depends on the image.
+    torch.manual_seed(0)
+    model = timm.create_model("test_vit", img_size=32)
+    for parameter in (one for one in model.parameters() if one.ndim == 2):
+        torch.nn.init.orthogonal_(parameter)
+    torch.save(model.state_dict(), "vit.pt")
+
+
+def table(source):
+    return pd.read_csv(io.StringIO(source) if "\n" in str(source) else source, keep_default_na=False)
+
+
+def groups_by_colour(assignments):
+    return assignments.groupby(assignments.path.str.extract(r"class(\d)")[0]).group.unique().map(list).tolist()
+
+
+def run_id(done):
+    assert done.status == 0, done.err
+    return re.search(r"Run: (\w+)", done.out)[1]
+
+
+def test_discover_sorts_a_pile_and_predict_agrees_without_the_data(images, bia, project):
+    (project / "pile/class3/0.png").rename(project / "pile/class3/<b> é.png")
+    (project / "pile/.DS_Store").touch(), (project / "pile/notes.txt").write_text("not an image")
+    done = bia(*DISCOVER, "--classes", 4)
+    run, found = run_id(done), table("discovered/assignments.csv")
+    assert (found.columns.tolist(), len(found)) == (["path", "group", "is_new", "confidence"], 48)
+    assert all(Path(path).is_file() for path in found.path)
+    old, new = groups_by_colour(found)[:2], groups_by_colour(found)[2:]
+    assert (old, sorted(new)) == ([["'=fox"], ["new_1"]], [["new_2"], ["new_3"]])
+    assert found.is_new.tolist() == [False] * 24 + [True] * 24
+    assert found.confidence.between(0.25, 1).all()
+    page = Path("discovered/index.html").read_text(encoding="utf-8")
+    assert (page.count("<img "), "<b>" in page, "&lt;b&gt; é.png" in page) == (60, False, True)
+    assert "no accuracy can be given" in " ".join(done.out.split())
+    assert not [name for name in Store("runs").records()[0].events()[-1]["metrics"] if "acc" in name or "error" in name]
+
+    again = bia(*DISCOVER, "--classes", 4)
+    assert (run_id(again), "Nothing to train" in again.err) == (run, True)
+    shutil.rmtree("labelled")
+    pd.testing.assert_frame_equal(table(bia("predict", run, "pile").out), found, atol=1e-3)
+    assert bia("predict", run, "later", "--out", "later.csv").status == 0
+    assert groups_by_colour(table("later.csv")) == groups_by_colour(found)
+
+
+@pytest.mark.parametrize("name", ["simgcd", "kmeans"])
+def test_the_number_of_classes_is_estimated_and_said_to_be(name, images, bia):
+    done = bia(*(word for word in DISCOVER if "hidden_dim" not in word), f"method={name}")
+    found = harness.load(run_id(done)).model.trained.task.classes
+    assert 2 <= found <= 2 + 48 // 10
+    assert f"The number of classes, {found}, is an estimate" in " ".join(done.out.split())
+    assert table("discovered/assignments.csv").group.nunique() <= found
+
+
+def test_a_table_may_label_some_images_of_the_pile_itself(images, bia):
+    rows = [f"pile/class{kind}/{n}.png;{['red', 'owl'][kind] * (n < 4)}" for kind in (0, 1) for n in range(12)]
+    Path("labels.csv").write_text("\r\n".join(["File;Class", *rows, "pile/class3/0.png;owl"]), encoding="utf-16")
+    done = bia("discover", "--labelled", "labels.csv", "--unlabelled", "pile", *SMALL, "--classes", 4)
+    assert "Of 39 unlabelled images" in done.out, done.err
+    found = table("discovered/assignments.csv").set_index("path")
+    assert len(found) == 48
+    assert found.loc["pile/class3/0.png"].tolist() == ["owl", False, 1.0]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--labelled", "nowhere"], "--labelled: nowhere does not exist"),
+        (["--unlabelled", "tiny.yaml"], "is no folder"),
+        (["--unlabelled", "empty"], "holds no images"),
+        (["--unlabelled", "labelled"], "none is left to sort"),
+        (["--unlabelled", "broken"], "cannot read the image"),
+        (["--labelled", "pile/class0"], "a folder of images for each class"),
+        (["--classes", 1], "It counts the 2 labelled classes too"),
+        (["train.epoch=1"], "Did you mean 'epochs'?"),
+        (["dataset.task=ncd"], "needs ground truth"),
+        (["seeds=[0, 1]"], "trains one run"),
+        (["--out", "tiny.yaml"], "cannot write"),
+    ],
+)
+def test_bad_input_is_named_and_nothing_is_written(arguments, message, images, bia):
+    Path("empty").mkdir(), Path("broken").mkdir(), Path("broken/x.jpg").write_text("<html>")
+    done = bia(*DISCOVER, *arguments)
+    assert (done.status, message in done.err, "Traceback" in done.err) == (2, True, False), done.err
+    assert {"runs", "discovered"}.isdisjoint(path.name for path in Path().iterdir())
+
+
+def test_a_run_that_diverges_gives_status_1_and_no_assignments(images, bia):
+    done = bia(*DISCOVER, "--classes", 4, "train.lr=1e30")
+    assert (done.status, "diverged" in done.err, Path("discovered").exists()) == (1, True, False)
+
+
+def test_a_recipe_on_such_data_reports_no_accuracy(images, bia):
+    dataset = {"name": "partly_labelled", "root": "labelled", "unlabelled": "pile", "total_classes": 4}
+    results = harness.run("tiny.yaml", {"dataset": dataset, "train.batch_size": 8, "report.figures": ["training"]})
+    assert (set(results.status), results.acc_all.notna().any()) == ({"finished"}, False)
+    assert "no ground truth" in results.protocol[0]
+    assert "no ground truth" in bia("report", "tiny.yaml", f"dataset={json.dumps(dataset)}", "train.batch_size=8").out
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        {"method": method("simgcd")},
+        {"method": method("cms")},
+        {"method": method("sptnet")},
+        RESNET | {"method": method("rapl"), "dataset.task": "ncd"},
+        {"method": method("uno"), "dataset.task": "ncd"},
+    ],
+    ids=lambda overrides: overrides["method"]["name"],
+)
+def test_any_run_predicts_and_an_older_one_gives_the_same_from_its_data(overrides, images):
+    data = {"dataset": {"name": "folder", "root": "pile"}, "train.batch_size": 8}
+    result, files = train("runs", data | overrides)[-1], sorted(Path("later").glob("*/*"))
+    found = harness.load(result.run_id).predict(files)
+    assert found.is_new.tolist() == [name not in ("class0", "class1") for name in found.group]
+    assert set(found.group) <= {"class0", "class1", "new_1", "new_2"}
+    Store("runs").record(result.run_id).groups.unlink()
+    pd.testing.assert_frame_equal(harness.load(result.run_id).predict(map(Image.open, files)), found, atol=1e-3)
+
+
+def test_a_saved_model_works_in_mlflow_without_the_store_the_data_or_the_weights(images, bia, project):
+    run = run_id(bia(*DISCOVER, "--classes", 4))
+    expected = table(bia("predict", run, "later").out)
+    assert bia("export", run, "model").status == 0
+    assert "already there" in bia("export", run, "model").err
+    assert not [path for path in Path("model").rglob("*.json") if str(project) in path.read_text()]
+    for gone in ("runs", "labelled", "pile"):
+        shutil.rmtree(gone)
+    Path("vit.pt").unlink()
+    shutil.move("model", "moved")
+    pd.testing.assert_frame_equal(table(bia("predict", "moved", "later").out), expected)
+    code = """if True:
+        import json, sys, mlflow.pyfunc, pandas as pd
+        model = mlflow.pyfunc.load_model("moved")
+        print(json.dumps([model.predict(pd.DataFrame(given)).group.tolist() for given in json.load(sys.stdin)]))"""
+    encoded = [base64.b64encode(Path(path).read_bytes()).decode() for path in expected.path]
+    given = json.dumps([{"path": expected.path.tolist()}, {"image": encoded}])
+    answer = subprocess.run([sys.executable, "-c", code], input=given, capture_output=True, text=True)
+    assert answer.returncode == 0, answer.stderr
+    assert json.loads(answer.stdout) == [expected.group.str.removeprefix("'").tolist()] * 2
+
+
+def test_predict_names_what_it_cannot_do_and_overwrites_no_other_file(images, bia):
+    (result,) = train("runs")
+    Path("later/broken.png").write_text("<html>")
+    for arguments, message in (
+        (["unknown", "pile"], "has no run unknown"),
+        ([result.run_id, "nowhere"], "nowhere does not exist"),
+        ([result.run_id, "later"], "cannot read the image"),
+        ([result.run_id, "pile", "--out", "tiny.yaml"], "is not a list of assignments"),
+    ):
+        done = bia("predict", *arguments)
+        assert (done.status, message in done.err) == (2, True), done.err
