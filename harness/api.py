@@ -10,6 +10,7 @@ from harness.console import reporting_to_terminal
 from harness.errors import InputError, Problem
 from harness.execution import DEFAULT_MAX_COHORT
 from harness.execution.options import Options
+from harness.files import DEFAULT_STORE
 from harness.recipe import Recipe, load_recipe
 from harness.recipe.draft import Overrides
 from harness.recipe.loading import RecipeSource
@@ -28,7 +29,7 @@ def run(
     recipe: RecipeSource,
     overrides: Overrides = (),
     *,
-    store: str | Path = "runs",
+    store: str | Path = DEFAULT_STORE,
     out: str | Path | None = None,
     device: str = "auto",
     threads: int | None = None,

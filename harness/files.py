@@ -1,6 +1,7 @@
 """Hashing, and writing files so that a crash never leaves half of one."""
 
 import hashlib
+import itertools
 import json
 import os
 import uuid
@@ -10,6 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from platformdirs import user_cache_path
+
+DEFAULT_STORE = Path("runs")
 
 
 def digest(value: Any) -> str:
@@ -39,6 +42,12 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def move_aside(path: Path) -> Path:
+    """Rename a file of the user's that is in the way, and return its new path."""
+    names = (path.with_stem(f"{path.stem}-kept-{number}") for number in itertools.count(1))
+    return path.rename(next(name for name in names if not name.exists()))
 
 
 def remove_partials(folder: Path, name: str = "*") -> None:

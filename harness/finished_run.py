@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
+from harness.files import DEFAULT_STORE
 from harness.opened_run import Model, OpenedRun, open_run
 
 
@@ -52,6 +53,6 @@ class FinishedRun:
         return self._opened.predict(images)
 
 
-def load(run_id: str, *, store: str | Path = "runs", device: str = "cpu") -> FinishedRun:
+def load(run_id: str, *, store: str | Path = DEFAULT_STORE, device: str = "cpu") -> FinishedRun:
     """Open the run with this `run_id`, from results.csv or MLflow."""
     return FinishedRun(open_run(run_id, store, device))

@@ -1,9 +1,11 @@
 """Rebuilding a finished run from its record: its model, its data, and its answer for new images."""
 
+import logging
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +17,8 @@ from torch import Tensor, nn
 
 from harness import progress
 from harness.backbones.inputs import Inputs
-from harness.data.images import ImageFiles
+from harness.data.images import ImageFiles, in_rgb
+from harness.data.readers.partly_labelled import PartlyLabelled
 from harness.data.split import UNLABELLED, Split
 from harness.data.views import centre_crops
 from harness.devices import Machine
@@ -36,6 +39,14 @@ from harness.training.feed import CHUNK
 from harness.training.learner import build_method, task_of
 from harness.training.passes import features_of
 from harness.training.random_state import restored_afterwards
+from harness.training.restoring import restore
+
+log = logging.getLogger(__name__)
+
+
+def text_column(values: Iterable[str | None]) -> pd.Series:
+    """Pandas' own strings refuse a file's name that is not UTF-8."""
+    return pd.Series(list(values), dtype=object)
 
 
 class Model(nn.Module):
@@ -45,7 +56,7 @@ class Model(nn.Module):
         super().__init__()
         self.frozen, self.trained = method.trunk.backbone.model, method
 
-    def prepare(self, images: list[Image.Image]) -> Tensor:
+    def prepare(self, images: Iterable[Image.Image]) -> Tensor:
         """The evaluation transform."""
         backbone = self.trained.trunk.backbone
         pixels = centre_crops((image.convert("RGB") for image in images), backbone.image_size)
@@ -76,7 +87,7 @@ class OpenedRun:
         task = task_of(run, labels, description["data"]["known_classes"], state["classes"])
         with restored_afterwards(device):
             method = build_method(run, task, trunk)
-        method.load_state_dict(state["model"])
+        restore(method, state["model"], device)
         return Model(method).eval()
 
     @cached_property
@@ -91,8 +102,8 @@ class OpenedRun:
         order = split.file_order.argsort()
         return pd.DataFrame(
             {
-                "name": [split.training.images.name(index) for index in order],
-                "class": [None if label == UNLABELLED else split.class_names[label] for label in split.truth[order]],
+                "name": text_column(map(split.training.images.name, order)),
+                "class": text_column(None if at == UNLABELLED else split.class_names[at] for at in split.truth[order]),
                 "labelled": split.training.labels[order] != UNLABELLED,
                 "known": np.isin(split.truth[order], range(split.training.known_classes)),
             }
@@ -100,24 +111,30 @@ class OpenedRun:
 
     def predict(self, images: Iterable[str | Path | Image.Image]) -> pd.DataFrame:
         given = [images] if isinstance(images, str | Path | Image.Image) else list(images)
-        files = ImageFiles(Path.cwd(), [str(one) for one in given if not isinstance(one, Image.Image)], upright=True)
+        paths = [str(Path(one).expanduser()) for one in given if not isinstance(one, Image.Image)]
+        files = ImageFiles(Path.cwd(), paths, upright=True, on_grey=self.shows_transparency_as_grey)
         files.digests()  # names every file that cannot be read, before any work is done
-        opened = map(files.open, range(len(files)))
+        from_files = map(files.open, range(len(files)))
+        opened = (
+            in_rgb(one, True, files.on_grey) if isinstance(one, Image.Image) else next(from_files) for one in given
+        )
         parts = [torch.empty(0, self.model.trained.feature_dim)]
         with torch.no_grad(), progress.task("Computing features", len(given)) as advance:
-            for start in range(0, len(given), CHUNK):
-                chunk = [one if isinstance(one, Image.Image) else next(opened) for one in given[start : start + CHUNK]]
-                parts.append(self.model(self.model.prepare(chunk)).cpu())
-                advance(len(chunk))
+            for _ in range(0, len(given), CHUNK):
+                parts.append(self.model(self.model.prepare(islice(opened, CHUNK))).cpu())
+                advance(len(parts[-1]))
         return self.assignments(torch.cat(parts))
+
+    @property
+    def shows_transparency_as_grey(self) -> bool:
+        return self.record.description["settings"].get("dataset.name") == PartlyLabelled.name
 
     @torch.no_grad()
     def assignments(self, features: Tensor) -> pd.DataFrame:
         groups = self.groups
         chosen, confidences = groups.choose(self.model.trained, features.to(self._resources.machine.device))
-        columns = {"group": np.array(groups.names, dtype=object), "is_new": np.array(groups.is_new)}
-        frame = pd.DataFrame({name: values[chosen.numpy()] for name, values in columns.items()})
-        return frame.assign(confidence=confidences.double().numpy().round(4))
+        names, is_new = text_column(groups.names[at] for at in chosen), np.array(groups.is_new)[chosen.numpy()]
+        return pd.DataFrame({"group": names, "is_new": is_new, "confidence": confidences.double().numpy().round(4)})
 
     @cached_property
     def groups(self) -> Groups:
@@ -142,28 +159,36 @@ class OpenedRun:
     @cached_property
     def _run(self) -> Run:
         """With the paths that were last used."""
-        description = self.record.description
-        own = {key: value for key, value in description["settings"].items() if key.startswith("dataset.")}
+        own = {key: value for key, value in self.record.description["settings"].items() if key.startswith("dataset.")}
         held_out = {key: own.pop(key) for key in [*own] if key.startswith(HOLD_OUT)}
-        run = self._resolved(own | self._plugin("dataset") | {"dataset.root": self.last_seen["root"]})
+        run = self._resolved(own | {"dataset.root": self.last_seen["root"]}, ("dataset", "method"))
         return replace(run, settings=run.settings | held_out)
 
     @cached_property
     def _model_run(self) -> Run:
         """With no more of the data's settings than the model depends on."""
         task = self.record.description["settings"].get("dataset.task", DatasetSettings.task)
-        return self._resolved({"dataset.name": "folder", "dataset.task": task})
+        return self._resolved({"dataset.name": "folder", "dataset.task": task}, ("method",))
 
-    def _resolved(self, dataset: dict[str, Any]) -> Run:
-        """Without its regularizer, whose file may be gone."""
+    def _resolved(self, dataset: dict[str, Any], kinds: tuple[str, ...]) -> Run:
+        """Without its regularizer, and with these kinds of plug-in as they were, whatever has become of their files."""
         description, weights = self.record.description, self.last_seen["weights"]
         left_out = ("dataset.", "regularizer.", "tuned", START, *REGULARIZER_PLACEMENT)
-        written = description["settings"].items()
-        settings = {key: value for key, value in written if not key.startswith(left_out) and value != OPAQUE}
+        written = {key: value for key, value in description["settings"].items() if not key.startswith(left_out)}
+        settings = {key: value for key, value in (written | dataset).items() if value != OPAQUE}
         # A saved model has its weights beside it, under a relative path.
         settings["backbone.weights"] = weights if weights in NAMED_WEIGHTS else self.store / weights
-        given = {key: value for key, value in dataset.items() if value != OPAQUE}
-        return load_recipe(settings | given | self._plugin("method") | {"seeds": [description["seed"]]}).runs[-1]
+        copies = [
+            PluginCopy.described(one, self.store) for one in description.get("plugins", ()) if one["kind"] in kinds
+        ]
+        with ExitStack() as stack:
+            names = {f"{copy.kind}.name": stack.enter_context(copy.lent()) for copy in copies}
+            run = load_recipe(settings | names | {"seeds": [description["seed"]]}).runs[-1]
+        for copy in (copy for copy in copies if run.plugins[copy.kind].code != copy.code):
+            log.warning(
+                "%s has changed since this run, and the store has no copy of it. Results may differ.", copy.name
+            )
+        return run
 
     @property
     def store(self) -> Path:
@@ -172,11 +197,6 @@ class OpenedRun:
     @property
     def last_seen(self) -> dict[str, Any]:
         return max(self.record.description["locations"].values(), key=lambda entry: entry["time"])
-
-    def _plugin(self, kind: str) -> dict[str, str]:
-        """The name of the code that the run was trained with, whatever has become of the user's file."""
-        copies = [PluginCopy.described(one, self.store) for one in self.record.description.get("plugins", ())]
-        return {f"{kind}.name": copy.locate() for copy in copies if copy.kind == kind}
 
 
 def open_run(run_id: str, store: str | Path, device: str) -> OpenedRun:

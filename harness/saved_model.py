@@ -5,8 +5,10 @@ The model's data is a store of one record, with the backbone's files and any plu
 
 import base64
 import binascii
+import io
 import shutil
 import tempfile
+from importlib.metadata import packages_distributions
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +16,6 @@ import pandas as pd
 from PIL import Image
 
 from harness.backbones.weight_files import WEIGHT_FILES
-from harness.data.images import decoded
 from harness.errors import InputError, Problem
 from harness.opened_run import OpenedRun
 from harness.store.record import Record
@@ -29,11 +30,12 @@ def save_model(run: OpenedRun, folder: Path) -> None:
     """Whole or not at all, and never over anything."""
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise InputError(Problem(f"{folder} is already there", "Name a new or empty folder."))
+    packages = _packages(run)
     try:
         folder.absolute().parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".model-", dir=folder.absolute().parent) as temporary:
             _fill(Store(Path(temporary, "store")), run)
-            save_pyfunc(Path(temporary, "model"), __name__, Path(temporary, "store"), run.record.run_id)
+            save_pyfunc(Path(temporary, "model"), __name__, Path(temporary, "store"), packages, run.record.run_id)
             Path(temporary, "model").replace(folder)
     except OSError as error:
         raise InputError(Problem(f"cannot write the model to {folder}: {error.strerror or error}")) from None
@@ -41,29 +43,54 @@ def save_model(run: OpenedRun, folder: Path) -> None:
 
 def _fill(store: Store, run: OpenedRun) -> None:
     source, files = run.record, run.model.trained.trunk.backbone.files
-    plugins = [one for one in source.description.get("plugins", ()) if one["kind"] == "method"]
     store.create()
     record = store.record(source.name)
-    record.describe(_for_sharing(source.description, _BACKBONE if files.get(WEIGHT_FILES[0]) else "random", plugins))
+    record.describe(_for_sharing(run, _BACKBONE if files.get(WEIGHT_FILES[0]) else "random"))
     run.groups.save(record.groups)
     shutil.copyfile(source.weights, record.weights)
     (store.folder / _BACKBONE).mkdir()
     for name, path in files.items():
         shutil.copyfile(path, store.folder / _BACKBONE / name)
-    for copy in (Path("plugins", one["copy"]) for one in plugins if one["files"]):
+    for copy in (Path("plugins", one["copy"]) for one in record.description["plugins"] if one["files"]):
         shutil.copytree(run.store / copy, store.folder / copy, ignore=shutil.ignore_patterns("__pycache__"))
+    try:
+        OpenedRun(record, "cpu").model  # noqa: B018
+    except Exception as error:
+        fix = "Only a plug-in's Python source goes into a model. It must need no other file to be built."
+        raise InputError(Problem(f"the saved model would not load: {error}", fix)) from None
 
 
-def _for_sharing(description: dict[str, Any], weights: str, plugins: list[dict[str, Any]]) -> dict[str, Any]:
-    """Without this machine's paths to the data and the weights, or its tracking server."""
+def _own_methods(run: OpenedRun) -> list[dict[str, Any]]:
+    return [one for one in run.record.description.get("plugins", ()) if one["kind"] == "method"]
+
+
+def _for_sharing(run: OpenedRun, weights: str) -> dict[str, Any]:
+    """Without this machine's paths, or its tracking server."""
+    description = run.record.description
+    kept = ("dataset.task", *["dataset.name"] * run.shows_transparency_as_grey)
     written = description["settings"].items()
-    kept = {key: value for key, value in written if key == "dataset.task" or not key.startswith(_OF_TRAINING_ONLY)}
+    settings = {key: value for key, value in written if key in kept or not key.startswith(_OF_TRAINING_ONLY)}
+    plugins = [one | {"root": None, "name": Path(one["name"]).name} for one in _own_methods(run)]
     return description | {
-        "settings": kept | {"backbone.weights": weights},
+        "settings": settings | {"backbone.weights": weights, "method.name": Path(settings["method.name"]).name},
         "locations": {"": {"time": 0, "root": None, "weights": weights}},
         "plugins": plugins,
         "tracker": "",
     }
+
+
+def _packages(run: OpenedRun) -> list[str]:
+    """Besides ours, any installed one that the method comes from."""
+    modules = [one["name"].partition(":")[0].partition(".")[0] for one in _own_methods(run) if not one["files"]]
+    if "__main__" in modules:
+        fix = "Put the class in a file, and train it as file.py:Class."
+        raise InputError(Problem("the method was defined in a script or notebook, so a model could not load it", fix))
+    return [
+        "bia-harness",
+        "torch",
+        "timm",
+        *(name for one in modules for name in packages_distributions().get(one, ())),
+    ]
 
 
 def is_saved_model(folder: Path) -> bool:
@@ -86,19 +113,20 @@ class _Pyfunc:
 
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> pd.DataFrame:
         """From the column `image`, with each file's bytes or their base64; or from `path`, or a list of either."""
-        if isinstance(model_input, pd.DataFrame | dict):
-            if "image" in model_input:
-                return self.run.predict(map(_image, model_input["image"]))
-            if "path" not in model_input:
+        given, is_encoded = model_input, False
+        if isinstance(given, pd.DataFrame | dict):
+            if not {"image", "path"} & {*given}:
                 raise InputError(Problem("the input needs a column 'path' or 'image'"))
-            model_input = model_input["path"]
-        given = [model_input] if isinstance(model_input, str | Path | bytes | Image.Image) else model_input
-        return self.run.predict(_image(one) if isinstance(one, bytes) else one for one in given)
+            given, is_encoded = (given["image"], True) if "image" in given else (given["path"], False)
+        given = [given] if isinstance(given, str | Path | bytes | Image.Image) else given
+        found = self.run.predict(_image(one, is_encoded) for one in given)
+        return found.set_axis(given.index) if isinstance(given, pd.Series) else found
 
 
-def _image(content: bytes | str) -> Image.Image:
+def _image(given: Any, is_encoded: bool) -> Any:
     try:
-        return decoded(base64.b64decode(content) if isinstance(content, str) else content, upright=True)
+        content = base64.b64decode(given) if is_encoded and isinstance(given, str) else given
+        return Image.open(io.BytesIO(content)) if isinstance(content, bytes) else content
     except (OSError, binascii.Error) as error:
         raise InputError(Problem(f"an input is not an image file's bytes: {type(error).__name__}")) from None
 

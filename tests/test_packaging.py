@@ -45,6 +45,17 @@ def test_the_wheel_has_every_file_and_runs_the_quickstart_outside_the_checkout(t
     assert (tmp_path / "reports/quickstart/index.html").is_file()
 
 
+@pytest.mark.slow
+def test_it_installs_from_a_git_address(tmp_path):
+    if not (ROOT / ".git").exists():
+        pytest.skip("this is not a git checkout")
+    options = ["--no-deps", "--no-build-isolation", "--target", tmp_path / "site"]
+    subprocess.run([sys.executable, "-m", "pip", "install", "--quiet", *options, f"git+{ROOT.as_uri()}"], check=True)
+    command, environment = [tmp_path / "site/bin/bia", "plan", "quickstart"], os.environ | {"PYTHONPATH": "site"}
+    assert "quickstart: 6 runs" in subprocess.check_output(command, cwd=tmp_path, env=environment, text=True)
+    assert (tmp_path / "site/harness/recipes/quickstart.yaml").is_file()
+
+
 def test_every_library_that_is_imported_is_a_dependency():
     statements = [one for path in (ROOT / "harness").rglob("*.py") for one in ast.walk(ast.parse(path.read_bytes()))]
     modules = {one.module for one in statements if isinstance(one, ast.ImportFrom)}

@@ -73,6 +73,7 @@ def _settings() -> Schema:
         described = descriptions(definition) if definition else {}
         found |= {f"{section}.{name}": _of(one, described[name]) for name, one in common_settings(section).items()}
         found |= _own_settings(section) if section in COMPONENTS else {}
+    found["dataset.known_classes"]["anyOf"].append({"type": "array", "items": {"type": ["string", "number"]}})
     terms = "In place of `name`: a list of regularizers to add up, each with its own weight."
     start = "For a method with two stages, `train.*` and `method.*` keys for the first alone."
     return found | {

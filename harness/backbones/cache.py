@@ -37,7 +37,7 @@ def budget_bytes() -> float:
 
 @dataclass(frozen=True)
 class TokenCache:
-    """`shape` is images × views × tokens × width. The file has each view's tokens, and then each view's CRC-32."""
+    """`shape` is images × views × the trunk's output. The file has each view's values, and then each view's CRC-32."""
 
     key: str
     shape: tuple[int, ...]

@@ -26,7 +26,7 @@ def joined(parts: Sequence[Tensor]) -> Tensor:
 
 
 class Inputs:
-    """The trunk's tokens, or pixels for a method that asks for them.
+    """The trunk's tokens; or pixels, from an empty trunk or for a method that asks for them.
 
     They come in `pieces`, which may be in float16, and are joined only if a run needs more than x̂.
     """

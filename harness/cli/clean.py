@@ -5,16 +5,15 @@ import sys
 import typer
 
 from harness.console import output, say
-from harness.execution.executors.slurm_queue import QueueError, Submission, queued
+from harness.execution.executors.slurm_queue import waiting_in_slurm
 from harness.files import cache_folder
 from harness.store.leftovers import Leftover, in_cache, in_store
-from harness.store.record import Record
 from harness.store.store import Store
 from harness.text import count, size
 
 
 def clean_up(store: Store, older_than_days: float | None, yes: bool, dry_run: bool) -> None:
-    leftovers = [*in_cache(), *in_store(store, older_than_days, _waiting_in_slurm(store))]
+    leftovers = [*in_cache(), *in_store(store, older_than_days, waiting_in_slurm(store))]
     if not store.exists:
         say(f"There is no store at {store.folder}, so only the cache is looked at.")
     if not leftovers:
@@ -28,17 +27,6 @@ def clean_up(store: Store, older_than_days: float | None, yes: bool, dry_run: bo
         return
     removed = [leftover for leftover in leftovers if _remove(leftover)]
     output.print(f"Removed {_amount(removed)}.")
-
-
-def _waiting_in_slurm(store: Store) -> set[Record]:
-    """Between two stretches a job holds no lock. Where Slurm cannot be asked, any unfinished run may be waiting."""
-    unfinished = (record for record in store.records() if record.checkpoint.exists() and not record.weights.exists())
-    submissions = {record: submission for record in unfinished if (submission := Submission.of(record))}
-    try:
-        alive = queued(submissions.values())
-    except QueueError:
-        return set(submissions)
-    return {record for record, submission in submissions.items() if submission.job_id in alive}
 
 
 def _remove(leftover: Leftover) -> bool:

@@ -8,7 +8,6 @@ import typer
 
 from harness.cli import data, own_images, scheduled, search
 from harness.cli.options import (
-    RUNS,
     Address,
     Device,
     Exact,
@@ -28,6 +27,7 @@ from harness.cli.options import (
 from harness.cli.resumable import resumable
 from harness.console import say
 from harness.execution import DEFAULT_MAX_COHORT
+from harness.files import DEFAULT_STORE
 
 if TYPE_CHECKING:
     from harness.recipe import Recipe
@@ -79,7 +79,7 @@ def _report(recipe: "Recipe", store: "Store", folder: Path) -> "list[Result]":
 def run(
     recipe: RecipeArgument,
     overrides: Overrides = None,
-    store: StoreOption = RUNS,
+    store: StoreOption = DEFAULT_STORE,
     out: Out = None,
     device: Device = "auto",
     threads: Threads = None,
@@ -126,7 +126,7 @@ def plan(
     recipe: RecipeArgument,
     overrides: Overrides = None,
     json: Annotated[bool, typer.Option("--json", help="Print the plan as JSON.")] = False,
-    store: StoreOption = RUNS,
+    store: StoreOption = DEFAULT_STORE,
     device: Device = "auto",
     max_cohort: MaxCohort = DEFAULT_MAX_COHORT,
     tag: Tag = None,
@@ -142,7 +142,11 @@ def plan(
 
 @app.command()
 def report(
-    recipe: RecipeArgument, overrides: Overrides = None, store: StoreOption = RUNS, out: Out = None, tag: Tag = None
+    recipe: RecipeArgument,
+    overrides: Overrides = None,
+    store: StoreOption = DEFAULT_STORE,
+    out: Out = None,
+    tag: Tag = None,
 ) -> None:
     """Rebuild the report from the store alone, also for a half-finished grid."""
     from harness import api
@@ -164,7 +168,7 @@ def status(
         typer.Argument(metavar="[RECIPE]", help="Show only this recipe's runs.", autocompletion=recipe_names),
     ] = None,
     overrides: Overrides = None,
-    store: StoreOption = RUNS,
+    store: StoreOption = DEFAULT_STORE,
     tag: Tag = None,
 ) -> None:
     """Show progress and failures."""
@@ -177,7 +181,7 @@ def status(
 
 @app.command()
 def clean(
-    store: StoreOption = RUNS,
+    store: StoreOption = DEFAULT_STORE,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list what would be removed.")] = False,
     older_than: Annotated[
@@ -211,7 +215,7 @@ def schema() -> None:
 
 @app.command()
 def ui(
-    store: StoreOption = RUNS,
+    store: StoreOption = DEFAULT_STORE,
     port: Annotated[int, typer.Option(min=1, max=65535, help="On 127.0.0.1.")] = 5000,
 ) -> None:
     """Serve MLflow's own interface on the store."""

@@ -47,4 +47,3 @@ Address = Annotated[str | None, typer.Option(metavar="HOST:PORT", help="The Ray 
 ExecutorConfig = Annotated[
     Path | None, typer.Option(metavar="FILE", help="What to ask of the cluster: partition, account, time limit...")
 ]
-RUNS = Path("runs")

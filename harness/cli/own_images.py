@@ -6,10 +6,11 @@ from typing import Annotated
 
 import typer
 
-from harness.cli.options import RUNS, Device, Loaders, Overrides, StoreOption, Threads
+from harness.cli.options import Device, Loaders, Overrides, StoreOption, Threads
 from harness.cli.resumable import resumable
 from harness.console import output, say
 from harness.errors import InputError, Problem
+from harness.files import DEFAULT_STORE
 
 app = typer.Typer()
 
@@ -25,7 +26,7 @@ def discover(
         int | None, typer.Option(min=1, metavar="K", help="Known and new classes together.  [default: estimated]")
     ] = None,
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where the results go.")] = Path("discovered"),
-    store: StoreOption = RUNS,
+    store: StoreOption = DEFAULT_STORE,
     device: Device = "auto",
     threads: Threads = None,
     loaders: Loaders = None,
@@ -65,7 +66,7 @@ def predict(
     run: Annotated[str, typer.Argument(metavar="RUN", help="A finished run's id, or a saved model's folder.")],
     images: Annotated[list[Path], typer.Argument(metavar="IMAGES...", help="Files, or folders of them.")],
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="A CSV file.  [default: standard output]")] = None,
-    store: StoreOption = RUNS,
+    store: StoreOption = DEFAULT_STORE,
     device: Device = "auto",
 ) -> None:
     """Assign new images to a finished run's classes and groups."""
@@ -76,7 +77,7 @@ def predict(
     from harness.saved_model import is_saved_model, open_model
 
     finished = open_model(Path(run), device) if is_saved_model(Path(run)) else open_run(run, store, device)
-    content = assignments_csv(finished.predict(files).assign(path=[*map(str, files)]))
+    content = assignments_csv(files, finished.predict(files))
     if out:
         write_assignments(out.expanduser(), content)
     else:
@@ -87,7 +88,7 @@ def predict(
 def export(
     run: Annotated[str, typer.Argument(metavar="RUN", help="A finished run's id.")],
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new folder.")],
-    store: StoreOption = RUNS,
+    store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Save a finished run as an MLflow model, which needs neither the store, the data nor a download."""
     from harness.opened_run import open_run

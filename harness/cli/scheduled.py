@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 import typer
 
 from harness.cli.options import (
-    RUNS,
     Address,
     Device,
     Exact,
@@ -25,6 +24,7 @@ from harness.cli.resumable import resumable
 from harness.console import output, say
 from harness.errors import InputError, Problem, collecting
 from harness.execution import DEFAULT_MAX_COHORT
+from harness.files import DEFAULT_STORE
 from harness.scheduled.limits import PREVIOUS, Limits
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ def compare(
     speed_tolerance: SpeedTolerance = Limits.speed_tolerance,
     alpha: Alpha = Limits.alpha,
     accept: Annotated[bool, typer.Option("--accept", help="Make this tag the new normal for previous.")] = False,
-    store: StoreOption = RUNS,
+    store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Exit with 3 if accuracy or speed under one tag has fallen from another's."""
     from harness.recipe import load_recipe
@@ -84,7 +84,7 @@ def schedule(
     speed_tolerance: SpeedTolerance = Limits.speed_tolerance,
     alpha: Alpha = Limits.alpha,
     image: Annotated[str, typer.Option(metavar="NAME", help="The image, for Kubernetes.")] = "bia-harness:cuda",
-    store: StoreOption = RUNS,
+    store: StoreOption = DEFAULT_STORE,
     out: Out = None,
     executor: Executor = "local",
     address: Address = None,

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 import typer
 
 from harness.cli.options import (
-    RUNS,
     Address,
     Device,
     Exact,
@@ -25,6 +24,7 @@ from harness.cli.resumable import resumable
 from harness.console import output, say
 from harness.errors import InputError, Origin, Problem
 from harness.execution import DEFAULT_MAX_COHORT
+from harness.files import DEFAULT_STORE
 
 if TYPE_CHECKING:
     from harness.recipe import Recipe
@@ -38,7 +38,7 @@ app = typer.Typer()
 def search(
     recipe: RecipeArgument,
     overrides: Overrides = None,
-    store: StoreOption = RUNS,
+    store: StoreOption = DEFAULT_STORE,
     out: Out = None,
     device: Device = "auto",
     threads: Threads = None,

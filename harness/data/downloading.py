@@ -12,8 +12,7 @@ from tempfile import TemporaryDirectory
 from urllib.request import Request, urlopen
 
 from harness import progress
-from harness.data.checking import named_root, usual_run
-from harness.data.readers.benchmark import Benchmark
+from harness.data.checking import benchmark_of, named_root, usual_run
 from harness.errors import InputError, Problem
 
 _CHUNK = 1 << 20
@@ -23,9 +22,8 @@ _PATIENCE_SECONDS = 60
 def download_data(name: str, root: Path | None) -> str:
     """Fetch what `root` lacks, and say what was done. Nothing that is there is overwritten."""
     run = usual_run(name, root)
-    reader = run.reader.load()()
-    if not isinstance(reader, Benchmark):
-        raise InputError(Problem(f"there is nothing to download for {run.reader.name}", run.reader.summary))
+    if (reader := benchmark_of(run)) is None:
+        raise InputError(Problem(f"there is nothing to download for {run.reader.portable_name}", run.reader.summary))
     if not reader.downloads:
         raise InputError(Problem(f"{reader.title} cannot be fetched for you", f"It comes from {reader.source}."))
     root = named_root(run)

@@ -68,17 +68,21 @@ class ImageArray(Images):
 
 @dataclass(frozen=True, eq=False)
 class ImageFiles(Images):
-    """`paths` are relative to `root`, or absolute. The benchmarks ignore EXIF rotation; `upright` applies it."""
+    """`paths` are relative to `root`, or absolute. The benchmarks ignore EXIF rotation; `upright` applies it.
+
+    `on_grey` shows transparent parts as grey, where otherwise they have whatever colour lies under them.
+    """
 
     root: Path
     paths: Sequence[str]
     upright: bool = False
+    on_grey: bool = False
 
     def __len__(self) -> int:
         return len(self.paths)
 
     def open(self, index: int) -> Image.Image:
-        return decoded((self.root / self.paths[index]).read_bytes(), self.upright)
+        return decoded((self.root / self.paths[index]).read_bytes(), self.upright, self.on_grey)
 
     def name(self, index: int) -> str:
         return self.paths[index]
@@ -109,9 +113,9 @@ class ImageFiles(Images):
                 write_json(self.memo_path, memo)
         if problems:
             rest = len(problems) - _MAX_NAMED
-            last = Problem(f"and {rest} more" if rest > 0 else "nothing was trained", "Repair or remove those files.")
+            last = Problem(f"and {rest} more" if rest > 0 else "nothing was done", "Repair or remove those files.")
             raise InputError(*problems[:_MAX_NAMED], last)
-        return [memo[path][1] for path in self.paths]
+        return [memo[path][1] + " on grey" * self.on_grey for path in self.paths]
 
     def _check(self, path: str, memo: dict[str, list[str]]) -> Problem | None:
         file = self.root / path
@@ -129,12 +133,17 @@ class ImageFiles(Images):
         return None
 
 
-def decoded(content: bytes, upright: bool) -> Image.Image:
-    image: Image.Image = Image.open(io.BytesIO(content))
+def decoded(content: bytes, upright: bool, on_grey: bool = False) -> Image.Image:
+    return in_rgb(Image.open(io.BytesIO(content)), upright, on_grey)
+
+
+def in_rgb(image: Image.Image, upright: bool, on_grey: bool) -> Image.Image:
     if upright:
-        ImageOps.exif_transpose(image, in_place=True)
+        image = ImageOps.exif_transpose(image)
     if image.mode.startswith("I;16"):  # Pillow would clip these at 255, leaving them nearly white
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if on_grey and image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "grey"), image.convert("RGBA"))
     return (image.convert("RGBA") if image.mode == "P" else image).convert("RGB")
 
 

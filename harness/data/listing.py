@@ -1,9 +1,14 @@
 """Finding the images in folders, past the files that systems and people leave there."""
 
+import logging
+from functools import cache
 from pathlib import Path
 
 from PIL import Image
 
+from harness.text import tally
+
+log = logging.getLogger(__name__)
 _CLUTTER = {"__macosx", "@eadir", "thumbs.db", "desktop.ini", "$recycle.bin", "system volume information"}
 # A file with one of these endings is meant as an image: if it cannot be read, that is an error.
 _IMAGE_ENDINGS = {
@@ -22,16 +27,30 @@ def subfolders(folder: Path) -> list[Path]:
     return [path for path in entries(folder) if path.is_dir()]
 
 
-def image_files(folder: Path, above: tuple[Path, ...] = ()) -> list[Path]:
+def image_files(folder: Path) -> list[Path]:
     """The images at any depth, in order of name."""
+    return [path for path in _files(folder, ()) if is_image(path)]
+
+
+def images_to_sort(folder: Path) -> list[Path]:
+    """The same, for someone who expects an answer for every file."""
+    images = {path: is_image(path) for path in _files(folder, ())}
+    if endings := [path.suffix.lower() or "with no ending" for path, found in images.items() if not found]:
+        _say_once(f"Passing over files in {folder} that are in no usual image format: {tally(endings)}")
+    return [path for path, found in images.items() if found]
+
+
+@cache
+def _say_once(warning: str) -> None:
+    log.warning("%s", warning)
+
+
+def _files(folder: Path, above: tuple[Path, ...]) -> list[Path]:
     if folder.resolve() in above:  # a link back to a folder that is being listed
         return []
     found = []
     for path in entries(folder):
-        if path.is_dir():
-            found += image_files(path, (*above, folder.resolve()))
-        elif is_image(path):
-            found.append(path)
+        found += _files(path, (*above, folder.resolve())) if path.is_dir() else [path]
     return found
 
 

@@ -1,1 +1,1 @@
-"""For people with images and no ground truth: sorting them, and keeping the model that did."""
+"""Sorting images that have no ground truth."""

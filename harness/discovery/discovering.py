@@ -2,23 +2,24 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import torch
 
-from harness.data.listing import image_files
-from harness.discovery.assignments import assignments_csv
+from harness.discovery.assignments import assignments_csv, write_results
 from harness.discovery.gallery import gallery
 from harness.errors import InputError, Problem
 from harness.execution.launching import launching
 from harness.execution.options import Options
 from harness.opened_run import OpenedRun
-from harness.recipe import Recipe, load_recipe
+from harness.recipe import Recipe, Run, load_recipe
 from harness.recipe.shipped import FOLDER
-from harness.reporting.folder import write_files
+from harness.reporting.wording import listed
 from harness.store.history import History
 from harness.store.store import Store
 from harness.text import count
+from harness.training.cohort import LEAST_MEAN_SIZE
 
 DEFAULTS = FOLDER / "_discover.yaml"
 # A small set gets more epochs than the defaults have, and a tiny one smaller batches.
@@ -43,6 +44,8 @@ class Request:
         if len(recipe.runs) > len(recipe.runs[-1].stages):
             fix = "For a grid or several seeds, write a recipe with the data set partly_labelled."
             raise InputError(Problem("bia discover trains one run", fix))
+        if recipe.runs[-1].settings.get("dataset.unlabelled") != str(self.unlabelled.resolve()):
+            raise InputError(Problem("the images to sort are named by --unlabelled alone", key="dataset"))
         return recipe
 
 
@@ -60,39 +63,45 @@ def discover(request: Request, store: Store, options: Options, out: Path) -> Dis
     """Train, unless the store has the run, and write assignments.csv and index.html into `out`."""
     with launching(store, options) as launcher:
         run = request.recipe().runs[-1]
-        recipe = request.recipe(
-            _sizes(len(launcher.resources.split(run).truth), run.train.batch_size, run.train.epochs)
-        )
+        recipe = request.recipe(_sizes(run, launcher.resources.data_summary(run)))
         record = launcher.train(recipe)[recipe.runs[-1]]
         if (history := History.of(record)).status() != "finished":
             raise DiscoveryError(f"training has {history.status()}: {history.message}")
-        finished = OpenedRun(record, options.device)
+        finished, contents = OpenedRun(record, options.device), launcher.resources.pool(run).images.digests()
         images = finished.images.join(finished.assignments(torch.from_numpy(finished.features)))
     # A label that the user gave stands, whatever the model makes of the image.
     images.loc[images.labelled, ["is_new", "confidence"]] = False, 1.0
-    images["group"] = images["group"].mask(images.labelled, images["class"])
-    rows = {Path(name).resolve(): row for row, name in enumerate(images.name)}
-    files = image_files(request.unlabelled)
-    listed = images.iloc[[rows[file.resolve()] for file in files]].assign(path=[*map(str, files)])
-    summary = _summary(listed, finished, request)
-    page = gallery(listed[~listed.labelled], images[images.labelled], summary, record.run_id)
-    warnings = write_files(out, {"assignments.csv": assignments_csv(listed), "index.html": page})
-    return Discovery(record.run_id, listed, summary, warnings)
+    images.loc[images.labelled, "group"] = images["class"]
+    pile, rows = run.reader.build(run.arguments("dataset")).pile(), {content: at for at, content in enumerate(contents)}
+    in_pile = images.iloc[[rows[content] for content in pile.digests()]].reset_index(drop=True)
+    files = [request.unlabelled / Path(path).relative_to(pile.root) for path in pile.paths]
+    assigned = images[~images.labelled]
+    summary = _summary(assigned, finished, is_estimated=not run.settings["dataset.total_classes"])
+    page = gallery(assigned, images[images.labelled], summary, record.run_id)
+    warnings = write_results(out, {"assignments.csv": assignments_csv(files, in_pile), "index.html": page})
+    if lost := [name for name in images["class"][images.labelled] if name not in finished.groups.names]:
+        warnings.append(
+            f"No cluster was matched to {listed(lost)}, so no image can be given to it. Try more --classes."
+        )
+    return Discovery(record.run_id, in_pile, summary, warnings)
 
 
-def _sizes(images: int, batch_size: int, epochs: int) -> dict[str, int]:
-    batch_size = max(min(batch_size, images // _LEAST_BATCHES), 2)
-    needed = -(-_LEAST_STEPS // max(images // batch_size, 1))
-    return {"train.batch_size": batch_size, "train.epochs": max(epochs, min(needed, _MOST_EPOCHS))}
+def _sizes(run: Run, data: dict[str, Any]) -> dict[str, int]:
+    drawn = data["labelled"] if run.stages[0].method.facts["sampler"] == "labelled" else data["images"]
+    batch_size = max(min(run.train.batch_size, drawn // _LEAST_BATCHES), 2)
+    needed = -(-_LEAST_STEPS // max(data["images"] // batch_size, 1))
+    return {"train.batch_size": batch_size, "train.epochs": max(run.train.epochs, min(needed, _MOST_EPOCHS))}
 
 
-def _summary(listed: pd.DataFrame, finished: OpenedRun, request: Request) -> str:
-    task, sorted_here = finished.model.trained.task, listed[~listed.labelled]
-    new = sorted_here[sorted_here.is_new]
+def _summary(assigned: pd.DataFrame, finished: OpenedRun, is_estimated: bool) -> str:
+    task, new = finished.model.trained.task, assigned.group[assigned.is_new]
     text = (
-        f"Of {len(sorted_here):,} unlabelled images, {len(sorted_here) - len(new):,} went to the {task.known_classes} "
-        f"known classes and {len(new):,} to {count(new.group.nunique(), 'new group')}."
+        f"Of {len(assigned):,} unlabelled images, {len(assigned) - len(new):,} went to the {task.known_classes} "
+        f"known classes and {len(new):,} to {count(len(set(new)), 'new group')}."
     )
-    if not request.classes:
-        text += f" The number of classes, {task.classes}, is an estimate and can be far off: --classes sets it."
+    if is_estimated:
+        text += (
+            f" The number of classes, {task.classes}, is an estimate that allows one new class for every "
+            f"{LEAST_MEAN_SIZE} unlabelled images at most. It can be far off: --classes sets it."
+        )
     return f"{text} There is no ground truth, so no accuracy can be given."

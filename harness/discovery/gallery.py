@@ -9,6 +9,7 @@ import pandas as pd
 from PIL import ImageOps
 
 from harness.data.images import ImageFiles
+from harness.reporting.grouping import grouped
 from harness.reporting.page.page import templates
 
 _SIDE = 112
@@ -36,8 +37,8 @@ class Shelf:
 
 def gallery(assigned: pd.DataFrame, labelled: pd.DataFrame, summary: str, run_id: str) -> bytes:
     """Both frames have the columns `name` (the file), `group`, `is_new` and `confidence`. New groups come first."""
-    groups = dict(list(assigned.sort_values("confidence", ascending=False, kind="stable").groupby("group")))
-    examples = dict(list(labelled.groupby("group")))
+    groups = _by_group(assigned.sort_values("confidence", ascending=False, kind="stable"))
+    examples = _by_group(labelled)
     names = list(dict.fromkeys([*groups, *examples]))
     room = min(max(_ON_THE_PAGE // len(names), _LEAST_IN_A_GROUP), _MOST_IN_A_GROUP)
     shelves = []
@@ -56,6 +57,11 @@ def gallery(assigned: pd.DataFrame, labelled: pd.DataFrame, summary: str, run_id
     return page.encode(errors="replace")
 
 
+def _by_group(rows: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    names = rows.group.tolist()
+    return {name: rows.iloc[places] for name, places in grouped(range(len(names)), names.__getitem__).items()}
+
+
 def _shown(members: pd.DataFrame, room: int) -> dict[str, pd.DataFrame]:
     """The doubtful ones are where a group goes wrong, so a large group shows both ends."""
     if len(members) <= room:
@@ -65,5 +71,7 @@ def _shown(members: pd.DataFrame, room: int) -> dict[str, pd.DataFrame]:
 
 def _thumbnail(file: str, confidence: float) -> Thumbnail:
     content = io.BytesIO()
-    ImageOps.fit(ImageFiles(Path(), [file], upright=True).open(0), (_SIDE, _SIDE)).save(content, "JPEG", quality=75)
+    ImageOps.fit(ImageFiles(Path(), [file], upright=True, on_grey=True).open(0), (_SIDE, _SIDE)).save(
+        content, "JPEG", quality=75
+    )
     return Thumbnail(content.getvalue(), Path(file).name, confidence)

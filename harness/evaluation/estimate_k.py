@@ -14,7 +14,7 @@ from harness.evaluation.ward import WardTree, ward_tree
 from harness.progress import task
 
 
-def estimate_k_by_kmeans(x: Tensor, labels: Tensor, known_classes: int, *, k_max: int = 1000, seed: int = 0) -> int:
+def estimate_k_by_kmeans(x: Tensor, labels: Tensor, known_classes: int, *, k_max: int = 1000) -> int:
     """GCD's estimate: Brent's search for the K at which plain k-means best fits the labelled rows.
 
     It lies between `known_classes` and the smaller of `k_max` and the number of rows.
@@ -22,7 +22,7 @@ def estimate_k_by_kmeans(x: Tensor, labels: Tensor, known_classes: int, *, k_max
     _require_labels(labels, x)
     if k_max < known_classes:
         raise ValueError(f"k_max is {k_max} but must be at least the {known_classes} known classes.")
-    return brent_search(lambda k: labelled_accuracy(labels, kmeans(x, k, seed=seed)), known_classes, min(k_max, len(x)))
+    return brent_search(lambda k: labelled_accuracy(labels, kmeans(x, k)), known_classes, min(k_max, len(x)))
 
 
 def brent_search(score: Callable[[int], float], k_min: int, k_max: int) -> int:

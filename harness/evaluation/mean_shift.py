@@ -1,6 +1,6 @@
 """CMS inference (Choi, Kang and Cho, CVPR 2024): shift the embeddings while Ward clustering improves."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 
@@ -69,9 +69,8 @@ class MeanShift:
 
 @dataclass
 class Search:
-    """The rounds so far for one K, and the clusters of the latest round with the highest accuracy."""
+    """The rounds so far, and the clusters of the latest round with the highest accuracy."""
 
-    k: int
     clusters: Tensor = field(init=False)
     accuracies: list[float] = field(default_factory=list)
     _best: float = 0.0
@@ -91,41 +90,34 @@ class Search:
 def mean_shift_clusters(
     x: Tensor,
     labels: Tensor,
-    ks: Sequence[int],
+    k: int,
     *,
     neighbours: int = 8,
     alpha: float = 0.5,
     in_place: bool = True,
     max_rounds: int = 20,
-) -> list[Tensor]:
-    """For each K in `ks`, the cluster of each unit-length row of `x`.
+) -> Tensor:
+    """The cluster of each unit-length row of `x`.
 
     `labels` (−1 for unlabelled) only decide when to stop. With none to go by, nothing is shifted.
     """
-    shift = MeanShift(neighbours, alpha, in_place)
-    return [search.clusters for search in search_rounds(x, labels, ks, shift, max_rounds)]
+    return search_rounds(x, labels, k, MeanShift(neighbours, alpha, in_place), max_rounds).clusters
 
 
-def search_rounds(x: Tensor, labels: Tensor, ks: Sequence[int], shift: MeanShift, max_rounds: int) -> list[Search]:
-    """Shift and cluster until each K has stopped improving. All share the embeddings and the trees."""
+def search_rounds(x: Tensor, labels: Tensor, k: int, shift: MeanShift, max_rounds: int) -> Search:
+    """Shift and cluster until the labelled rows' accuracy has stopped improving."""
     x = checked_features(x)
     labels = checked_labels(labels, x)
-    for k in ks:
-        check_cluster_count(k, len(x))
+    check_cluster_count(k, len(x))
     if max_rounds < 1:
         raise ValueError(f"max_rounds must be at least 1, got {max_rounds}.")
     has_labels = bool((labels >= 0).any())
-    order = labelled_first(labels)
-    given_order = order.argsort()
-    searches = [Search(k) for k in ks]
+    order, search = labelled_first(labels), Search()
     with task("Mean shift", None) as advance:
         for embeddings in islice(shift.embeddings(x[order]), max_rounds if has_labels else 1):
-            tree = ward_tree(embeddings)
-            for search in searches:
-                if not search.stopped:
-                    clusters = tree.cut(search.k)[given_order]
-                    search.record(clusters, labelled_accuracy(labels, clusters) if has_labels else 0.0)
+            clusters = ward_tree(embeddings).cut(k)[order.argsort()]
+            search.record(clusters, labelled_accuracy(labels, clusters) if has_labels else 0.0)
             advance(1)
-            if all(search.stopped for search in searches):
+            if search.stopped:
                 break
-    return searches
+    return search

@@ -7,6 +7,7 @@ from typing import Any
 from harness.execution.cohorts import Cohort, tail_blocks, trunk_key
 from harness.execution.shapes import Shape
 from harness.recipe import Run
+from harness.recipe.components import built_in
 
 # An optimiser step is bound by memory; it takes as long as about this many operations for each weight.
 _FLOPS_PER_UPDATE = 150
@@ -96,7 +97,10 @@ def _head_weights(method: dict[str, Any], width: int) -> int:
 
 
 def _run_cost(run: Run, shape: Shape, images: int, trunk_flops: float) -> Cost:
-    method, facts = run.section("method"), run.method.facts
+    facts = run.method.facts
+    # A plug-in's own arguments may have our settings' names and other meanings.
+    ours = built_in("method")[facts["name"]].settings if facts["name"] else {}
+    method = {name: value for name, value in run.section("method").items() if name in ours}
     projection = method.get("projection_dim", 0)
     mlp_weights, wide_weights = _head_weights(method, shape.width), projection * method.get("output_dim", 0)
     weights = _own_blocks(run, shape) * shape.block_weights + mlp_weights + wide_weights

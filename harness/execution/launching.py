@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from harness import stopping
-from harness.devices import Machine
+from harness.devices import Machine, using_threads
 from harness.errors import InputError, Problem
 from harness.execution import checked_images
 from harness.execution.assignment import Packer
@@ -21,7 +21,6 @@ from harness.execution.preflight import check_banks, check_runs
 from harness.execution.resources import Resources
 from harness.execution.sizing import sized
 from harness.execution.work import Executor, Work, longest_first
-from harness.execution.worker import costing, inputs, using_threads
 from harness.faults import explaining_full_disk
 from harness.recipe import Recipe, Run
 from harness.store.history import History
@@ -85,7 +84,7 @@ class Launcher:
         self.store.create()
         if not self.executor.is_local:
             checked_images.leave_in(self.store, (self.resources.pool(run).images for run in recipe.runs))
-        expected = [self.store.record_for(run, *inputs(run, self.resources)) for run in recipe.runs]
+        expected = [self.store.record_for(run, *self.resources.inputs(run)) for run in recipe.runs]
         for record in deleted_records(self.tracker, recipe.name, list(dict.fromkeys(expected))):
             if not record.is_held():
                 log.info("%s was deleted in MLflow, so it will be trained again.", record.description["title"])
@@ -129,9 +128,9 @@ def enrol(recipe: Recipe, store: Store, resources: Resources, packer: Packer | N
     """A record notes the copies of its method's and data set's source, which whoever loads the run will need."""
     records, copies = {}, (packer or Packer(store)).copy_plugins(recipe.runs)
     for run in recipe.runs:
-        start = store.record_for(run.start, *inputs(run.start, resources)) if run.start else None
+        start = store.record_for(run.start, *resources.inputs(run.start)) if run.start else None
         plugins = [copies[plugin.name].describe() for plugin in run.plugins.values()]
-        records[run] = store.enrol(run, recipe.name, *inputs(run, resources), start, tracker_name(), plugins)
+        records[run] = store.enrol(run, recipe.name, *resources.inputs(run), start, tracker_name(), plugins)
     return records
 
 
@@ -158,7 +157,7 @@ def train_missing(
     if not missing:
         log.info("Nothing to train: the store has %s.", count(len(records), "run"))
         return
-    cost = costing(resources)
+    cost = resources.cost
     cohorts = sized(form_cohorts(missing, max_cohort), cost, executor.capacity)
     log.info(
         "%s done, %s to score and %s to train, in %s on %s.",

@@ -7,6 +7,11 @@ from harness.errors import InputError, Problem, suggest
 from harness.execution import DEFAULT_MAX_COHORT
 
 EXECUTORS = ("local", "ray", "slurm")
+NO_RAY_ADDRESS = Problem(
+    "needs the address of a running cluster",
+    "Give --address HOST:PORT, or --address auto on a node of the cluster.",
+    "--executor ray",
+)
 _LEAST = {"threads": 1, "max_cohort": 1, "loaders": 0, "workers": 1}
 
 

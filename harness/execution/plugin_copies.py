@@ -3,13 +3,15 @@
 import importlib.util
 import sys
 import tokenize
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from harness.errors import Origin
 from harness.files import digest, replacing
-from harness.recipe.plugin_files import own_sources
+from harness.recipe.plugin_files import forget, import_root, is_installed, own_sources
 from harness.recipe.plugins import Plugin, read_plugin
 from harness.recipe.source import Node
 
@@ -20,7 +22,8 @@ class PluginCopy:
 
     kind: str
     name: str
-    root: Path
+    code: str
+    root: Path | None
     folder: Path
     files: tuple[Path, ...]
 
@@ -33,31 +36,57 @@ class PluginCopy:
             if not (folder / path).exists():
                 with replacing(folder / path) as partial:
                     partial.write_bytes(_encoded(text))
-        return cls(plugin.kind, plugin.name, root, folder, tuple(texts))
+        return cls(plugin.kind, plugin.name, plugin.code, root, folder, tuple(texts))
 
     def describe(self) -> dict[str, Any]:
         """For a run's record, which must outlive a move of the store."""
-        files = [path.as_posix() for path in self.files]
-        return {"kind": self.kind, "name": self.name, "root": str(self.root), "copy": self.folder.name, "files": files}
+        files, root = [path.as_posix() for path in self.files], self.root and str(self.root)
+        about = {"kind": self.kind, "name": self.name, "code": self.code}
+        return about | {"root": root, "copy": self.folder.name, "files": files}
 
     @classmethod
-    def described(cls, description: dict[str, Any], store: Path) -> "PluginCopy":
-        kind, name, root, copy, files = (description[key] for key in ("kind", "name", "root", "copy", "files"))
-        return cls(kind, name, Path(root), store / "plugins" / copy, tuple(map(Path, files)))
+    def described(cls, about: dict[str, Any], store: Path) -> "PluginCopy":
+        root, folder = about["root"] and Path(about["root"]), store / "plugins" / about["copy"]
+        return cls(about["kind"], about["name"], about["code"], root, folder, tuple(map(Path, about["files"])))
 
     def load(self) -> Plugin:
-        return replace(read_plugin(self.kind, Node.of(self.locate(), Origin("worker"), self.folder)), name=self.name)
-
-    def locate(self) -> str:
-        """Its name for a recipe: where it was written while it is unchanged there, as it may read files beside it."""
-        place, _, class_name = self.name.rpartition(":")
-        unchanged = all(_text(self.root / path) == _text(self.folder / path) for path in self.files)
-        root = self.root if unchanged else self.folder
-        if place.endswith(".py"):
-            place = str(root / Path(place).name)
-        elif self.files and str(root) not in sys.path:
+        """For a worker, which has no other use for the plug-in's package."""
+        root = self._root
+        if self._is_package and str(root) not in sys.path:
             sys.path.insert(0, str(root))
-        return f"{place}:{class_name}"
+        return replace(read_plugin(self.kind, Node.of(self._name_at(root), Origin("worker"), root)), name=self.name)
+
+    @contextmanager
+    def lent(self) -> Iterator[str]:
+        """A name that means this code for now. Afterwards the user's own package is what Python imports again."""
+        root = self._root
+        if not self._is_package or (root == self.root and str(root) in sys.path):
+            yield self._name_at(root)
+            return
+        module = self.name.rpartition(":")[0]
+        theirs = forget(module)
+        sys.path.insert(0, str(root))
+        try:
+            yield self.name
+        finally:
+            sys.path.remove(str(root))
+            forget(module)
+            sys.modules.update(theirs)
+
+    @property
+    def _is_package(self) -> bool:
+        return bool(self.files) and not self.name.rpartition(":")[0].endswith(".py")
+
+    @property
+    def _root(self) -> Path:
+        """Where it was written while it is unchanged there, since it may read files that lie beside it."""
+        if self.root and all(_text(self.root / path) == _text(self.folder / path) for path in self.files):
+            return self.root
+        return self.folder
+
+    def _name_at(self, root: Path) -> str:
+        place, _, class_name = self.name.rpartition(":")
+        return f"{root / Path(place).name}:{class_name}" if place.endswith(".py") else self.name
 
 
 def _sources(plugin: Plugin) -> tuple[Path, dict[Path, str]]:
@@ -67,8 +96,8 @@ def _sources(plugin: Plugin) -> tuple[Path, dict[Path, str]]:
     path = Path(getattr(sys.modules[plugin.module], "__file__", None) or "")
     if path.suffix != ".py" or plugin.module == "__main__":
         return path, {}
-    root = path.parents[plugin.module.count(".") + (path.name == "__init__.py")]
-    if root.name in ("site-packages", "dist-packages") or plugin.module.startswith("harness."):
+    root = import_root(path, plugin.module)
+    if is_installed(root) or plugin.module.startswith("harness."):
         return root, {}
     entries = [path, *(root / folder / "__init__.py" for folder in path.relative_to(root).parents[:-1])]
     return root, {file: text for entry in entries for file, text in own_sources(entry, root).items()}

@@ -103,6 +103,6 @@ def check_banks(runs: list[Run], resources: Resources, were_granted: bool = Fals
     promised = 0
     for bank in sorted(banks, key=lambda bank: bank.key):
         if obstacle := bank.obstacle(promised, were_granted):
-            fix = "Bank fewer views, empty that folder, raise BIA_CACHE_GB, or point BIA_CACHE at a larger disk."
+            fix = "Bank fewer views or 0, run `bia clean`, raise BIA_CACHE_GB, or point BIA_CACHE at a larger disk."
             raise InputError(Problem(f"the bank needs {size(bank.byte_count)}, but {obstacle}", fix, "train.view_bank"))
         promised += 0 if bank.is_whole else bank.byte_count

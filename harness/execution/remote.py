@@ -8,7 +8,7 @@ from functools import cache
 from filelock import Timeout
 
 from harness import progress, stopping
-from harness.devices import Machine
+from harness.devices import Machine, using_threads
 from harness.errors import InputError, Problem
 from harness.execution import checked_images
 from harness.execution.assignment import Assignment
@@ -17,7 +17,7 @@ from harness.execution.device_health import device_memory, lasting_fault, usable
 from harness.execution.preflight import check_banks
 from harness.execution.resources import Resources
 from harness.execution.sizing import fitting
-from harness.execution.worker import costing, inputs, train_cohort, using_threads
+from harness.execution.worker import train_cohort
 from harness.faults import DeviceTakenError, DiskFullError, WorkerLostError, explaining_full_disk
 from harness.store.history import History
 from harness.store.store import Store
@@ -62,7 +62,7 @@ def _check_sameness(jobs: list[Job], store: Store, resources: Resources) -> None
         if job.run.key != job.record.description["key"]:
             fix = "Install the same versions on every node, and launch again."
             raise InputError(Problem("the code of bia-harness or of a plug-in differs from the launcher's.", fix))
-        if store.record_for(job.run, *inputs(job.run, resources)) != job.record:
+        if store.record_for(job.run, *resources.inputs(job.run)) != job.record:
             fix = "Give every node the same files, and launch again."
             raise InputError(Problem("the images or weights differ from those that the launcher saw.", fix))
 
@@ -78,7 +78,7 @@ def _record_refusal(assignment: Assignment, store: Store, cause: str) -> None:
 
 def _fitted(jobs: list[Job], resources: Resources, assignment: Assignment) -> list[list[Job]]:
     """The launcher knows neither which device a cluster gives a cohort, nor what else runs on it."""
-    device, cost, by_run = resources.machine.device, costing(resources), {job.run: job for job in jobs}
+    device, cost, by_run = resources.machine.device, resources.cost, {job.run: job for job in jobs}
     whole, usable = device_memory(device), usable_memory(device)
     if assignment.may_decline and usable < min(cost(Cohort([job.runs])).memory_bytes for job in jobs) <= whole:
         raise DeviceTakenError(f"{device} has only {size(usable)} free")

@@ -13,7 +13,8 @@ from harness.data.split import Split
 from harness.data.stand_ins import with_stand_ins
 from harness.devices import Machine
 from harness.errors import InputError, Problem
-from harness.execution.cohorts import backbone_key, pool_key, split_key
+from harness.execution.cohorts import Cohort, backbone_key, pool_key, split_key
+from harness.execution.estimates import Cost, cohort_cost
 from harness.recipe import Run
 from harness.scoring.selection import RULES
 from harness.training.feed import Feed
@@ -65,6 +66,13 @@ class Resources:
 
     def backbone(self, run: Run) -> Backbone:
         return self._once("backbone", backbone_key(run), lambda: load_backbone(run.backbone))
+
+    def inputs(self, run: Run) -> tuple[dict[str, Any], str]:
+        """What, besides its key, decides a run's record: the data's summary and the weights' checksum."""
+        return self.data_summary(run), self.backbone(run).checksum
+
+    def cost(self, cohort: Cohort) -> Cost:
+        return cohort_cost(cohort, len(self.split(cohort.leader).truth))
 
     def trunk(self, run: Run) -> Trunk:
         return Trunk.of(self.backbone(run), run.backbone)

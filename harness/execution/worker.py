@@ -2,20 +2,14 @@
 
 import gc
 import logging
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from typing import Any
+from contextlib import ExitStack, suppress
 
 import torch
 from filelock import Timeout
-from threadpoolctl import threadpool_limits
 
-from harness.execution.estimates import cohort_cost
 from harness.execution.resources import Resources
-from harness.execution.sizing import Costing
 from harness.faults import DamagedCacheError, is_out_of_memory
 from harness.progress import Advance
-from harness.recipe import Run
 from harness.scoring.scorer import Scorer
 from harness.store.history import History
 from harness.text import count
@@ -76,15 +70,6 @@ def _train_whatever_fits(jobs: list[Job], resources: Resources, advance: Advance
     return None
 
 
-def inputs(run: Run, resources: Resources) -> tuple[dict[str, Any], str]:
-    """What, besides its key, decides a run's record: the data's summary and the weights' checksum."""
-    return resources.data_summary(run), resources.backbone(run).checksum
-
-
-def costing(resources: Resources) -> Costing:
-    return lambda cohort: cohort_cost(cohort, len(resources.split(cohort.leader).truth))
-
-
 def record_failure(jobs: list[Job], message: str) -> None:
     """The caller holds the jobs' locks."""
     for job in jobs:
@@ -116,14 +101,3 @@ def _free_memory() -> None:
     gc.collect()
     if torch.cuda.is_initialized():
         torch.cuda.empty_cache()
-
-
-@contextmanager
-def using_threads(threads: int | None) -> Iterator[None]:
-    before = torch.get_num_threads()
-    torch.set_num_threads(threads or before)
-    try:
-        with threadpool_limits(threads):
-            yield
-    finally:
-        torch.set_num_threads(before)

@@ -93,8 +93,8 @@ class CMS(Contrastive):
             return self.group(embeddings, k, options)
         labels, in_place = self.task.labels, options.mean_shift == "in_place"
         return mean_shift_clusters(
-            embeddings, labels, [k], neighbours=self.neighbours, alpha=self.alpha, in_place=in_place
-        )[0]
+            embeddings, labels, k, neighbours=self.neighbours, alpha=self.alpha, in_place=in_place
+        )
 
     def estimate_k(self, embeddings: Tensor, options: EvaluateSettings) -> int:
         return estimate_k_by_ward(embeddings, self.task.labels, self.task.known_classes)

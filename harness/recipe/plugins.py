@@ -1,6 +1,5 @@
 """A user's own regularizer, method or data set, named `package.module:Class` or `file.py:Class`."""
 
-import importlib
 import inspect
 import json
 import sys
@@ -13,8 +12,9 @@ from typing import Any
 
 from harness.errors import InputError, suggest
 from harness.files import digest
+from harness.recipe.compiled_code import compiled_code
 from harness.recipe.components import Component
-from harness.recipe.plugin_files import import_file, module_sources
+from harness.recipe.plugin_files import import_file, import_package, module_sources
 from harness.recipe.plugin_kinds import KINDS
 from harness.recipe.source import Node
 from harness.recipe.values import OPAQUE, REQUIRED, Setting, resolve_path
@@ -51,7 +51,7 @@ def read_plugin(key: str, node: Node) -> Plugin:
             raise InputError(node.problem(key, f"{path} does not exist", "Paths start at the recipe's folder."))
         place = str(path)
     try:
-        module = import_file(Path(place)) if place.endswith(".py") else importlib.import_module(place)
+        module = import_file(Path(place)) if place.endswith(".py") else import_package(place)
     except (Exception, SystemExit) as error:
         raise InputError(node.problem(key, f"importing {place} failed: {describe_failure(error, place)}")) from None
     definition = getattr(module, class_name, None)
@@ -95,6 +95,7 @@ def _source_digest(definition: type, module: ModuleType) -> str:
             code.append(getattr(base, "revision", 1))
         elif package != "torch" and package not in sys.stdlib_module_names:
             modules.append(sys.modules.get(base.__module__, module))
+            code += [] if module_sources(modules[-1]) else [compiled_code(base)]
     return digest([code, sorted({text for owner in modules if not _is_ours(owner) for text in module_sources(owner)})])
 
 

@@ -104,7 +104,7 @@ class EvaluateSettings:
     every: Whole = 10
     """Epochs between points of the accuracy curves; 0 for none. The last epoch is always scored."""
     k: Literal["known", "estimated", "both"] = "known"
-    """`estimated` and `both` add scores with an estimated number of classes."""
+    """Under GCD, `estimated` and `both` add scores with an estimated number of classes."""
     k_max: Count = 1000
     """The upper end of the search for an estimated K."""
     restarts: Count | None = None

@@ -13,8 +13,8 @@ class Context:
     Attributes:
         labels: One for each image; −1 where it is unlabelled. Hidden labels are never here.
         indices: Each image's number in the training set, the same in every epoch.
-        outputs: The method's outputs, each views × images × width and with gradients: `projections`,
-            and `logits` where the method has a classifier.
+        outputs: The method's outputs, each views × images × width and with gradients: `projections`
+            and `logits`, where the method has them.
         epoch: Counted from 0.
         step: Counted from 0 over the whole run.
         generator: For the regularizer's own random draws, on the features' device.

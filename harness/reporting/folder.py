@@ -1,11 +1,10 @@
 """Replacing an earlier report without touching anything else in its folder."""
 
-import itertools
 import re
 from pathlib import Path
 
 from harness.errors import InputError, Problem
-from harness.files import read_json, replacing, write_json
+from harness.files import move_aside, read_json, replacing, write_json
 from harness.reporting.index import PAGE, is_index
 
 _MANIFEST = ".report-files.json"
@@ -39,6 +38,4 @@ def _written_earlier(out: Path) -> set[str]:
 
 
 def _move_aside(path: Path) -> str:
-    names = (path.with_stem(f"{path.stem}-kept-{number}") for number in itertools.count(1))
-    kept = path.rename(next(name for name in names if not name.exists()))
-    return f"{path.name} was not part of an earlier report, and has been kept as {kept.name}."
+    return f"{path.name} was not part of an earlier report, and has been kept as {move_aside(path).name}."

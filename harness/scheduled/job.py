@@ -7,12 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from harness.errors import InputError, Problem
-from harness.execution.options import Options
-from harness.files import digest
+from harness.execution.options import NO_RAY_ADDRESS, Options
+from harness.files import DEFAULT_STORE, digest
 from harness.recipe import Recipe
 from harness.scheduled.limits import PREVIOUS, Limits
-
-DEFAULT_STORE = Path("runs")
 
 
 @dataclass(frozen=True)
@@ -85,5 +83,4 @@ def check_options(options: Options, runs_here: bool) -> None:
     if not re.fullmatch(devices, options.device):
         raise InputError(Problem(f"cannot be '{options.device}'", fix, "--device"))
     if runs_here and options.executor == "ray" and not (options.address or os.environ.get("RAY_ADDRESS")):
-        fix = "Give --address HOST:PORT, or --address auto on a node of the cluster."
-        raise InputError(Problem("needs the address of a running cluster", fix, "--executor ray"))
+        raise InputError(NO_RAY_ADDRESS)

@@ -1,1 +1,1 @@
-"""The only code that is handed the hidden labels."""
+"""The only code that reads the hidden labels during a run."""

@@ -6,7 +6,6 @@ from pathlib import Path
 from harness.execution.launching import launching
 from harness.execution.options import Options
 from harness.execution.planning import recipe_warnings
-from harness.execution.worker import inputs
 from harness.recipe import Recipe, Run
 from harness.search.cautions import of_design
 from harness.search.opening import owning
@@ -26,7 +25,7 @@ def run_search(recipe: Recipe, store: Store, options: Options, folder: Path) -> 
     with launching(store, options) as launcher:
 
         def record_name(run: Run) -> str:
-            return store.record_for(run, *inputs(run, launcher.resources)).name
+            return store.record_for(run, *launcher.resources.inputs(run)).name
 
         corners = [run for space in search.spaces for run, _ in space.probes]
         launcher.check(with_starts([run for study in studies for run in study.probes] + corners))

@@ -1,7 +1,6 @@
 """The winners as a recipe: best.yaml."""
 
 import io
-import itertools
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from harness.errors import InputError, Problem
-from harness.files import digest, replacing
+from harness.files import digest, move_aside, replacing
 from harness.recipe import Recipe, Run, load_recipe
 from harness.recipe.report_settings import report_problems
 from harness.recipe.schema import NAMED_SECTIONS, OBJECTIVE_HELD_OUT, OBJECTIVE_ORACLE, SECTIONS, START
@@ -146,9 +145,7 @@ def write_best(folder: Path, best: Best | None) -> list[str]:
             if not best:
                 path.unlink()
         elif path.exists() and best:
-            names = (path.with_stem(f"best-kept-{number}") for number in itertools.count(1))
-            kept = path.rename(next(name for name in names if not name.exists()))
-            moved.append(f"{FILE} was not as a search had left it, and has been kept as {kept.name}.")
+            moved.append(f"{FILE} was not as a search had left it, and has been kept as {move_aside(path).name}.")
         if best:
             with replacing(path) as partial:
                 partial.write_bytes(best.text.encode())

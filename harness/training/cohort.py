@@ -34,7 +34,7 @@ from harness.training.random_state import restored_afterwards
 from harness.training.stepping import Stepper
 
 # Where nobody knows K, the search for it leaves each new class this many unlabelled images on average.
-_LEAST_MEAN_SIZE = 10
+LEAST_MEAN_SIZE = 10
 
 
 @dataclass(eq=False)
@@ -110,7 +110,7 @@ class CohortLoop:
         """The K to train with: the true one, a given one, or one estimated from the frozen features."""
         k, k_max = run.settings.get("method.k", "known"), run.settings.get("method.k_max", EvaluateSettings.k_max)
         if k == "known" and not self.data.classes:
-            most = self.data.known_classes + int((labels == UNLABELLED).sum()) // _LEAST_MEAN_SIZE
+            most = self.data.known_classes + int((labels == UNLABELLED).sum()) // LEAST_MEAN_SIZE
             k_max = max(min(k_max, most), self.data.known_classes)
         elif k != "estimated":
             return self.data.classes if k == "known" else k

@@ -17,6 +17,7 @@ from harness.training.checkpoints import State
 from harness.training.profiling import Profile
 from harness.training.random_state import reseed
 from harness.training.regularization import Regularization
+from harness.training.restoring import restore
 
 _CPU = torch.device("cpu")
 
@@ -49,6 +50,13 @@ def _parameters(optimizer: torch.optim.Optimizer) -> list[Tensor]:
     return [parameter for group in optimizer.param_groups for parameter in group["params"]]
 
 
+def _scalar(name: str, value: Any, loss: Tensor) -> Tensor:
+    """A user's method may log a plain number or a count."""
+    if (term := torch.as_tensor(value)).numel() != 1:
+        raise TypeError(f"the term '{name}' must have one value, and has the shape {tuple(term.shape)}")
+    return term.reshape(()).to(loss)
+
+
 def named_losses(loss: Tensor, terms: dict[str, Tensor]) -> dict[str, Tensor]:
     return {"loss": loss} | {f"loss/{name}": value for name, value in terms.items()}
 
@@ -75,8 +83,8 @@ class Learner:
         return self.weights() | {"optimizers": optimizers, "scaler": self.scaler.state_dict()}
 
     def load(self, state: State) -> None:
-        self.method.load_state_dict(state["model"])
-        self.regularization.restore(state["regularizers"])
+        restore(self.method, state["model"], self.device)
+        restore(self.regularization, state["regularizers"], self.device)
         if "optimizers" in state:
             for name, optimizer in self.optimizers.items():
                 optimizer.load_state_dict(state["optimizers"][name])
@@ -106,7 +114,8 @@ class Learner:
         result = method.step(batch)
         if not isinstance(result, Step):
             raise TypeError(f"step must return Step(loss, terms, features), and returned {type(result).__name__}")
-        loss, terms, optimizers = result.loss, result.terms, [self.optimizers[result.optimizer]]
+        terms = {name: _scalar(name, value, result.loss) for name, value in result.terms.items()}
+        loss, optimizers = result.loss, [self.optimizers[result.optimizer]]
         if self.run.terms and result.regularized:
             with self.timing("forward"):
                 penalty, penalties = self.regularization(result, batch, steps_done)

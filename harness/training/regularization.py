@@ -35,15 +35,6 @@ class Regularization(nn.Module):
             if isinstance(part, Spectral):
                 part.iterates = True
 
-    def restore(self, state: dict[str, Any]) -> None:
-        """Also restores a buffer that starts as None or empty, and takes its size from the first batch."""
-        for name, saved in state.items():
-            path, _, leaf = name.rpartition(".")
-            buffers = self.get_submodule(path)._buffers
-            if leaf in buffers:
-                buffers[leaf] = torch.empty_like(saved, device=self.device)
-        self.load_state_dict(state)
-
     def forward(self, step: Step, batch: Batch, steps_done: int) -> tuple[Tensor, dict[str, Tensor]]:
         """The weighted sum, and each unweighted term."""
         values = self.unweighted(

@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -95,6 +96,30 @@ def test_a_table_may_label_some_images_of_the_pile_itself(images, bia):
     assert found.loc["pile/class3/0.png"].tolist() == ["owl", False, 1.0]
 
 
+def test_an_untidy_folder_loses_nothing(images, bia, project):
+    """The pile lies among the classes, and has a copy of a labelled image, a Latin-1 name, cut-outs and a RAW file."""
+    pile = Path(shutil.move("pile", "labelled/unsorted"))
+    shutil.copy("labelled/new_1/0.png", pile / "copy.png"), (pile / "photo.CR2").write_bytes(b"raw")
+    (pile / "class2/0.png").rename(pile / os.fsdecode(b"caf\xe9.png"))
+    Path("labelled/=fox").rename(os.fsdecode(b"labelled/f\xf6x"))
+    arguments = ("discover", "--labelled", "labelled", "--unlabelled", pile, *SMALL, "--classes", 4)
+    done = bia(*arguments)
+    run, written = run_id(done), Path("discovered/assignments.csv").read_bytes()
+    assert done.err.count("1 .cr2") == 1
+    assert (written.count(b"\n"), b"/caf\xe9.png," in written, b",f\xf6x," in written) == (50, True, True)
+    assert b"/copy.png,new_1,False,1.0" in written
+    assert bia("predict", run, pile, "--out", "again.csv").status == 0
+
+    Path("discovered/assignments.csv").write_bytes(written.replace(b"new_2", b"badger"))
+    assert "kept as assignments-kept-1.csv" in bia(*arguments).err
+    assert b"badger" in Path("discovered/assignments-kept-1.csv").read_bytes()
+    assert "kept" not in bia(*arguments).err
+
+    cut_outs = [Image.new("RGBA", (36, 36), (0, 0, 0, alpha)) for alpha in (0, 255)]
+    found = harness.load(run).predict([*cut_outs, Image.new("RGB", (36, 36), "grey")]).confidence
+    assert found[0] == found[2] != found[1]
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -108,6 +133,7 @@ def test_a_table_may_label_some_images_of_the_pile_itself(images, bia):
         (["train.epoch=1"], "Did you mean 'epochs'?"),
         (["dataset.task=ncd"], "needs ground truth"),
         (["seeds=[0, 1]"], "trains one run"),
+        (["dataset.unlabelled=later"], "named by --unlabelled alone"),
         (["--out", "tiny.yaml"], "cannot write"),
     ],
 )
@@ -166,7 +192,8 @@ def test_a_saved_model_works_in_mlflow_without_the_store_the_data_or_the_weights
     code = """if True:
         import json, sys, mlflow.pyfunc, pandas as pd
         model = mlflow.pyfunc.load_model("moved")
-        print(json.dumps([model.predict(pd.DataFrame(given)).group.tolist() for given in json.load(sys.stdin)]))"""
+        frames = [pd.DataFrame(given, index=range(9, 1, -1)) for given in json.load(sys.stdin)]
+        print(json.dumps([frame.join(model.predict(frame)).group.tolist() for frame in frames]))"""
     encoded = [base64.b64encode(Path(path).read_bytes()).decode() for path in expected.path]
     given = json.dumps([{"path": expected.path.tolist()}, {"image": encoded}])
     answer = subprocess.run([sys.executable, "-c", code], input=given, capture_output=True, text=True)
@@ -176,12 +203,13 @@ def test_a_saved_model_works_in_mlflow_without_the_store_the_data_or_the_weights
 
 def test_predict_names_what_it_cannot_do_and_overwrites_no_other_file(images, bia):
     (result,) = train("runs")
-    Path("later/broken.png").write_text("<html>")
+    Path("later/broken.png").write_text("<html>"), Path("list.csv").write_text("path\na.png\n")
     for arguments, message in (
         (["unknown", "pile"], "has no run unknown"),
         ([result.run_id, "nowhere"], "nowhere does not exist"),
         ([result.run_id, "later"], "cannot read the image"),
         ([result.run_id, "pile", "--out", "tiny.yaml"], "is not a list of assignments"),
+        ([result.run_id, "pile", "--out", "list.csv"], "is not a list of assignments"),
     ):
         done = bia("predict", *arguments)
         assert (done.status, message in done.err) == (2, True), done.err

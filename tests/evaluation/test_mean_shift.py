@@ -32,34 +32,29 @@ def test_parity_mean_shift_three_steps(form):
 def test_parity_mean_shift_inference():
     c = case("clustering", "mean_shift_inference")
     truth, labelled = np.array(c.inputs["y_true"]), np.array(c.inputs["labelled"], dtype=bool)
-    searches = search_rounds(
-        unit(c.inputs["x"]),
-        torch.from_numpy(np.where(labelled, truth, -1)),
-        [c.params["k_true"], c.params["k_estimated"]],
-        MeanShift(c.params["k"], c.params["alpha"], block_size=c.params["block_size"]),
-        c.params["max_rounds"],
-    )
-    for search, expected in zip(searches, (c.expected["true_k"], c.expected["estimated_k"]), strict=True):
+    x, labels = unit(c.inputs["x"]), torch.from_numpy(np.where(labelled, truth, -1))
+    shift = MeanShift(c.params["k"], c.params["alpha"], block_size=c.params["block_size"])
+    for kind in ("true", "estimated"):
+        search = search_rounds(x, labels, c.params[f"k_{kind}"], shift, c.params["max_rounds"])
+        expected = c.expected[f"{kind}_k"]
         assert_matches(search.accuracies, expected["labelled_accuracy"])
         accuracy = standard_accuracy(truth[~labelled], search.clusters.numpy()[~labelled], c.params["n_old"])
         assert_fields_match(accuracy, expected["accuracy"])
 
 
-def test_each_k_gets_the_same_clusters_alone_and_in_company():
+def test_there_are_k_clusters_and_the_rows_are_left_as_they_were():
     x, labels, _ = blobs(spread=1.5)
-    original, ks = x.clone(), [8, 5, 12]
-    for k, together in zip(ks, mean_shift_clusters(x, labels, ks), strict=True):
-        assert len(together.unique()) == k
-        assert torch.equal(mean_shift_clusters(x, labels, [k])[0], together)
+    original = x.clone()
+    assert [len(mean_shift_clusters(x, labels, k).unique()) for k in (8, 5, 12)] == [8, 5, 12]
     assert torch.equal(x, original)
 
 
 def test_labelled_rows_are_shifted_first_wherever_they_stand():
     x, labels, _ = blobs(per_class=40, spread=1.5)
     order = labelled_first(labels)
-    (mixed,), (arranged,) = (
-        mean_shift_clusters(x, labels, [8]),
-        mean_shift_clusters(x[order], labels[order], [8]),
+    mixed, arranged = (
+        mean_shift_clusters(x, labels, 8),
+        mean_shift_clusters(x[order], labels[order], 8),
     )
     assert torch.equal(mixed[order], arranged)
 
@@ -67,23 +62,23 @@ def test_labelled_rows_are_shifted_first_wherever_they_stand():
 def test_stops_two_rounds_after_the_last_gain():
     x, labels, truth = blobs()
     with recorded_progress() as tasks:
-        (clusters,) = mean_shift_clusters(x, labels, [8])
+        clusters = mean_shift_clusters(x, labels, 8)
     assert matched_accuracy(truth, clusters.numpy()) == 1
     assert tasks[0] == ("Mean shift", None, [1, 1, 1])
 
 
 def test_nothing_is_shifted_without_labels():
     x, labels, _ = blobs(known=0, spread=2)
-    assert torch.equal(mean_shift_clusters(x, labels, [8])[0], ward_tree(x).cut(8))
+    assert torch.equal(mean_shift_clusters(x, labels, 8), ward_tree(x).cut(8))
 
 
 @pytest.mark.parametrize("count", [1, 3])
 def test_there_may_be_fewer_rows_than_neighbours(count):
-    (clusters,) = mean_shift_clusters(torch.eye(count), torch.arange(count), [count])
+    clusters = mean_shift_clusters(torch.eye(count), torch.arange(count), count)
     assert clusters.tolist() == list(range(count))
 
 
 @pytest.mark.parametrize("setting", ["neighbours", "max_rounds"])
 def test_impossible_settings_are_refused(setting):
     with pytest.raises(ValueError, match=f"{setting}.* must be at least 1"):
-        mean_shift_clusters(*blobs()[:2], [8], **{setting: 0})
+        mean_shift_clusters(*blobs()[:2], 8, **{setting: 0})

@@ -8,6 +8,7 @@ import pytest
 from harness.recipe import load_recipe
 from harness.recipe.components import built_in
 from harness.recipe.values import Setting
+from harness.search.study import make_studies
 
 BASE = {"dataset": {"name": "folder", "root": "/a"}, "regularizer": "bia"}
 
@@ -55,6 +56,14 @@ def test_stored_keys_never_change():
         "921edd3f",
         "66f25ff6",
         "da438c0c",
+    ]
+
+
+def test_stored_studies_keep_their_names():
+    recipe = load_recipe("quickstart-search")
+    assert [(study.key, study.code[:8]) for study in make_studies(recipe, recipe.search)] == [
+        ("d1be82c5cdb682a084f2", "e1e7f148"),
+        ("6074d73a10035d3bb8a8", "116be863"),
     ]
 
 

@@ -4,6 +4,7 @@ import json
 import shutil
 import sys
 from pathlib import Path
+from types import ModuleType
 
 import pandas as pd
 import pytest
@@ -12,6 +13,7 @@ import harness
 from harness import InputError
 from harness.execution.remote import carry_out
 from harness.recipe import load_recipe
+from harness.recipe.plugin_files import forget
 from harness.store.results import read_results
 from harness.store.store import Store
 from tests.commands.conftest import bia, project  # noqa: F401
@@ -71,9 +73,15 @@ class BareLoss(Method):
 
 
 class OddTerm(Method):
+    def __init__(self, heads=2, hidden_dim=None):
+        super().__init__()
+        self.register_buffer("last", None)
+
     def step(self, batch):
         features = self.features(batch.inputs)
-        return Step(features.square().mean(), {"|f|² (mean)": features.mean()}, features)
+        self.last = features.detach()
+        terms = {"|f|² (mean)": features.mean(), "labelled": (batch.labels >= 0).sum(), "plain": 0.5}
+        return Step(features.square().mean(), terms, features)
 """
 
 
@@ -126,6 +134,7 @@ def test_an_edit_makes_the_runs_stale_and_they_still_load_as_they_were(file, bia
     Path(file).unlink()
     assert harness.load(result.run_id).features.shape == (32, 64)
     assert bia("export", result.run_id, "model").status == 0
+    assert not [path for path in Path("model").rglob("*.json") if str(Path.cwd()) in path.read_text()]
     shutil.rmtree("runs"), Path("prototypes.py").unlink(missing_ok=True)
     assert bia("predict", "model", "flat", "--out", "found.csv").status == 0
     assert pd.read_csv("found.csv").group.tolist() == before.group.tolist()
@@ -144,9 +153,47 @@ def test_moving_them_or_installing_them_changes_no_key(project, monkeypatch):  #
     try:
         (result,) = train("runs", OWN | installed)
     finally:
-        for name in [name for name in sys.modules if name.startswith("my_lab")]:
-            del sys.modules[name]
+        forget("my_lab")
     assert (result.status, result.run.key) == ("finished", load_recipe(TINY, OWN).runs[0].key)
+
+
+def test_a_package_that_is_edited_in_a_session_trains_its_new_code_and_loads_its_old(project, monkeypatch):  # noqa: F811
+    Path("my_edits").mkdir()
+    source, overrides = Path("prototypes.py").read_text(), OWN | {"method": "my_edits.own:Prototypes"}
+    monkeypatch.syspath_prepend(project)
+    try:
+        runs = []
+        for text in (source, source.replace("/ self.temperature", "/ self.temperature / 100")):
+            Path("my_edits/own.py").write_text(text)
+            runs += train("runs", overrides)
+        assert runs[0].metrics["final_loss"] != runs[1].metrics["final_loss"]
+        old, new = (harness.load(one.run_id).predict(Path("flat").iterdir()).confidence.mean() for one in runs)
+        assert old > new + 0.05
+        assert load_recipe(TINY, overrides).runs[0].key == runs[1].run.key
+    finally:
+        forget("my_edits")
+
+
+def test_a_notebooks_class_goes_stale_when_it_is_redefined_and_cannot_be_saved(monkeypatch, bia):  # noqa: F811
+    notebook, overrides = ModuleType("__main__"), OWN | {"method": "__main__:Prototypes"}
+    monkeypatch.setitem(sys.modules, "__main__", notebook)
+
+    def key_after(cell):
+        exec(cell, vars(notebook))
+        return load_recipe(TINY, overrides).runs[0].key
+
+    source = Path("prototypes.py").read_text().replace("(2 *", "(SHARPNESS *")
+    first = key_after(f"SHARPNESS = 2\n{source}")
+    assert key_after(f"\n\n{source}\nlabels = 3") == first
+    assert len({first, key_after("SHARPNESS = 3"), key_after(source.replace("sum(terms", "max(terms"))}) == 3
+    assert "script or notebook" in bia("export", train("runs", overrides)[0].run_id, "model").err
+
+
+def test_a_model_that_would_not_load_elsewhere_is_not_saved(bia):  # noqa: F811
+    Path("prototypes.py").write_text(f"open(__file__ + '.json').close()\n{Path('prototypes.py').read_text()}")
+    Path("prototypes.py.json").touch()
+    done = bia("export", train("runs", OWN)[0].run_id, "model")
+    assert (done.status, "would not load" in done.err, Path("model").exists()) == (2, True, False)
 
 
 def test_a_subclass_of_a_built_in_method_has_its_presets_and_gives_its_weights():
@@ -161,12 +208,18 @@ def test_images_in_memory_and_numbered_classes_work_under_ncd():
     assert "task-agnostic" in result.protocol
 
 
+def test_data_check_reads_one(bia):  # noqa: F811
+    done = bia("data", "check", "by_prefix.py:ByPrefix", "--root", "flat")
+    assert (done.status, "Ready to use" in done.out) == (0, True), done.err
+
+
 def test_any_name_of_a_term_reaches_mlflow_and_a_wrong_step_fails_alone(bia):  # noqa: F811
     done = bia(
         "run", "tiny.yaml", "seeds=[0]", "regularizer=none", "grid.method=[odd.py:OddTerm, odd.py:BareLoss, gcd]"
     )
     assert pd.read_csv("reports/tiny/results.csv").status.tolist() == ["finished", "failed", "finished"]
     assert ("step must return Step(" in done.err, "has not received" in done.err) == (True, False)
+    assert harness.load(pd.read_csv("reports/tiny/results.csv").run_id[0]).model.trained.last.shape == (64, 64)
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@ import logging
 import os
 import re
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
@@ -11,7 +12,7 @@ import numpy as np
 from harness.data.images import ImageFiles
 from harness.data.listing import entries
 from harness.data.pool import in_class_order
-from harness.data.readers.base import Reader
+from harness.data.readers.base import TEST_NAMES, Reader
 from harness.data.readers.benchmark import Copy
 from harness.data.tables import Row, raise_first, read_table
 from harness.errors import InputError, Problem
@@ -21,10 +22,9 @@ log = logging.getLogger(__name__)
 # The headings that mean each column, without case, spaces, dashes or underscores. An earlier one wins.
 _HEADINGS = {
     "path": ("path", "filepath", "imagepath", "imgpath", "file", "filename", "imagefile", "imagename", "image", "img"),
-    "label": ("label", "labels", "class", "classname", "category", "target"),
+    "label": ("label", "labels", "class", "classname", "category", "target", "group"),
     "split": ("split",),
 }
-_TEST_NAMES = ("test", "val", "valid", "validation")
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Csv(Reader):
     def read_test(self, root: Path) -> Copy | None:
         table = _training_table(root)
         listed = _entries(table)
-        for name in _TEST_NAMES:
+        for name in TEST_NAMES:
             if chosen := [entry for entry in listed if entry.split == name]:
                 return _pool(table, chosen)
             if table.stem == "train" and (other := table.with_stem(name)).is_file():
@@ -57,18 +57,18 @@ class Csv(Reader):
         return None
 
 
-def labelled_rows(root: Path) -> Copy:
-    """Of a table in which only some rows need have a label."""
+def labelled_rows(root: Path, other_folders: list[Path]) -> Copy:
+    """Of a table in which only some rows need have a label, and whose paths may start at the other folders."""
     table = _training_table(root)
-    return _training_pool(table, _entries(table, skips_unlabelled=True))
+    return _training_pool(table, _entries(table, skips_unlabelled=True), other_folders)
 
 
 def tables_in(folder: Path) -> list[Path]:
     return [path for path in entries(folder) if path.suffix.lower() in (".csv", ".tsv")]
 
 
-def _training_pool(table: Path, listed: list[_Entry]) -> Copy:
-    pool = _pool(table, listed)
+def _training_pool(table: Path, listed: list[_Entry], other_folders: Sequence[Path] = ()) -> Copy:
+    pool = _pool(table, listed, other_folders)
     if lone := [pool.class_names[label] for label in np.flatnonzero(np.bincount(pool.labels) == 1)]:
         log.warning("In %s, these labels have one image each. Are they misspelt? %s", table, ", ".join(lone[:20]))
     return pool
@@ -100,7 +100,7 @@ def _entries(table: Path, skips_unlabelled: bool = False) -> list[_Entry]:
         elif not path or not label:
             fix = "Scoring needs every image's class; the split hides those that training must not see."
             problems.append(row.problem(f"'{path}' has no label", fix) if path else row.problem("has no path"))
-        elif split not in ("train", *_TEST_NAMES):
+        elif split not in ("train", *TEST_NAMES):
             problems.append(row.problem(f"the split '{split}' is unknown", "Write train, val or test."))
         listed.append(_Entry(row, path, label, split))
     raise_first(problems)
@@ -154,12 +154,12 @@ def _label(cell: str) -> str:
     return number if number.isdecimal() else label
 
 
-def _pool(table: Path, listed: list[_Entry]) -> Copy:
+def _pool(table: Path, listed: list[_Entry], other_folders: Sequence[Path] = ()) -> Copy:
     """By class and then by path, so that sorting the sheet does not change the split."""
     names = in_class_order(entry.label for entry in listed)
     if len(names) < 2:
         raise InputError(Problem(f"{table} lists images of {len(names)} classes, and needs at least two"))
-    folders = [table.parent, table.parent / "images", table.parent / table.stem]
+    folders = [table.parent, table.parent / "images", table.parent / table.stem, *other_folders]
     folder = next((folder for folder in folders if _on_disk(folder, listed[0].path)), table.parent)
     files: dict[str, _Entry] = {}
     spellings: dict[str, _Entry] = {}

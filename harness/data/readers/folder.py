@@ -8,11 +8,10 @@ import numpy as np
 from harness.data.images import ImageFiles
 from harness.data.listing import entries, image_files, is_image, subfolders
 from harness.data.pool import Pool
-from harness.data.readers.base import Reader
+from harness.data.readers.base import TEST_NAMES, Reader
 from harness.errors import InputError, Problem
 
 log = logging.getLogger(__name__)
-_TEST_NAMES = ("test", "val", "valid", "validation")
 
 
 @dataclass(kw_only=True)
@@ -23,11 +22,15 @@ class Folder(Reader):
     title: ClassVar[str] = "Folder"
 
     def read(self, root: Path) -> Pool:
-        return _class_folders(_splits(root).get("train", root))
+        return training_folders(root)
 
     def read_test(self, root: Path) -> Pool | None:
         splits = _splits(root)
-        return next((_class_folders(splits[name]) for name in _TEST_NAMES if name in splits), None)
+        return next((_class_folders(splits[name]) for name in TEST_NAMES if name in splits), None)
+
+
+def training_folders(root: Path, without: Path | None = None) -> Pool:
+    return _class_folders(_splits(root).get("train", root), without)
 
 
 def _splits(root: Path) -> dict[str, Path]:
@@ -38,8 +41,8 @@ def _splits(root: Path) -> dict[str, Path]:
     return folders if has_classes else {}
 
 
-def _class_folders(root: Path) -> Pool:
-    by_class = {folder.name: image_files(folder) for folder in subfolders(root)}
+def _class_folders(root: Path, without: Path | None = None) -> Pool:
+    by_class = {folder.name: image_files(folder) for folder in subfolders(root) if folder.resolve() != without}
     if empty := [name for name, files in by_class.items() if not files]:
         log.warning("Passing over folders with no images in %s: %s", root, ", ".join(empty))
     by_class = {name: files for name, files in by_class.items() if files}

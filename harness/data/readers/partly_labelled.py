@@ -1,5 +1,4 @@
-import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar
 
@@ -7,11 +6,11 @@ import numpy as np
 
 from harness.bounds import Count
 from harness.data.images import ImageFiles
-from harness.data.listing import image_files, subfolders
+from harness.data.listing import images_to_sort, subfolders
 from harness.data.pool import UNLABELLED, Pool
 from harness.data.readers.base import Reader
 from harness.data.readers.csv_table import labelled_rows, tables_in
-from harness.data.readers.folder import Folder
+from harness.data.readers.folder import training_folders
 from harness.errors import InputError, Problem
 
 
@@ -29,27 +28,32 @@ class PartlyLabelled(Reader):
     """The number of classes, known and new together. By default it is estimated from the frozen features."""
 
     def read(self, root: Path) -> Pool:
-        is_table = root.is_file() or (len(subfolders(root)) < 2 and tables_in(root))
-        labelled = labelled_rows(root) if is_table else Folder().read(root)
+        """An image of the folder that is labelled too, under any name, is there once, with its label."""
+        pile = self.pile()
+        is_table = root.is_file() or (tables_in(root) and len({*subfolders(root)} - {pile.root}) < 2)
+        labelled = (
+            labelled_rows(root, [pile.root, Path.cwd()]) if is_table else training_folders(root, without=pile.root)
+        )
         assert isinstance(labelled.images, ImageFiles)
-        files = [labelled.images.root / path for path in labelled.images.paths]
-        taken = {file.resolve() for file in files}
-        others = [file for file in self._files() if file.resolve() not in taken]
+        files = replace(pile, paths=[str(labelled.images.root / path) for path in labelled.images.paths])
+        taken = set(files.digests())
+        others = [path for path, content in zip(pile.paths, pile.digests(), strict=True) if content not in taken]
         if not others:
             raise InputError(Problem(f"every image in {self.unlabelled} is labelled, so none is left to sort"))
         known, most = len(labelled.class_names), len(labelled.class_names) + len(others)
         if self.total_classes and not known <= self.total_classes <= most:
             fix = f"It counts the {known} labelled classes too, so give {known} to {most}."
             raise InputError(Problem(f"there cannot be {self.total_classes} classes", fix))
-        images = ImageFiles(Path(self.unlabelled or ""), [*map(os.fspath, files + others)], upright=True)
         labels = np.concatenate([labelled.labels, np.full(len(others), UNLABELLED)])
+        images = replace(pile, paths=[*files.paths, *others])
         return Pool(images, labels, labelled.class_names, total_classes=self.total_classes)
 
-    def _files(self) -> list[Path]:
+    def pile(self) -> ImageFiles:
+        """Every image of the unlabelled folder."""
         if self.unlabelled is None:
             raise InputError(Problem("has no default", "Name the folder of images to sort.", "dataset.unlabelled"))
         if not self.unlabelled.is_dir():
             raise InputError(Problem(f"the unlabelled images are not there: {self.unlabelled} is no folder"))
-        if not (found := image_files(self.unlabelled)):
+        if not (found := images_to_sort(self.unlabelled)):
             raise InputError(Problem(f"{self.unlabelled} holds no images"))
-        return found
+        return ImageFiles(self.unlabelled, [*map(str, found)], upright=True, on_grey=True)

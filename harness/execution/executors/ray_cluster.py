@@ -19,7 +19,7 @@ from harness.execution.executors.config import ClusterConfig
 from harness.execution.executors.extras import import_extra
 from harness.execution.executors.ray_task import run_task
 from harness.execution.executors.requests import Request
-from harness.execution.options import Options
+from harness.execution.options import NO_RAY_ADDRESS, Options
 from harness.execution.sizing import Capacity
 from harness.execution.work import Work
 from harness.faults import WorkerLostError
@@ -47,8 +47,7 @@ class RayCluster(Pool):
 
     def _connect(self, address: str | None) -> None:
         if not address or address == "local":
-            fix = "Give --address HOST:PORT, or --address auto on a node of the cluster."
-            raise InputError(Problem("needs the address of a running cluster", fix, "--executor ray"))
+            raise InputError(NO_RAY_ADDRESS)
         handler = signal.getsignal(signal.SIGTERM)
         try:
             if address != "auto":  # Ray itself would go on trying for minutes

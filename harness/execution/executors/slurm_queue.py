@@ -8,6 +8,7 @@ from pathlib import Path
 
 from harness.files import read_json, write_json
 from harness.store.record import Record
+from harness.store.store import Store
 
 _FILE = "slurm.json"
 
@@ -45,6 +46,17 @@ def queued(submissions: Iterable[Submission]) -> dict[str, str]:
     # By name, since squeue fails for an id that Slurm has forgotten, and ids are used again.
     lines = squeue(f"--name={','.join({name for _, name in wanted})}", "--format=%i %j %T")
     return {job_id: state for job_id, name, state in map(str.split, lines) if (job_id, name) in wanted}
+
+
+def waiting_in_slurm(store: Store) -> set[Record]:
+    """Between two stretches a job holds no lock. Where Slurm cannot be asked, any unfinished run may be waiting."""
+    unfinished = (record for record in store.records() if record.checkpoint.exists() and not record.weights.exists())
+    submissions = {record: submission for record in unfinished if (submission := Submission.of(record))}
+    try:
+        alive = queued(submissions.values())
+    except QueueError:
+        return set(submissions)
+    return {record for record, submission in submissions.items() if submission.job_id in alive}
 
 
 def squeue(*arguments: str) -> list[str]:
