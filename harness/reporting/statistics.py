@@ -5,8 +5,6 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 
-from scipy.special import nctdtrinc, stdtr, stdtrit
-
 ALPHA = 0.05
 POWER = 0.8
 BETTER, WORSE, INCONCLUSIVE = "better", "worse", "inconclusive"
@@ -62,6 +60,8 @@ def averaged(parts: Sequence[BySeed]) -> dict[int, float]:
 
 
 def t_test(differences: Collection[float]) -> Difference | None:
+    from scipy.special import stdtr  # slow to import, and `bia plan` needs only the means
+
     # Gains and losses that cancel leave rounding error, which must not pass for a steady effect.
     summary = summarise([value if abs(value) > 1e-10 else 0.0 for value in differences])
     if summary is None:
@@ -77,6 +77,8 @@ def t_test(differences: Collection[float]) -> Difference | None:
 
 @cache
 def _t_points(freedom: int) -> tuple[float, float]:
+    from scipy.special import nctdtrinc, stdtrit
+
     critical = float(stdtrit(freedom, 1 - ALPHA / 2))
     return critical, float(nctdtrinc(freedom, 1 - POWER, critical))
 

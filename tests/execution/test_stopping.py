@@ -28,10 +28,11 @@ def test_a_signal_within_an_epoch_repeats_no_step(name, tmp_path, monkeypatch):
         Learner, "step", lambda self, *rest: steps.append((self.run.key, *rest[2:4])) or step(self, *rest)
     )
     overrides = TRAINED[name] | {"regularizer": "corinfomax", "evaluate.restarts": 1, "train.epochs": 2}
-    overrides |= {"grid.train.batch_size": [12, 16] if name.endswith("_pretrain") else [24, 32]}
-    with signalled_at(
-        0.7, task="Cohort 2/" if built_in("method")[name.split()[0]].facts["starts_from"] else "Cohort 1/"
-    ):
+    # A pre-training sees only the labelled images, so it takes more of them to stop within an epoch.
+    overrides |= {"dataset.max_per_class": 30} if name.endswith("_pretrain") else {}
+    overrides |= {"grid.train.batch_size": [24, 32]}
+    is_second = built_in("method")[name.split()[0]].facts["starts_from"]
+    with signalled_at(0.7, task="Cohort 2/" if is_second else "Cohort 1/"):
         train(tmp_path, overrides)
     saved = [checkpoints.read(path) for path in tmp_path.glob("records/*/checkpoint.pt")]
     assert [(state["epoch"], state["step"] > 0) for state in saved] == [(1, True)] * 2

@@ -30,7 +30,7 @@ def test_the_host_waits_twice_an_epoch_and_in_no_step(name, settings, caplog, tm
         waits.append([f"{one.filename}:{one.lineno}" for one in caught if "synchronizing CUDA" in str(one.message)])
 
     overrides = (
-        SHORT | settings | TRAINED[name] | {"train.batch_size": 24, "train.epochs": 2, "grid.regularizer": REGULARIZERS}
+        SHORT | settings | TRAINED[name] | {"train.batch_size": 16, "train.epochs": 2, "grid.regularizer": REGULARIZERS}
     )
     with during_the_steps(counting):
         results = train(tmp_path, overrides, device="cuda", loaders=1)
@@ -43,7 +43,7 @@ def test_the_host_waits_twice_an_epoch_and_in_no_step(name, settings, caplog, tm
 @pytest.mark.parametrize("name", TRAINED)
 def test_the_default_path_ends_within_rounding_of_the_exact_one(name, precision, tolerance, monkeypatch, tmp_path):
     skip_no_step(monkeypatch)
-    overrides = SHORT | TRAINED[name] | {"train.batch_size": 24, "train.precision": precision}
+    overrides = SHORT | TRAINED[name] | {"train.batch_size": 16, "train.precision": precision}
     overrides["grid.regularizer"] = [*REGULARIZERS, STRONG_BIA]
     results = train(tmp_path, overrides, device="cuda")
     for result, expected in zip(
