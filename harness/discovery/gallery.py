@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 from PIL import ImageOps
 
-from harness.data.images import ImageFiles
+from harness.data.images import decoded
 from harness.reporting.grouping import grouped
 from harness.reporting.page.page import templates
 
@@ -71,7 +71,6 @@ def _shown(members: pd.DataFrame, room: int) -> dict[str, pd.DataFrame]:
 
 def _thumbnail(file: str, confidence: float) -> Thumbnail:
     content = io.BytesIO()
-    ImageOps.fit(ImageFiles(Path(), [file], upright=True, on_grey=True).open(0), (_SIDE, _SIDE)).save(
-        content, "JPEG", quality=75
-    )
+    image = decoded(Path(file).read_bytes(), upright=True, on_grey=True)
+    ImageOps.fit(image, (_SIDE, _SIDE)).save(content, "JPEG", quality=75)
     return Thumbnail(content.getvalue(), Path(file).name, confidence)

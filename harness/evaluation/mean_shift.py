@@ -113,9 +113,10 @@ def search_rounds(x: Tensor, labels: Tensor, k: int, shift: MeanShift, max_round
         raise ValueError(f"max_rounds must be at least 1, got {max_rounds}.")
     has_labels = bool((labels >= 0).any())
     order, search = labelled_first(labels), Search()
+    given_order = order.argsort()
     with task("Mean shift", None) as advance:
         for embeddings in islice(shift.embeddings(x[order]), max_rounds if has_labels else 1):
-            clusters = ward_tree(embeddings).cut(k)[order.argsort()]
+            clusters = ward_tree(embeddings).cut(k)[given_order]
             search.record(clusters, labelled_accuracy(labels, clusters) if has_labels else 0.0)
             advance(1)
             if search.stopped:

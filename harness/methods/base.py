@@ -192,8 +192,10 @@ class Method(nn.Module):
 
     def group(self, embeddings: Tensor, k: int, options: EvaluateSettings, quick: bool = False) -> Tensor:
         """Clusters of any images, without labels. `quick` asks for a cheaper form, for the training curves."""
-        restarts = 1 if quick else options.restarts or self.kmeans_restarts
-        return kmeans(embeddings, k, seed=self.task.seed, restarts=restarts)
+        return kmeans(embeddings, k, seed=self.task.seed, restarts=self._restarts(options, quick))
+
+    def _restarts(self, options: EvaluateSettings, quick: bool) -> int:
+        return 1 if quick else options.restarts or self.kmeans_restarts
 
     def cluster(self, embeddings: Tensor, k: int, options: EvaluateSettings, quick: bool = False) -> Tensor:
         """Clusters of all the training images, for which it may use their visible labels."""

@@ -92,7 +92,7 @@ class RAPLPretraining(WarmingUp):
 
     def cluster(self, embeddings: Tensor, k: int, options: EvaluateSettings, quick: bool = False) -> Tensor:
         """Only the unlabelled images are clustered. A labelled one then goes to the nearest centre."""
-        unlabelled, restarts = self.task.labels < 0, 1 if quick else options.restarts or self.kmeans_restarts
+        unlabelled, restarts = self.task.labels < 0, self._restarts(options, quick)
         rows = embeddings[unlabelled]
         found, centres = kmeans_with_centres(rows, min(k, len(rows)), seed=self.task.seed, restarts=restarts)
         return torch.cdist(embeddings, centres).argmin(1).masked_scatter(unlabelled, found)
