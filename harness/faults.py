@@ -17,6 +17,10 @@ class DamagedCacheError(OSError):
     """A cache did not hold what was written to it, and has been removed."""
 
 
+class ChangedImageError(OSError):
+    """An image file is no longer the one that the run's fingerprint was taken from."""
+
+
 class DiskFullError(OSError):
     """Nothing more can be saved, so nothing more is trained."""
 

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +15,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from harness import progress
 from harness.errors import InputError, Problem
+from harness.faults import ChangedImageError
 from harness.files import cache_folder, digest, read_json, write_json
 
 _MAX_NAMED = 20
@@ -38,6 +39,10 @@ class Images(ABC):
     @abstractmethod
     def digests(self) -> list[str]:
         """A hash of each image's content. Raises InputError naming those that cannot be read."""
+
+    @abstractmethod
+    def identities(self) -> list[str]:
+        """Equal only for images that open to the same pixels, in any collection. Caches file their rows by these."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +70,10 @@ class ImageArray(Images):
     def digests(self) -> list[str]:
         return [_content_digest(self.pixels[self._row(index)].tobytes()) for index in range(len(self))]
 
+    def identities(self) -> list[str]:
+        shapes = ("x".join(map(str, self.pixels[self._row(index)].shape)) for index in range(len(self)))
+        return [f"{content} {shape}" for content, shape in zip(self.digests(), shapes, strict=True)]
+
 
 @dataclass(frozen=True, eq=False)
 class ImageFiles(Images):
@@ -77,12 +86,21 @@ class ImageFiles(Images):
     paths: Sequence[str]
     upright: bool = False
     on_grey: bool = False
+    # Each file's hash when it was checked, shared with every subset. Results are filed under these.
+    _checked: dict[str, str] = field(default_factory=dict, repr=False, kw_only=True)
 
     def __len__(self) -> int:
         return len(self.paths)
 
     def open(self, index: int) -> Image.Image:
-        return decoded((self.root / self.paths[index]).read_bytes(), self.upright, self.on_grey)
+        path = self.paths[index]
+        content = (self.root / path).read_bytes()
+        if path in self._checked and _content_digest(content) != self._checked[path]:
+            raise ChangedImageError(
+                f"{self.root / path} has changed since this command checked it. "
+                "Let whatever writes the images finish, and run the command again."
+            )
+        return decoded(content, self.upright, self.on_grey)
 
     def name(self, index: int) -> str:
         return self.paths[index]
@@ -95,7 +113,15 @@ class ImageFiles(Images):
         return memo_folder() / f"{digest(str(self.root))[:24]}.json"
 
     def digests(self) -> list[str]:
-        """Decodes each file once; later calls trust a file whose size and times have not changed."""
+        if unchecked := [path for path in self.paths if path not in self._checked]:
+            self._checked.update(self._check_all(unchecked))
+        return [self._checked[path] + " on grey" * self.on_grey for path in self.paths]
+
+    def identities(self) -> list[str]:
+        return [content + " upright" * self.upright for content in self.digests()]
+
+    def _check_all(self, paths: list[str]) -> dict[str, str]:
+        """Decodes each file once; later commands trust a file whose size and times have not changed."""
         memo: dict[str, list[str]] = {}
         with suppress(OSError, ValueError):
             memo = read_json(self.memo_path)
@@ -103,9 +129,9 @@ class ImageFiles(Images):
         problems = []
         with (
             ThreadPoolExecutor(os.cpu_count()) as pool,
-            progress.task("Checking images", len(self)) as advance,
+            progress.task("Checking images", len(paths)) as advance,
         ):
-            for problem in pool.map(lambda path: self._check(path, memo), self.paths):
+            for problem in pool.map(lambda path: self._check(path, memo), paths):
                 problems += [problem] if problem else []
                 advance(1)
         if memo != before:
@@ -115,7 +141,7 @@ class ImageFiles(Images):
             rest = len(problems) - _MAX_NAMED
             last = Problem(f"and {rest} more" if rest > 0 else "nothing was done", "Repair or remove those files.")
             raise InputError(*problems[:_MAX_NAMED], last)
-        return [memo[path][1] + " on grey" * self.on_grey for path in self.paths]
+        return {path: memo[path][1] for path in paths}
 
     def _check(self, path: str, memo: dict[str, list[str]]) -> Problem | None:
         file = self.root / path
