@@ -1,16 +1,13 @@
-"""Cutting views out of images, here or in loader processes."""
+"""Cutting views out of images."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from PIL import Image
-from torch.utils.data import DataLoader, Dataset
 
-from harness.data.images import Images
 from harness.data.strong_views import strong_view
-from harness.stopping import leave_signals_to_parent
 
 CROP_SHARE = 0.875  # 224 of 256
 
@@ -53,40 +50,3 @@ def centre_crops(images: Iterable[Image.Image], size: int) -> torch.Tensor:
 
 def _flipped(pixels: np.ndarray, mirror: float, upend: float = 0.0) -> np.ndarray:
     return pixels[:: -1 if upend >= 0.5 else 1, :: -1 if mirror >= 0.5 else 1]
-
-
-@dataclass(eq=False)
-class _Cutter(Dataset[torch.Tensor]):
-    images: Images
-    size: int
-    augmentation: str
-
-    def __getitem__(self, order: Order) -> torch.Tensor:
-        crops = [None] * len(order.indices) if order.crops is None else order.crops
-        views = [
-            cut_views(self.images.open(index), self.size, own, self.augmentation)
-            for index, own in zip(order.indices, crops, strict=True)
-        ]
-        return torch.from_numpy(np.array(list(zip(*views, strict=True))))
-
-
-class ViewLoader:
-    """Every random choice is in the orders, so the number of processes changes no pixel."""
-
-    def __init__(self, images: Images, size: int, augmentation: str, processes: int, pin_memory: bool) -> None:
-        self._orders: list[Order] = []
-        self._loader = DataLoader(
-            _Cutter(images, size, augmentation),
-            batch_size=None,
-            sampler=self._orders,
-            num_workers=processes,
-            persistent_workers=processes > 0,
-            pin_memory=pin_memory,
-            worker_init_fn=leave_signals_to_parent,
-            generator=torch.Generator(),
-        )
-
-    def load(self, orders: list[Order]) -> Iterator[torch.Tensor]:
-        """For each order, uint8 of views × images × height × width × 3."""
-        self._orders[:] = orders
-        return iter(self._loader)

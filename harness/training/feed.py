@@ -21,7 +21,8 @@ from harness.backbones.cache import TokenCache
 from harness.backbones.inputs import Inputs
 from harness.backbones.parts import Trunk
 from harness.data.images import Images
-from harness.data.views import Order, ViewLoader, random_crops
+from harness.data.loader import ViewLoader
+from harness.data.views import Order, random_crops
 from harness.devices import Machine
 from harness.files import digest
 from harness.precision import at_least_float32, autocast
