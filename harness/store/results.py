@@ -36,6 +36,8 @@ class Result:
     recorded_elsewhere: str = ""
     # A picture with two images of a class in each column, and those classes' names.
     heat_maps: tuple[Path, list[str]] | None = None
+    # What has been noted in the run's journal, by name.
+    notes: dict[str, Any] = field(default_factory=dict)
 
 
 def read_results(runs: list[Run], store: Store) -> list[Result]:
@@ -84,4 +86,5 @@ def _result(run: Run, history: History) -> Result:
         needs_scoring=bool(history.last("trained")) and len(scores) < len(wanted),
         recorded_elsewhere="" if run.location in description["locations"] else next(iter(description["locations"])),
         heat_maps=(record.heat_maps, shown) if shown else None,
+        notes=history.notes,
     )
