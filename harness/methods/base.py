@@ -86,6 +86,8 @@ class Method(nn.Module):
     keeps_short_batch: ClassVar[bool] = False
     # Whether its step keeps no state and can be mapped over several runs' weights: see training/stacking.py.
     stacks: ClassVar[bool] = False
+    # Whether its step's outputs include `projections`. A user's method is not asked: its first step shows that.
+    has_projections: ClassVar[bool] = True
     # Whether it reads the backbone's spatial map, of which it then gets heat maps.
     reads_maps: ClassVar[bool] = False
     # Whether `begin_training` is given every image's feature under the evaluation transform.

@@ -20,6 +20,7 @@ from harness.methods.phases import Discovering, Phase
 class _Linear(Phase):
     ignores: ClassVar[tuple[str, ...]] = ("train.lr_floor_ratio",)
     keeps_short_batch: ClassVar[bool] = True
+    has_projections: ClassVar[bool] = False
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -61,6 +61,7 @@ class UNOPretraining(WarmingUp):
 
     name: ClassVar[str] = "uno_pretrain"
     title: ClassVar[str] = "UNO pre-training"
+    has_projections: ClassVar[bool] = False
     logit_scale: ClassVar[float] = 0.1
 
     temperature: Positive = 0.1
@@ -95,6 +96,7 @@ class UNO(Discovering, UNOPretraining):
     name: ClassVar[str] = "uno"
     title: ClassVar[str] = "UNO"
     under_gcd: ClassVar[dict[str, Any]] = {"title": "UNO+"}
+    has_projections: ClassVar[bool] = True
     starts_from: ClassVar[str] = "uno_pretrain"
     inherits: ClassVar[tuple[str, ...]] = ("k", "k_max")
     passes_down: ClassVar[tuple[str, ...]] = ("lr_warmup_epochs", "temperature")

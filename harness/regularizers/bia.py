@@ -20,6 +20,7 @@ class BIA(Spectral):
         rows: The images to use, where a context says which are labelled.
         views: One matrix for `each` view, losses averaged; or the views `stacked` in one.
         normalize: Scale rows to length 1 first.
+        reads: The backbone's `features`, or the `projections` of the method's head, which the context holds.
 
     Example:
         loss = task_loss + 0.004 * BIA()(z)
@@ -35,8 +36,9 @@ class BIA(Spectral):
         rows: Literal["unlabelled", "all"] = "unlabelled",
         views: Literal["each", "stacked"] = "each",
         normalize: bool = True,
+        reads: Literal["features", "projections"] = "features",
     ) -> None:
-        super().__init__(rows=rows, views=views, normalize=normalize)
+        super().__init__(rows=rows, views=views, normalize=normalize, reads=reads)
         check_choice("form", form, "nuclear", "bures")
         self.form = form
 

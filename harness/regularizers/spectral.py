@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from harness.regularizers.base import Regularizer, check_choice, in_float64, unit_rows
+from harness.regularizers.context import Context
 
 # Singular values below this share of the largest count as zero, and give no gradient.
 RANK_CUTOFF = 1e-6
@@ -20,10 +21,12 @@ class Spectral(Regularizer):
         rows: The images to use, where a context says which are labelled.
         views: One matrix for `each` view, losses averaged; or the views `stacked` in one.
         normalize: Scale rows to length 1 first.
+        reads: The backbone's `features`, or the `projections` of the method's head, which the context holds.
     """
 
     # Whether a matrix iteration takes the place of the eigendecomposition.
     iterates = False
+    reads = "features"
 
     def __init__(
         self,
@@ -31,10 +34,22 @@ class Spectral(Regularizer):
         rows: Literal["unlabelled", "all"] = "unlabelled",
         views: Literal["each", "stacked"] = "each",
         normalize: bool = True,
+        reads: Literal["features", "projections"] = "features",
     ) -> None:
         super().__init__(rows)
         check_choice("views", views, "each", "stacked")
-        self.views, self.normalize = views, normalize
+        check_choice("reads", reads, "features", "projections")
+        self.views, self.normalize, self.reads = views, normalize, reads
+
+    def forward(self, features: Tensor, context: Context | None = None) -> Tensor:
+        if self.reads == "features":
+            return super().forward(features, context)
+        if context is None or context.projections is None:
+            raise ValueError(
+                f"{type(self).__name__} is set to read projections, and the method gives none. "
+                "Set reads: features, or put 'projections' among the step's outputs."
+            )
+        return super().forward(context.projections, context)
 
     def arrange(self, z: Tensor) -> Tensor:
         return z.flatten(0, 1)[None] if self.views == "stacked" else z

@@ -39,8 +39,8 @@ class Regularization(nn.Module):
         """The weighted sum, and each unweighted term."""
         values = self.unweighted(
             step.features,
+            step.outputs,
             batch,
-            outputs={name: output.unflatten(0, (2, -1)) for name, output in step.outputs.items()},
             step=steps_done,
             generator=torch.Generator(self.device).manual_seed(derived_seed(self.seed, "regularizer", steps_done)),
         )
@@ -52,11 +52,14 @@ class Regularization(nn.Module):
     def weights(self, epoch: int) -> list[float]:
         return [term.weight * (min(epoch / term.warmup_epochs, 1) if term.warmup_epochs else 1) for term in self.terms]
 
-    def unweighted(self, rows: Tensor, batch: Batch, **more_context: Any) -> dict[str, Tensor]:
+    def unweighted(
+        self, rows: Tensor, outputs: dict[str, Tensor], batch: Batch, **more_context: Any
+    ) -> dict[str, Tensor]:
         features = rows.unflatten(0, (2, -1))
         context = Context(
             labels=batch.labels.clone(),
             indices=batch.indices.clone(),
+            outputs={name: output.unflatten(0, (2, -1)) for name, output in outputs.items()},
             epoch=batch.epoch,
             _unlabelled=batch.unlabelled if self._is_built_in else None,
             **more_context,

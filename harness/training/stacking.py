@@ -79,11 +79,11 @@ def backward_together(learners: list[Learner], batch: Batch) -> list[dict[str, T
         leader.resume_epoch(own_kept)
         named = {f"method.{name}": weight for name, weight in own_weights.items()}
         result = functional_call(_Stepping(leader), named, replace(batch, labels=own_labels))
-        return result.loss, result.terms, result.features
+        return result.loss, result.terms, result.features, result.outputs
 
     with _standing_for_all(leader):
-        losses, terms, features = vmap(step)(weights, kept, labels)
-    penalties, own_terms = _penalties(learners, features, batch)
+        losses, terms, features, outputs = vmap(step)(weights, kept, labels)
+    penalties, own_terms = _penalties(learners, features, outputs, batch)
     losses = losses + penalties
     scaled = [learner.scaler.scale(loss) for learner, loss in zip(learners, losses, strict=True)]
     gradients = torch.autograd.grad(torch.stack(scaled).sum(), leaves)
@@ -96,12 +96,17 @@ def backward_together(learners: list[Learner], batch: Batch) -> list[dict[str, T
     ]
 
 
-def _penalties(learners: list[Learner], features: Tensor, batch: Batch) -> tuple[Tensor, list[dict[str, Tensor]]]:
+def _penalties(
+    learners: list[Learner], features: Tensor, outputs: dict[str, Tensor], batch: Batch
+) -> tuple[Tensor, list[dict[str, Tensor]]]:
     """Each run's weighted sum, and its unweighted terms."""
     groups = [[learner.regularization for learner in group] for _, group in groupby(learners, _regularizers)]
     totals, terms = [], []
-    for group, own in zip(groups, features.split([*map(len, groups)]), strict=True):
-        values = vmap(partial(group[0].unweighted, batch=batch))(own) if group[0].terms else {}
+    sizes = [*map(len, groups)]
+    outputs_by_group = {name: output.split(sizes) for name, output in outputs.items()}
+    for number, (group, own) in enumerate(zip(groups, features.split(sizes), strict=True)):
+        own_outputs = {name: parts[number] for name, parts in outputs_by_group.items()}
+        values = vmap(partial(group[0].unweighted, batch=batch))(own, own_outputs) if group[0].terms else {}
         total = own.new_zeros(len(group))
         for place, value in enumerate(values.values()):
             weights = torch.tensor([one.weights(batch.epoch)[place] for one in group], dtype=value.dtype)

@@ -105,6 +105,18 @@ def test_corinfomax_resumes_from_its_state_dict_and_holds_still_in_evaluation():
     assert first(z) == second(z) != CorInfoMax(forgetting=0.5)(z)
 
 
+@pytest.mark.parametrize("kind", [BIA, IsoEnt, IsoFrob])
+def test_a_spectral_term_can_read_the_projections_in_place_of_the_features(kind):
+    labels, features, projections = torch.tensor([-1, 0, -1, -1]), randn(2, 4, 8), randn(2, 4, 5, seed=1)
+    found = value_and_gradient(
+        lambda z: kind(reads="projections")(features, Context(labels=labels, outputs={"projections": z})), projections
+    )
+    torch.testing.assert_close(found, value_and_gradient(lambda z: kind()(z[:, labels < 0]), projections))
+    for context in (None, Context(labels=labels, outputs={"logits": projections})):
+        with pytest.raises(ValueError, match="is set to read projections, and the method gives none"):
+            kind(reads="projections")(features, context)
+
+
 def test_mistakes_are_named():
     with pytest.raises(ValueError, match="form must be 'nuclear' or 'bures'"):
         BIA(form="svd")

@@ -62,6 +62,7 @@ def test_stacked_runs_end_within_rounding_of_lone_ones(name, lone_steps, tmp_pat
         ({"train.precision": "fp16"}, 1e-4),
         ({"backbone.trainable_blocks": 0, "backbone.feature_dim": 8}, 1e-5),
         ({"grid.train.batch_size": [16, 32], "train.view_bank": 2}, 1e-5),
+        ({"grid.regularizer.reads": ["features", "projections"], "grid.train.lr": [0.01, 0.02]}, 1e-5),
     ],
 )
 def test_and_under_other_settings(settings, tolerance, lone_steps, monkeypatch, tmp_path):
