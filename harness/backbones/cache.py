@@ -1,135 +1,164 @@
-"""The trunk's output on disk: whole or absent, checked, within a budget, and never all in memory."""
+"""The trunk's output for one view of many images, on disk. It grows row by row, and is never all in memory.
 
+The data file has each row's values, followed by a tag that names its image. Beside it, an index has a line of JSON
+for each group of rows: who made them, and each one's tag, place and CRC-32. A row exists once its line is whole,
+so a process may be killed at any moment.
+"""
+
+import hashlib
+import json
 import logging
 import math
-import os
-import shutil
 import zlib
-from collections.abc import Iterable
-from contextlib import suppress
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from io import FileIO
+from itertools import groupby
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-import torch
-from filelock import FileLock
+from filelock import BaseFileLock, FileLock
 
-from harness.errors import InputError, Problem
 from harness.faults import DamagedCacheError
 from harness.files import cache_folder, remove_partials, replacing
-from harness.text import size
+from harness.text import count
 
 log = logging.getLogger(__name__)
-DEFAULT_BUDGET_GB = 50.0
-_DISK_RESERVE = 1e9
-_CHECKSUM_BYTES = 4
+_TAG_BYTES = 32
 
 
-def budget_bytes() -> float:
-    text = os.environ.get("BIA_CACHE_GB") or str(DEFAULT_BUDGET_GB)
-    try:
-        return float(text) * 1e9
-    except ValueError:
-        raise InputError(Problem(f"BIA_CACHE_GB is '{text}'", "Set it to a number of gigabytes.")) from None
+def tokens_folder() -> Path:
+    return cache_folder() / "tokens"
 
 
-@dataclass(frozen=True)
+def tag_of(identity: str) -> str:
+    return hashlib.sha256(identity.encode()).hexdigest()[:_TAG_BYTES]
+
+
+class Maker(NamedTuple):
+    """The arithmetic that computed a row, and where the images lay, which lets a plan count rows without them."""
+
+    arithmetic: str
+    root: str
+
+
+class Row(NamedTuple):
+    place: int
+    checksum: int
+    maker: Maker
+
+
+def index_path(path: Path) -> Path:
+    return path.with_name(f"{path.name}.index")
+
+
+def read_index(path: Path) -> dict[str, Row]:
+    """Each tag's row in the data file `path`. A line that was cut off or damaged counts as never written."""
+    rows: dict[str, Row] = {}
+    with suppress(FileNotFoundError, NotADirectoryError):
+        for line in index_path(path).read_bytes().splitlines():
+            with suppress(ValueError, KeyError, TypeError, AttributeError):
+                group = json.loads(line)
+                maker = Maker(*group["maker"])
+                rows |= {tag: Row(int(place), int(crc), maker) for tag, (place, crc) in group["rows"].items()}
+    return rows
+
+
+def _index_lines(rows: dict[str, Row]) -> str:
+    groups = groupby(rows.items(), key=lambda item: item[1].maker)
+    entries = ({"maker": maker, "rows": {tag: row[:2] for tag, row in group}} for maker, group in groups)
+    return "".join(f"{json.dumps(entry)}\n" for entry in entries)
+
+
+@dataclass(eq=False)
 class TokenCache:
-    """`shape` is images × views × the trunk's output. The file has each view's values, and then each view's CRC-32."""
+    """`rows` is what the files held at the last `refresh`."""
 
-    key: str
-    shape: tuple[int, ...]
+    name: str
+    row_shape: tuple[int, ...]
     dtype: str
+    rows: dict[str, Row] = field(default_factory=dict, init=False)
+    # Each row's values are checked at the first reading only, so that later epochs pay nothing.
+    _checked: set[Row] = field(default_factory=set, init=False)
 
     @property
     def path(self) -> Path:
-        return cache_folder() / "tokens" / f"{self.key[:32]}.{self.dtype}"
+        return tokens_folder() / f"{self.name}.{self.dtype}"
 
     @property
-    def byte_count(self) -> int:
-        return self._token_bytes + _CHECKSUM_BYTES * math.prod(self.shape[:2])
+    def row_bytes(self) -> int:
+        return math.prod(self.row_shape) * np.dtype(self.dtype).itemsize + _TAG_BYTES
 
-    @property
-    def _token_bytes(self) -> int:
-        return math.prod(self.shape) * np.dtype(self.dtype).itemsize
-
-    @cached_property
-    def _checked(self) -> np.ndarray:
-        """Each view is checked the first time only, so that later epochs pay nothing."""
-        return np.zeros(math.prod(self.shape[:2]), dtype=bool)
-
-    @property
-    def is_whole(self) -> bool:
-        return self.path.is_file() and self.path.stat().st_size == self.byte_count
-
-    def obstacle(self, promised: int = 0, was_granted: bool = False) -> str | None:
-        """Why it cannot be kept, if it cannot. `promised` bytes are about to go to other caches.
-
-        One that `was_granted` room by a launcher keeps it, whatever other caches have been made since.
-        """
-        budget = budget_bytes()
-        if self.is_whole:
-            return None
-        try:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            return f"{cache_folder()} cannot be written ({error.strerror})"
-        others = (path for path in self.path.parent.glob("*.float??") if path != self.path)
-        used = promised + sum(path.stat().st_size for path in others)
-        if used + self.byte_count > budget and not was_granted:
-            return f"the budget of {cache_folder()} is {size(budget)}, of which {size(used)} is taken"
-        free = shutil.disk_usage(self.path.parent).free - promised
-        with suppress(FileNotFoundError):  # another worker is writing it, or was killed while it did
-            free += sum(path.stat().st_size for path in self.path.parent.glob(f"{self.path.name}.*.partial"))
-        if self.byte_count + _DISK_RESERVE > free:
-            return f"the disk of {cache_folder()} has {size(free)} free, and {size(_DISK_RESERVE)} must stay free"
-        return None
-
-    def fill(self, chunks: Iterable[torch.Tensor]) -> None:
-        """Write the chunks in order, unless another process has done so meanwhile."""
+    def lock(self) -> BaseFileLock:
+        """Whoever writes holds it. Readers need none."""
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(f"{self.path}.lock"):
-            if self.is_whole:
-                return
-            if self.path.exists():
-                log.warning("The cache %s is damaged or outdated. It will be made again; nothing is lost.", self.path)
-            remove_partials(self.path.parent, self.path.name)
-            with replacing(self.path) as partial, partial.open("wb") as file:
-                checksums = bytearray()
-                for chunk in chunks:
-                    stored = chunk.to(getattr(torch, self.dtype)).cpu().contiguous()
-                    if not all(extreme.isfinite() for extreme in stored.aminmax()):
-                        raise OverflowError(f"the backbone's output is not finite in {self.dtype}")
-                    file.write(stored.numpy().data)
-                    checksums += b"".join(map(_checksum, stored.flatten(0, 1).numpy()))
-                file.write(checksums)
+        return FileLock(f"{self.path}.lock")
 
-    def read(self, images: np.ndarray, views: np.ndarray, into: np.ndarray | None = None) -> torch.Tensor:
-        """The tokens of one view of each image. Plain reads, since mapped pages would count as our memory."""
-        rows = np.empty((len(images), *self.shape[2:]), dtype=self.dtype) if into is None else into
+    def refresh(self) -> None:
+        listed = read_index(self.path)  # first, since a writer lists rows only after it has written them
+        whole = self.path.stat().st_size // self.row_bytes if self.path.is_file() else 0
+        self.rows = {tag: row for tag, row in listed.items() if 0 <= row.place < whole}
+
+    def missing(self, tags: Iterable[str]) -> list[str]:
+        return [tag for tag in dict.fromkeys(tags) if tag not in self.rows]
+
+    @contextmanager
+    def appending(self, maker: Maker) -> Iterator[Callable[[Sequence[str], np.ndarray], None]]:
+        """Yield a function that adds rows. The caller holds the lock, and has called `refresh` under it."""
+        if self.path.exists() and (lost := len(read_index(self.path)) - len(self.rows)):
+            log.warning("The cache %s is damaged: %s will be computed again.", self.path, count(lost, "row"))
+        self._rewrite_index()
+        place = max((row.place for row in self.rows.values()), default=-1) + 1
+        with self.path.open("ab") as data, index_path(self.path).open("a", encoding="utf-8") as index:
+            data.truncate(place * self.row_bytes)
+
+            def append(tags: Sequence[str], values: np.ndarray) -> None:
+                nonlocal place
+                added = {}
+                for tag, row in zip(tags, np.ascontiguousarray(values, self.dtype), strict=True):
+                    data.writelines([row.data, tag.encode()])
+                    added[tag], place = Row(place, zlib.crc32(row.data), maker), place + 1
+                data.flush()
+                index.write(_index_lines(added))
+                index.flush()
+                self.rows |= added
+
+            yield append
+
+    def read(self, tags: Sequence[str], into: Sequence[np.ndarray]) -> None:
+        """These are plain reads, since mapped pages would count as our memory."""
         try:
             with self.path.open("rb", buffering=0) as file:
-                places = (images * self.shape[1] + views).tolist()
-                if all(self._read_view(file, place, row) for place, row in zip(places, rows, strict=True)):
-                    return torch.from_numpy(rows)
+                if all(self._read_row(file, tag, values) for tag, values in zip(tags, into, strict=True)):
+                    return
         except FileNotFoundError:
             raise DamagedCacheError(f"the cache {self.path} was removed while it was in use") from None
-        with suppress(OSError):
-            self.path.unlink()
+        with suppress(OSError), self.lock():
+            self._forget_damaged_rows()
         raise DamagedCacheError(f"the cache {self.path} is damaged")
 
-    def _read_view(self, file: FileIO, place: int, row: np.ndarray) -> bool:
-        """Whether it is as it was written."""
-        file.seek(place * row.nbytes)
-        if file.readinto(row.data) != row.nbytes:
+    def _read_row(self, file: FileIO, tag: str, values: np.ndarray) -> bool:
+        """Say whether it is as it was written. The tag shows up a file that was made anew in another order."""
+        row = self.rows[tag]
+        file.seek(row.place * self.row_bytes)
+        if file.readinto(values.data) != values.nbytes or file.read(_TAG_BYTES) != tag.encode():
             return False
-        if not self._checked[place]:
-            file.seek(self._token_bytes + place * _CHECKSUM_BYTES)
-            self._checked[place] = file.read(_CHECKSUM_BYTES) == _checksum(row)
-        return bool(self._checked[place])
+        if row not in self._checked and zlib.crc32(values.data) == row.checksum:
+            self._checked.add(row)
+        return row in self._checked
 
+    def _forget_damaged_rows(self) -> None:
+        self.refresh()
+        self._checked.clear()
+        values = np.empty(self.row_shape, self.dtype)
+        with self.path.open("rb", buffering=0) as file:
+            self.rows = {tag: row for tag, row in self.rows.items() if self._read_row(file, tag, values)}
+        self._rewrite_index()
 
-def _checksum(row: np.ndarray) -> bytes:
-    return zlib.crc32(row.data).to_bytes(_CHECKSUM_BYTES)
+    def _rewrite_index(self) -> None:
+        index = index_path(self.path)
+        remove_partials(index.parent, index.name)
+        with replacing(index) as partial:
+            partial.write_text(_index_lines(self.rows), encoding="utf-8")

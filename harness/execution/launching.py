@@ -11,13 +11,14 @@ from harness.devices import Machine, using_threads
 from harness.errors import InputError, Problem
 from harness.execution import checked_images
 from harness.execution.assignment import Packer
+from harness.execution.banks import check_banks
 from harness.execution.cohorts import form_cohorts
 from harness.execution.executors.config import read_config
 from harness.execution.executors.local import ThisProcess, local_executor
 from harness.execution.executors.ray_cluster import RayCluster
 from harness.execution.executors.slurm import Slurm
 from harness.execution.options import Options
-from harness.execution.preflight import check_banks, check_runs
+from harness.execution.preflight import check_runs
 from harness.execution.resources import Resources
 from harness.execution.sizing import sized
 from harness.execution.work import Executor, Work, longest_first

@@ -4,14 +4,13 @@ import logging
 from collections.abc import Iterator
 
 from harness.backbones.backbone import ConvNet
-from harness.backbones.cache import TokenCache, budget_bytes
+from harness.backbones.cache_budget import budget_bytes
 from harness.errors import InputError, Problem, collecting
 from harness.execution.resources import Resources
 from harness.methods import Method
 from harness.recipe import Run
 from harness.recipe.components import Component
 from harness.recipe.schema import BackboneSettings
-from harness.text import size
 from harness.training.regularization import build_term
 
 log = logging.getLogger(__name__)
@@ -95,14 +94,3 @@ def _misfits(run: Run, resources: Resources, steps: int) -> Iterator[Problem]:
             build_term(term, width, data.classes or data.known_classes)
         except Exception as error:
             yield _cannot_be_built(term.component, error, "regularizer")
-
-
-def check_banks(runs: list[Run], resources: Resources, were_granted: bool = False) -> None:
-    """A view bank is part of a run's identity, so one that cannot be kept is refused, not done without."""
-    banks: set[TokenCache] = {bank for run in runs if run.banked_views and (bank := resources.feed(run).bank)}
-    promised = 0
-    for bank in sorted(banks, key=lambda bank: bank.key):
-        if obstacle := bank.obstacle(promised, were_granted):
-            fix = "Bank fewer views or 0, run `bia clean`, raise BIA_CACHE_GB, or point BIA_CACHE at a larger disk."
-            raise InputError(Problem(f"the bank needs {size(bank.byte_count)}, but {obstacle}", fix, "train.view_bank"))
-        promised += 0 if bank.is_whole else bank.byte_count

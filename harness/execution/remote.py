@@ -12,9 +12,9 @@ from harness.devices import Machine, using_threads
 from harness.errors import InputError, Problem
 from harness.execution import checked_images
 from harness.execution.assignment import Assignment
+from harness.execution.banks import check_banks
 from harness.execution.cohorts import Cohort
 from harness.execution.device_health import device_memory, lasting_fault, usable_memory
-from harness.execution.preflight import check_banks
 from harness.execution.resources import Resources
 from harness.execution.sizing import fitting
 from harness.execution.worker import train_cohort

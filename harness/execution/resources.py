@@ -79,4 +79,4 @@ class Resources:
 
     def feed(self, run: Run, held_out: HeldOut | None = None) -> Feed:
         source = held_out or self.split(run).training
-        return Feed(run, source.images, source.images_fingerprint, self.trunk(run), self.machine)
+        return Feed(run, source.images, self.trunk(run), self.machine)

@@ -16,6 +16,7 @@ from harness.store.store import Store
 
 # A younger one may be in the making, under a lock that is not the run's.
 _PARTIAL_SECONDS = 60
+_CACHE_FILES = {"*.float??": "cache", "*.float??.index": "cache", "*.float??.*.partial": "half-written cache"}
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Leftover:
 def in_cache() -> list[Leftover]:
     """Only names that we write, since BIA_CACHE may be a folder with other things in it."""
     found = []
-    for pattern, reason in (("*.float??", "cache"), ("*.float??.*.partial", "half-written cache")):
+    for pattern, reason in _CACHE_FILES.items():
         for path in sorted((cache_folder() / "tokens").glob(pattern)):
             whole_name = ".".join(path.name.split(".")[:2])
             found.append(Leftover.of(path, reason, path.with_name(f"{whole_name}.lock")))

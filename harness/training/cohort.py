@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -25,6 +26,7 @@ from harness.scoring.selection import RULES
 from harness.store.history import History
 from harness.store.journal import event
 from harness.training import checkpoints
+from harness.training.bank_notes import note_bank
 from harness.training.feed import CHUNK, Feed, batches
 from harness.training.learner import Learner, build_method, task_of
 from harness.training.member import Job, Member, sharing_time
@@ -47,6 +49,7 @@ class CohortLoop:
     test_feed: Feed | None
     advance: Advance
     _estimates: dict[tuple[object, ...], int] = field(default_factory=dict)
+    _told_of_bank: set[Member] = field(default_factory=set)
 
     def train(self, jobs: list[Job]) -> None:
         """The caller holds the jobs' locks, and deals with a stop, a damaged cache, a full disk or no memory."""
@@ -127,6 +130,10 @@ class CohortLoop:
         with sharing_time(group):
             self.feed.fill_bank()
         for member in group:
+            if self._bank and member not in self._told_of_bank:
+                self._told_of_bank.add(member)
+                note_bank(member.record, self._bank, is_resumed=bool(member.epoch or member.step))
+        for member in group:
             member.learner.profile = Profile(self.feed.machine) if member.run.train.profile else None
         with _timing(group, "epoch"):
             self._passes_before(group, epoch)
@@ -137,6 +144,10 @@ class CohortLoop:
                 profile = member.learner.profile
                 member.metrics = member.metrics or member.learner.end_epoch() | (profile.metrics() if profile else {})
         self._evaluate(group, epoch + 1)
+
+    @cached_property
+    def _bank(self) -> dict[str, str] | None:
+        return self.feed.bank.description() if self.feed.bank else None
 
     def _passes_before(self, group: list[Member], epoch: int) -> None:
         count, group = len(self.data.labels), [member for member in group if not member.step]

@@ -15,10 +15,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from harness import progress, stopping
 from harness.allocator import large_empty
-from harness.backbones.cache import TokenCache
-from harness.backbones.inputs import Inputs
+from harness.backbones.cache import Maker, TokenCache, tag_of
+from harness.backbones.cache_budget import obstacle
+from harness.backbones.cache_names import name_prefix
+from harness.backbones.inputs import Inputs, slices
 from harness.backbones.parts import Trunk
 from harness.data.images import Images
 from harness.data.loader import ViewLoader
@@ -28,13 +29,11 @@ from harness.files import digest
 from harness.precision import at_least_float32, autocast
 from harness.randomness import generator
 from harness.recipe import Run
-from harness.recipe.schema import TrainSettings
 from harness.text import size
+from harness.training.stored_views import StoredViews, fixed_draws
 
 log = logging.getLogger(__name__)
 CHUNK = 64
-# Raise it when the views or the trunk's output change, so that older caches are not read.
-_CACHE_REVISION = 1
 
 
 @dataclass(eq=False)
@@ -43,7 +42,6 @@ class Feed:
 
     run: Run
     images: Images
-    fingerprint: str
     trunk: Trunk
     machine: Machine
 
@@ -61,51 +59,53 @@ class Feed:
     def _reads_pixels(self) -> bool:
         return self.run.method.facts["reads_pixels"]
 
-    def _cache(self, views: int, dtype: str, *more: object) -> TokenCache:
-        backbone = self.trunk.backbone
-        model = [self.run.backbone.name, backbone.checksum, backbone.mean, backbone.std, backbone.image_size]
-        key = digest([_CACHE_REVISION, self.fingerprint, model, self.trunk.depth, self.machine.arithmetic, views, more])
-        return TokenCache(key, (len(self.images), views, *self.trunk.output_shape), dtype)
+    @cached_property
+    def _tags(self) -> list[str]:
+        return [tag_of(identity) for identity in self.images.identities()]
+
+    def _stored_views(self, views: Iterable[int | None], dtype: str) -> StoredViews:
+        backbone, depth = self.trunk.backbone, self.trunk.depth
+        tail_blocks = None if depth is None else backbone.block_count - depth
+        weights = digest([backbone.checksum, backbone.mean, backbone.std])[:16]
+        names = [name_prefix(self.run, tail_blocks, view) + weights for view in views]
+        return StoredViews([TokenCache(name, self.trunk.output_shape, dtype) for name in names], self._tags)
+
+    @property
+    def _maker(self) -> Maker:
+        return Maker(str(self.machine.arithmetic), self.run.dataset.root or "")
 
     @cached_property
-    def bank(self) -> TokenCache | None:
-        views, train = self.run.banked_views, self.run.train
-        unusual = [] if train.augmentation == TrainSettings.augmentation else [train.augmentation]
-        return self._cache(views, "float16", self.run.bank_seed, train.flip, *unusual) if views else None
-
-    def _crops(self, random: np.random.Generator, images: int, views: int) -> np.ndarray:
-        return random_crops(random, images, views, self.run.train.flip, self.run.train.augmentation)
+    def bank(self) -> StoredViews | None:
+        return self._stored_views(range(self.run.banked_views), "float16") if self.run.banked_views else None
 
     def fill_bank(self) -> None:
-        if self.bank and not self.bank.is_whole:
-            crops = self._crops(generator(self.run.bank_seed, "view bank"), len(self.images), self.run.banked_views)
-            self._fill(self.bank, crops, "Filling the view bank")
+        def compute(view: int, indices: np.ndarray) -> Iterator[Tensor]:
+            crops = fixed_draws([self._tags[index] for index in indices], self.run.bank_seed, view)
+            crops[:, 2:] *= self.run.train.flip
+            return self._rows_to_store(indices, crops[:, None, : 3 if self.run.train.augmentation == "crop" else 4])
 
-    def _fill(self, cache: TokenCache, crops: np.ndarray | None, description: str) -> None:
-        count = len(self.images)
-        with progress.task(description, count) as advance:
-
-            def chunks() -> Iterator[Tensor]:
-                for start, views in zip(range(0, count, CHUNK), self._live(np.arange(count), crops), strict=True):
-                    yield torch.stack(views, dim=1)[: count - start]
-                    advance(min(CHUNK, count - start))
-                    stopping.check()
-
-            cache.fill(chunks())
+        if self.bank:
+            self.bank.fill(compute, self._maker, "Filling the view bank")
 
     @cached_property
-    def _centre_cache(self) -> TokenCache | None:
+    def _centre_cache(self) -> StoredViews | None:
         if self._reads_pixels or self.trunk.is_empty:
             return None
-        cache = self._cache(1, "float32")
-        if obstacle := cache.obstacle():
-            log.info(
-                "Evaluation will not be cached (%s): %s. The results are the same.", size(cache.byte_count), obstacle
-            )
+        cache = self._stored_views([None], "float32")
+        if cause := obstacle(needed := cache.missing_bytes):
+            log.info("Evaluation will not be cached (%s): %s. The results are the same.", size(needed), cause)
             return None
-        if not cache.is_whole:
-            self._fill(cache, None, "Caching the evaluation pass")
+        cache.fill(lambda _, indices: self._rows_to_store(indices, None), self._maker, "Caching the evaluation pass")
         return cache
+
+    def _rows_to_store(self, indices: np.ndarray, crops: np.ndarray | None) -> Iterator[Tensor]:
+        """Yield one view's output in the slices that the trunk works in, so that a kill loses only one of them."""
+        for (pixels,) in self._pixels(indices, crops):
+            left = len(pixels)
+            for part in slices(self._normalised(pixels), math.prod(self.trunk.output_shape)):
+                if left > 0:
+                    yield self.trunk(part)[:left]
+                left -= len(part)
 
     def centre_views(self) -> Iterator[list[Tensor]]:
         """Every image in order, under the evaluation transform, unrounded."""
@@ -124,23 +124,23 @@ class Feed:
         """
         random = generator(self.run.seed, "views", *purpose)
         if self.bank:
-            picks = random.random((len(indices), self.bank.shape[1])).argsort()[:, :views]
+            picks = random.random((len(indices), self.run.banked_views)).argsort()[:, :views]
             return self._stored(self.bank, indices[first:], picks[first:])
-        crops = self._crops(random, len(indices), views)
+        crops = random_crops(random, len(indices), views, self.run.train.flip, self.run.train.augmentation)
         return self._live(indices[first:], crops[first:], self.run.train.precision)
 
-    def _stored(self, cache: TokenCache, indices: np.ndarray, views: np.ndarray) -> Iterator[list[Tensor]]:
+    def _stored(self, stored: StoredViews, indices: np.ndarray, views: np.ndarray) -> Iterator[list[Tensor]]:
         """In the cache's own precision. Where there are loaders, a thread reads each chunk a turn ahead."""
 
         def read(start: int, rows: Tensor) -> Tensor:
             images = indices[start : start + CHUNK]
             for view, place in zip(views[start : start + CHUNK].T, rows.numpy(), strict=True):
-                cache.read(images, view, into=place[: len(images)])
+                stored.read(images, view, into=place)
                 place[len(images) :] = 0
             return rows
 
         def room() -> Tensor:
-            shape, dtype = (views.shape[1], CHUNK, *cache.shape[2:]), getattr(torch, cache.dtype)
+            shape, dtype = (views.shape[1], CHUNK, *self.trunk.output_shape), getattr(torch, stored.caches[0].dtype)
             return torch.empty(shape, dtype=dtype, pin_memory=True) if self._pins_memory else large_empty(shape, dtype)
 
         orders = (partial(read, start, room()) for start in range(0, len(indices), CHUNK))
@@ -148,15 +148,20 @@ class Feed:
             yield list(rows.to(self.machine.device, non_blocking=self._pins_memory))
 
     def _live(self, indices: np.ndarray, crops: np.ndarray | None, precision: str = "fp32") -> Iterator[list[Tensor]]:
-        parts = [slice(start, start + CHUNK) for start in range(0, len(indices), CHUNK)]
-        for views in self._loader.load(
-            [Order(indices[part], None if crops is None else crops[part]) for part in parts]
-        ):
+        for views in self._pixels(indices, crops):
             yield [self._through_trunk(view, precision) for view in views]
+
+    def _pixels(self, indices: np.ndarray, crops: np.ndarray | None) -> Iterator[Tensor]:
+        parts = [slice(start, start + CHUNK) for start in range(0, len(indices), CHUNK)]
+        return self._loader.load([Order(indices[part], None if crops is None else crops[part]) for part in parts])
+
+    def _normalised(self, pixels: Tensor) -> Tensor:
+        # Only pinned memory outlives an asynchronous copy: MPS would read pageable memory after it is freed.
+        return self.trunk.backbone.normalised(_padded(pixels.to(self.machine.device, non_blocking=self._pins_memory)))
 
     @torch.no_grad()
     def _through_trunk(self, pixels: Tensor, precision: str) -> Tensor:
-        pixels = self.trunk.backbone.normalised(_padded(pixels.to(self.machine.device, non_blocking=True)))
+        pixels = self._normalised(pixels)
         if self._reads_pixels:
             return pixels
         with autocast(self.machine.device, precision):

@@ -82,7 +82,7 @@ def test_over_budget_evaluation_recomputes_and_a_bank_is_refused(reference, trun
         reference[0].metrics["acc_all"],
     )
     assert not list((tmp_path / "cache" / "tokens").iterdir())
-    with pytest.raises(InputError, match=r"the bank needs 0\.386 MB"):
+    with pytest.raises(InputError, match=r"the bank needs 0\.403 MB"):
         train(tmp_path, {"train.view_bank": 4})
 
 
