@@ -10,7 +10,7 @@ from harness.files import cache_folder
 from harness.text import size
 
 # What torch says where it raises a plain RuntimeError: on a CPU, on MPS, and from cuBLAS and cuDNN.
-_NO_MEMORY = ("can't allocate memory", "not enough memory", "out of memory", "_ALLOC_FAILED")
+_NO_MEMORY = ("can't allocate memory", "not enough memory", "out of memory", "_ALLOC_FAILED", "_ALLOCATION_FAILED")
 
 
 class DamagedCacheError(OSError):
@@ -45,10 +45,15 @@ def is_out_of_memory(error: BaseException) -> bool:
     )
 
 
-def is_disk_full(error: BaseException) -> bool:
+def _has_errno(error: BaseException, *numbers: int) -> bool:
     """torch.save reports the system's error as the context of one of its own."""
-    full = (errno.ENOSPC, errno.EDQUOT)
-    return any(isinstance(one, DiskFullError) or getattr(one, "errno", None) in full for one in _chain(error))
+    return any(getattr(one, "errno", None) in numbers for one in _chain(error))
+
+
+def is_disk_full(error: BaseException) -> bool:
+    """A limit on one file's size counts too, since it also keeps runs from being saved."""
+    is_explained = any(isinstance(one, DiskFullError) for one in _chain(error))
+    return is_explained or _has_errno(error, errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextmanager
@@ -58,6 +63,10 @@ def explaining_full_disk(store: Path) -> Iterator[None]:
     except Exception as error:
         if isinstance(error, DiskFullError) or not is_disk_full(error):
             raise
+        if _has_errno(error, errno.EFBIG):
+            cause = f"a limit on the size of files stopped a write to the store {store} or the cache {cache_folder()}"
+            fix = "Raise `ulimit -f`, or use a file system that takes larger files (FAT32 stops at 4 GB)."
+            raise DiskFullError(f"{cause}\n    {fix} The same command then resumes.") from None
         places = {"the store": store, "the cache": cache_folder()}
         free = " and ".join(
             f"{name} {place} has {size(shutil.disk_usage(place).free)} free"
