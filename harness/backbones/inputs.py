@@ -22,7 +22,11 @@ def slices(rows: Tensor, values_in_row: int) -> tuple[Tensor, ...]:
 
 
 def joined(parts: Sequence[Tensor]) -> Tensor:
-    return parts[0] if len(parts) == 1 else torch.cat(list(parts))
+    """Autocast is off here, since under bfloat16 it refuses to join the float16 rows of a view bank."""
+    if len(parts) == 1:
+        return parts[0]
+    with torch.autocast(parts[0].device.type, enabled=False):
+        return torch.cat(list(parts))
 
 
 class Inputs:
@@ -41,7 +45,7 @@ class Inputs:
 
     @cached_property
     def class_tokens(self) -> Tensor:
-        return at_least_float32(torch.cat([piece[:, 0] for piece in self._pieces]))
+        return at_least_float32(joined([piece[:, 0] for piece in self._pieces])).contiguous()
 
     def standardised(self, eps: float) -> Tensor:
         """x̂: after LayerNorm without its gain and bias, in the precision of the products that will read it."""
