@@ -15,6 +15,7 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from harness.errors import InputError, Problem
+from harness.text import count
 
 MOST_LOADERS = 12
 _PACKAGES = ("bia-harness", "torch", "timm", "numpy", "scipy", "scikit-learn", "pillow")
@@ -43,10 +44,11 @@ class Machine:
         return f"{self.device.type} ({platform.machine()})"
 
     @property
-    def arithmetic(self) -> list[Any]:
-        """What decides the rounding of the trunk's output; a cache made otherwise is not reused."""
-        cpu = [torch.get_num_threads(), torch.backends.cpu.get_cpu_capability()] if self.device.type == "cpu" else []
-        return [self.name, *cpu, *map(version, ("torch", "timm", "pillow"))]
+    def arithmetic(self) -> str:
+        """This describes, for a person to read, what decides the rounding of the trunk's output."""
+        cpu = [torch.backends.cpu.get_cpu_capability(), count(torch.get_num_threads(), "thread")]
+        libraries = [f"{package} {version(package)}" for package in ("torch", "timm", "pillow")]
+        return ", ".join([self.name, *(cpu if self.device.type == "cpu" else []), *libraries])
 
     def environment(self) -> dict[str, Any]:
         versions = {"python": platform.python_version()} | {package: version(package) for package in _PACKAGES}
