@@ -149,6 +149,12 @@ class TokenCache:
             self._checked.add(row)
         return row in self._checked
 
+    def forget_rows_of(self, arithmetic: str) -> None:
+        with self.lock():
+            self.refresh()
+            self.rows = {tag: row for tag, row in self.rows.items() if row.maker.arithmetic != arithmetic}
+            self._rewrite_index()
+
     def _forget_damaged_rows(self) -> None:
         self.refresh()
         self._checked.clear()

@@ -1,10 +1,11 @@
 """What a cohort will cost, from counting its arithmetic. These are estimates, made without torch or the weights."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from harness.execution.cohorts import Cohort, tail_blocks, trunk_key
+from harness.backbones.cache_names import name_prefix, rows_at_hand
+from harness.execution.cohorts import Cohort, pool_key, tail_blocks
 from harness.execution.shapes import Shape
 from harness.recipe import Run
 from harness.recipe.components import built_in
@@ -29,22 +30,35 @@ class Cost:
     loading_seconds: float = 0.0
 
 
-def cohort_cost(cohort: Cohort, images: int, made: set[object] | None = None) -> Cost:
-    """`made` holds the caches that earlier cohorts pay for, and gains this cohort's. Without it caches are free."""
+@dataclass
+class CachedRows:
+    """How many images each cache has, with those that the cohorts planned so far will add."""
+
+    _counts: dict[tuple[str, str], int] = field(default_factory=dict)
+
+    def add(self, run: Run, view: int | None, images: int) -> int:
+        """Return how many of the run's images are still to compute. Smaller sets are taken to lie in larger ones."""
+        key = pool_key(run), name_prefix(run, tail_blocks(run), view)
+        before = self._counts[key] if key in self._counts else rows_at_hand(run, tail_blocks(run), view)
+        self._counts[key] = max(before, images)
+        return self._counts[key] - before
+
+
+def cohort_cost(cohort: Cohort, images: int, cached: CachedRows | None = None) -> Cost:
+    """Without `cached`, filling the caches is free."""
     leader, runs = cohort.leader, [runs[0] for runs in cohort.trainings]
     shape = Shape.of(leader)
     trunk_flops = (shape.depth - _own_blocks(leader, shape)) * shape.block_flops
     epochs, passes = max(run.epochs for run in runs), {run.method.facts["views_before_epoch"] for run in runs} - {0}
     # For each image: how often it is decoded, and how many of its views go through the shared trunk.
-    decodings, views, disk = 0 if leader.banked_views else epochs * (1 + len(passes)), 0, 0.0
+    decodings, views, disk = 0.0 if leader.banked_views else epochs * (1 + len(passes)), 0.0, 0.0
     if not leader.method.facts["reads_pixels"]:
-        bank = (trunk_key(leader), leader.banked_views, leader.bank_seed)
-        centre = int(bool(tail_blocks(leader)))  # an empty trunk's is not cached
-        for cache, count, share in ((trunk_key(leader), centre, 1.0), (bank, leader.banked_views, 0.5)):
-            if count and made is not None and cache not in made:
-                made.add(cache)
-                decodings, views = decodings + 1, views + count
-                disk += images * count * shape.input_bytes * share
+        banked = range(leader.banked_views if epochs else 0)
+        centre = [None] if tail_blocks(leader) else []  # an empty trunk's is not cached
+        for view in (*centre, *banked):
+            missing = cached.add(leader, view, images) / images if cached else 0
+            decodings, views = decodings + missing, views + missing
+            disk += images * missing * shape.input_bytes * (1 if view is None else 0.5)
         views += 0 if leader.banked_views else epochs * (2 + sum(passes))
     own = [_run_cost(run, shape, images, trunk_flops) for run in runs]
     working = max(_working_bytes(run, shape) for run in runs)

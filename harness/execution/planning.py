@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from harness.errors import InputError
 from harness.execution.calibration import Speed
 from harness.execution.cohorts import Cohort, form_cohorts, pool_key
-from harness.execution.estimates import Cost, cohort_cost
+from harness.execution.estimates import CachedRows, Cost, cohort_cost
 from harness.execution.memory import gpu_memories, host_memory
 from harness.execution.sizing import Capacity, finishing_time, sized
 from harness.recipe import Recipe, Run
@@ -48,14 +48,14 @@ def make_plan(recipe: Recipe, store: Store, device: str, max_cohort: int, worker
     results = read_results(recipe.runs, store)
     settled = {result.run for result in results if result.status in ("finished", "diverged") or result.needs_scoring}
     speed, sizes = Speed.of(device), Sizes()
-    made: set[object] = set()
+    cached = CachedRows()
     planned = []
     capacity = _capacity(device, workers)
     whole = form_cohorts(recipe.runs, max_cohort)
     for cohort in sized(whole, lambda cohort: cohort_cost(cohort, sizes.images(cohort.leader) or 0), capacity):
         left = Cohort([runs for runs in cohort.trainings if not settled.issuperset(runs)])
         images = sizes.images(cohort.leader) if left.trainings else None
-        cost = cohort_cost(left, images, made) if images else None if left.trainings else Cost(0, 0, 0)
+        cost = cohort_cost(left, images, cached) if images else None if left.trainings else Cost(0, 0, 0)
         seconds = speed.seconds(cost, cohort.leader.train.precision, capacity.workers) if cost else None
         planned.append(PlannedCohort(cohort, cost, seconds))
     elsewhere = dict.fromkeys(result.recorded_elsewhere for result in results if result.recorded_elsewhere)

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
 import torch
@@ -49,7 +48,6 @@ class CohortLoop:
     test_feed: Feed | None
     advance: Advance
     _estimates: dict[tuple[object, ...], int] = field(default_factory=dict)
-    _told_of_bank: set[Member] = field(default_factory=set)
 
     def train(self, jobs: list[Job]) -> None:
         """The caller holds the jobs' locks, and deals with a stop, a damaged cache, a full disk or no memory."""
@@ -73,6 +71,7 @@ class CohortLoop:
                 member.leave_if_paused()
         epochs = {epoch for member in _active(members) for epoch in range(member.epoch, member.job.last_epoch)}
         self._finish(members)
+        self._open_bank(_active(members))
         for epoch in sorted(epochs):
             # Runs that were cut off at different epochs join as the others reach them.
             group = [member for member in _active(members) if member.epoch == epoch]
@@ -124,15 +123,18 @@ class CohortLoop:
             self._estimates[question] = estimate_k_by_kmeans(features, labels, self.data.known_classes, k_max=k_max)
         return self._estimates[question]
 
+    def _open_bank(self, members: list[Member]) -> None:
+        if not members or not self.feed.bank:
+            return
+        with sharing_time(members):
+            self.feed.fill_bank()
+        bank = self.feed.bank.description()
+        for member in members:
+            note_bank(member.record, bank, is_resumed=bool(member.epoch or member.step))
+
     def _epoch(self, group: list[Member], epoch: int, share: float) -> None:
         if not group:
             return
-        with sharing_time(group):
-            self.feed.fill_bank()
-        for member in group:
-            if self._bank and member not in self._told_of_bank:
-                self._told_of_bank.add(member)
-                note_bank(member.record, self._bank, is_resumed=bool(member.epoch or member.step))
         for member in group:
             member.learner.profile = Profile(self.feed.machine) if member.run.train.profile else None
         with _timing(group, "epoch"):
@@ -144,10 +146,6 @@ class CohortLoop:
                 profile = member.learner.profile
                 member.metrics = member.metrics or member.learner.end_epoch() | (profile.metrics() if profile else {})
         self._evaluate(group, epoch + 1)
-
-    @cached_property
-    def _bank(self) -> dict[str, str] | None:
-        return self.feed.bank.description() if self.feed.bank else None
 
     def _passes_before(self, group: list[Member], epoch: int) -> None:
         count, group = len(self.data.labels), [member for member in group if not member.step]

@@ -1,6 +1,7 @@
 """A set of images' cached views: the evaluation transform, or a view bank."""
 
 import hashlib
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,6 +15,9 @@ from harness import progress, stopping
 from harness.backbones.cache import Maker, TokenCache
 from harness.files import digest
 
+log = logging.getLogger(__name__)
+# Rounding moves the tokens by about 1e-6 of their length, and float16 by 3e-4. Another model or resize moves them more.
+_MOST_DIFFERENCE = 0.01
 # Given a view's number and some images, it yields the trunk's output for them in order, a few at a time.
 Compute = Callable[[int, np.ndarray], Iterator[Tensor]]
 
@@ -41,6 +45,7 @@ class StoredViews:
 
     def fill(self, compute: Compute, maker: Maker, description: str) -> None:
         """Compute the rows that are missing. Processes that do so at once take a view each."""
+        self._check_other_makers(compute, maker)
         left = {view: len(missing) for view, cache in enumerate(self.caches) if (missing := cache.missing(self.tags))}
         if not left:
             return
@@ -53,6 +58,21 @@ class StoredViews:
                     continue
                 left[view] = expected
                 stopping.check()
+
+    def _check_other_makers(self, compute: Compute, maker: Maker) -> None:
+        """Rows from another device or other library versions are trusted once a sample comes out the same here."""
+        for view, cache in enumerate(self.caches):
+            rows = ((image, cache.rows[tag]) for image, tag in enumerate(self.tags) if tag in cache.rows)
+            samples = {row.maker.arithmetic: image for image, row in rows}
+            for other in samples.keys() - {maker.arithmetic}:
+                theirs = np.empty((1, *cache.row_shape), cache.dtype)
+                cache.read([self.tags[samples[other]]], list(theirs))
+                (ours,) = (tokens.cpu() for tokens in compute(view, np.array([samples[other]])))
+                if (ours - torch.from_numpy(theirs)).norm() > _MOST_DIFFERENCE * ours.norm():
+                    log.warning(
+                        "What %s put in %s is not what this machine computes, so it is made again.", other, cache.path
+                    )
+                    cache.forget_rows_of(other)
 
     def _fill_view(self, view: int, expected: int, compute: Compute, maker: Maker, advance: progress.Advance) -> None:
         cache = self.caches[view]

@@ -34,11 +34,14 @@ def test_clean_lists_first_and_removes_only_what_it_listed(bia, project, cache, 
     for path in (*leftovers, cache / "tokens" / "my notes.txt"):
         path.write_text("x")
         os.utime(path, (0, 0))
-    before, stale = files(project), {*leftovers, done.checkpoint, *cache.glob("tokens/*.float??")}
+    before, stale = (
+        files(project),
+        {*leftovers, done.checkpoint, *cache.glob("tokens/*.float??"), *cache.glob("tokens/*.index")},
+    )
 
     for asking in (bia("clean"), bia("clean", "--dry-run", "--yes")):
         assert ({path for path in before if f"{path} " in asking.out}, files(project)) == (stale, before)
-    assert "Removed 5 files" in bia("clean", "--yes").out
+    assert "Removed 9 files" in bia("clean", "--yes").out
     assert files(project) == before - stale
     with paused.lock():
         assert "Nothing to remove" in bia("clean", "--yes", "--older-than", 0).out
