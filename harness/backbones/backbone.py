@@ -9,11 +9,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
+PATCH_MEAN = "the mean of its patch tokens"
+
 
 @dataclass(frozen=True, eq=False)
 class Backbone(ABC):
-    """`checksum` is of its weights, and `mean` and `std` are the normalisation that they expect.
+    """`checksum` is of its weights, and of whatever else decides its function but for its name and image size.
 
+    `mean` and `std` are the normalisation that the weights expect.
     `files` are those that it was made from, under the names that a folder of local weights has them by.
     """
 
@@ -23,6 +26,9 @@ class Backbone(ABC):
     mean: tuple[float, ...]
     std: tuple[float, ...]
     files: dict[str, Path] = field(default_factory=dict, kw_only=True)
+    # What it was trained to give, if that is neither its class token nor the mean of its last map.
+    trained_feature: str = field(default="", kw_only=True)
+    file_warnings: list[str] = field(default_factory=list, kw_only=True)
 
     @property
     @abstractmethod

@@ -3,7 +3,6 @@
 import math
 import re
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -12,9 +11,7 @@ from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor, nn
 from torch.nn import functional
 
-from harness.backbones.weight_files import fetch
-from harness.errors import InputError, Problem
-from harness.files import read_json
+from harness.backbones.hugging_face_configs import Config
 
 _RENAMES = [
     (r"^(vit|dinov2)\.", ""),
@@ -33,40 +30,21 @@ _RENAMES = [
 ]
 
 
-def description_files(repository: str, weights: Path | None) -> dict[str, Path]:
-    """Those of its JSON files that the repository has. A folder with config.json stands in for the hub."""
-    names = ("config.json", "preprocessor_config.json")
-    if weights and (weights.parent / "config.json").is_file():
-        return {name: path for name in names if (path := weights.parent / name).is_file()}
-    return {name: found for name in names if (found := fetch(repository, repository, (name,)))}
-
-
-def read_description(path: Path | None) -> dict[str, Any]:
-    try:
-        return read_json(path) if path else {}
-    except ValueError as error:
-        raise InputError(Problem(f"{path} is not valid JSON: {error}", key="backbone.weights")) from None
-
-
-def build(repository: str, config: dict[str, Any], image_size: int) -> VisionTransformer:
-    kind, activation = config.get("model_type"), config.get("hidden_act", "gelu")
-    if kind not in ("vit", "dinov2") or activation != "gelu":
-        message = f"{repository} is not a transformers ViT or DINOv2 (model_type {kind}, activation {activation})"
-        raise InputError(Problem(message, "Use one of those, or the model's name in timm.", "backbone.name"))
-    width, gated = config["hidden_size"], config.get("use_swiglu_ffn", False)
-    hidden = config["intermediate_size"] if kind == "vit" else int(width * config["mlp_ratio"])
+def build(config: Config, image_size: int) -> VisionTransformer:
+    width, gated = config.hidden_size, config.use_swiglu_ffn
+    hidden = config.intermediate_size if config.model_type == "vit" else int(width * config.mlp_ratio)
     if gated:
         hidden = 2 * ((int(hidden * 2 / 3) + 7) // 8 * 8)
     arguments: dict[str, Any] = {
         "img_size": image_size,
-        "patch_size": config["patch_size"],
+        "patch_size": config.patch_size,
         "embed_dim": width,
-        "depth": config["num_hidden_layers"],
-        "num_heads": config["num_attention_heads"],
+        "depth": config.num_hidden_layers,
+        "num_heads": config.num_attention_heads,
         "mlp_ratio": (hidden + 0.5) / width,  # timm rounds the product down
-        "qkv_bias": config.get("qkv_bias", True),
-        "init_values": config.get("layerscale_value", 1.0) if kind == "dinov2" else None,
-        "norm_layer": partial(nn.LayerNorm, eps=config["layer_norm_eps"]),
+        "qkv_bias": config.qkv_bias,
+        "init_values": config.layerscale_value if config.model_type == "dinov2" else None,
+        "norm_layer": partial(nn.LayerNorm, eps=config.layer_norm_eps),
         "mlp_layer": SwiGLUPacked if gated else Mlp,
         "act_layer": nn.SiLU if gated else nn.GELU,
     }

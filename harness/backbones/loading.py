@@ -1,40 +1,42 @@
 """Building the backbone that a run's settings name, with exactly the weights that they name."""
 
 import hashlib
-import sys
+import logging
 from pathlib import Path
 from typing import Any
 
 import timm
 import torch
-from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
+from timm.layers import create_act_layer
 from timm.models.eva import Eva
 from timm.models.vision_transformer import VisionTransformer
 
 from harness.backbones import hugging_face
-from harness.backbones.backbone import Backbone, ConvNet, Transformer
-from harness.backbones.weight_files import (
-    LOCAL_FILE_FIX,
-    WEIGHT_FILES,
-    fetch_weights,
-    local_weights,
-    read_state,
-)
+from harness.backbones.backbone import PATCH_MEAN, Backbone, ConvNet, Transformer
+from harness.backbones.hugging_face_configs import departures, description_files, read_description
+from harness.backbones.tensor_sets import TensorSet, load_checkpoint
+from harness.backbones.weight_files import LOCAL_FILE_FIX, WEIGHT_FILES, fetch_weights, local_weights
 from harness.errors import InputError, Problem, suggest
-from harness.files import file_digest
+from harness.files import digest, file_digest
 from harness.recipe.schema import BackboneSettings
 
+log = logging.getLogger(__name__)
 _KEY = "backbone.name"
+# Each channel's mean, and each one's deviation.
+Normalisation = tuple[tuple[float, ...], tuple[float, ...]]
 
 
-def load_backbone(settings: BackboneSettings) -> Backbone:
-    """On the CPU, and frozen. Random weights are the same for every seed, as pretrained ones are."""
+def load_backbone(settings: BackboneSettings, recorded_checksum: str = "") -> Backbone:
+    """On the CPU, and frozen. Random weights are the same for every seed, as pretrained ones are.
+
+    A finished run gives its `recorded_checksum`, since one that covers the weights alone is good for that run.
+    """
     name = settings.name
-    path = local_weights(settings.weights_file) if settings.weights_file else None
-    files = hugging_face.description_files(name, path) if "/" in name else {}
+    path = _local_file(settings)
+    files = description_files(name, path) if "/" in name else {}
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
-        model, mean, std = _from_hub(settings, files) if "/" in name else _from_timm(settings)
+        model, normalisation, unusual = _from_hub(settings, files) if "/" in name else _from_timm(settings)
     is_transformer = isinstance(model, VisionTransformer | Eva)
     model.eval().requires_grad_(False)
     if is_transformer:
@@ -42,26 +44,75 @@ def load_backbone(settings: BackboneSettings) -> Backbone:
     last_map = () if is_transformer else _last_map(model, settings)
     if settings.weights == "pretrained":
         path = fetch_weights(name, name) if "/" in name else _timm_weights(name, model.pretrained_cfg)
+    trained_feature, warnings = "", []
     if path:
-        _load_weights(model, path, name)
+        chosen, others = load_checkpoint(model, path, settings)
         files[WEIGHT_FILES[0]] = path
+        unusual |= {"tensors": chosen.name} if settings.checkpoint_key else {}
+        unusual |= {"patch_size": model.patch_embed.patch_size} if chosen.other_patch_size and "/" in name else {}
+        trained_feature = PATCH_MEAN if chosen.pools_by_mean else _trained_feature(name, model, last_map)
+        warnings = _of_the_file(path, name, chosen, others)
     checksum = (file_digest(path) if path else _state_digest(model))[:16]
-    facts = (model, settings.image_size, checksum, tuple(mean), tuple(std))
-    return Transformer(*facts, files=files) if is_transformer else ConvNet(*facts, last_map, files=files)
+    if unusual and checksum == recorded_checksum:
+        normalisation = _as_recorded(name, files) if "/" in name else normalisation
+    elif unusual:
+        checksum = digest([checksum, unusual])[:16]
+        for block in model.blocks if "activation" in unusual else ():
+            block.mlp.act = create_act_layer(unusual["activation"])
+    facts = (model, settings.image_size, checksum, *normalisation)
+    about: dict[str, Any] = {"files": files, "trained_feature": trained_feature, "file_warnings": warnings}
+    return Transformer(*facts, **about) if is_transformer else ConvNet(*facts, last_map, **about)
 
 
-def _from_hub(settings: BackboneSettings, files: dict[str, Path]) -> tuple[Any, Any, Any]:
-    config = hugging_face.read_description(files.get("config.json"))
-    model = hugging_face.build(settings.name, config, settings.image_size)
-    processor = hugging_face.read_description(files.get("preprocessor_config.json"))
+def _local_file(settings: BackboneSettings) -> Path | None:
+    if settings.checkpoint_key and not settings.weights_file:
+        message = f"chooses among the weights in a local file, and backbone.weights is '{settings.weights}'"
+        raise InputError(Problem(message, "Name the file, or remove this key.", "backbone.checkpoint_key"))
+    return local_weights(settings.weights_file) if settings.weights_file else None
+
+
+def _of_the_file(path: Path, name: str, chosen: TensorSet, others: list[str]) -> list[str]:
+    found = []
+    if others:
+        used = f"under '{chosen.name}'" if chosen.name else "at its top"
+        found.append(
+            f"{path} has weights under {', '.join(map(repr, others))} too. Those {used} are used; "
+            "backbone.checkpoint_key chooses."
+        )
+    if chosen.other_patch_size:
+        found.append(
+            f"{path} is for patches of {chosen.other_patch_size} pixels, and has been resampled to fit {name}. "
+            "Check backbone.name."
+        )
+    return found
+
+
+def _trained_feature(name: str, model: Any, last_map: tuple[int, ...]) -> str:
+    """What the model was trained to give, if that is not the feature that is taken from it here."""
+    if not last_map:
+        pooling = {"token": "", "avg": PATCH_MEAN}.get(model.global_pool, "a pooling of its patch tokens")
+        return "" if "dinov3" in name else pooling  # timm averages its tokens, but its class token is trained
+    maps = torch.rand(1, *last_map, generator=torch.Generator().manual_seed(0))
+    ours, theirs = maps.mean((2, 3)), model.forward_head(maps, pre_logits=True)
     return (
-        model,
-        processor.get("image_mean", IMAGENET_DEFAULT_MEAN),
-        processor.get("image_std", IMAGENET_DEFAULT_STD),
+        "" if ours.shape == theirs.shape and torch.allclose(ours, theirs) else "the output of layers after its last map"
     )
 
 
-def _from_timm(settings: BackboneSettings) -> tuple[Any, Any, Any]:
+def _as_recorded(name: str, files: dict[str, Path]) -> Normalisation:
+    """A run whose checksum is of the weights alone read no other keys of the preprocessor's than these."""
+    log.warning("This run did not record the configuration of %s. If that has been edited since, results differ.", name)
+    preprocessor = read_description(name, files)[1]
+    return preprocessor.image_mean, preprocessor.image_std
+
+
+def _from_hub(settings: BackboneSettings, files: dict[str, Path]) -> tuple[Any, Normalisation, dict[str, Any]]:
+    config, preprocessor = read_description(settings.name, files)
+    model = hugging_face.build(config, settings.image_size)
+    return model, preprocessor.normalisation, departures(settings.name, config, preprocessor)
+
+
+def _from_timm(settings: BackboneSettings) -> tuple[Any, Normalisation, dict[str, Any]]:
     name = settings.name
     if not timm.is_model(name) or ("." in name and name not in timm.list_pretrained(name)):
         choices = timm.list_pretrained(f"{name.partition('.')[0]}.*") or timm.list_models(["vit_*", "resnet*"])
@@ -79,7 +130,10 @@ def _from_timm(settings: BackboneSettings) -> tuple[Any, Any, Any]:
         raise _unusable(name)
     description = timm.models.get_pretrained_cfg(name)
     assert description is not None
-    return model, description.mean, description.std
+    # timm builds these weights' model with GELU, and only notes what they were trained with.
+    needs_quick_gelu = "quickgelu" not in name and "natively QuickGELU" in str(description.notes)
+    unusual = {"activation": "quick_gelu"} if needs_quick_gelu else {}
+    return model, (tuple(description.mean), tuple(description.std)), unusual
 
 
 def _unusable(name: str) -> InputError:
@@ -113,31 +167,6 @@ def _timm_weights(name: str, description: dict[str, Any]) -> Path:
         raise InputError(Problem(f"timm lists no pretrained weights for {name} on its hub", LOCAL_FILE_FIX, _KEY))
     own_name = description.get("hf_hub_filename")
     return fetch_weights(name, description["hf_hub_id"].rstrip("/"), (own_name,) if own_name else WEIGHT_FILES)
-
-
-def _load_weights(model: Any, path: Path, name: str) -> None:
-    state = read_state(path)
-    mismatch = f"the weights in {path} do not fit {name}"
-    fix = "Set backbone.name to the model that they come from."
-    try:
-        if hugging_face.is_transformers_state(state):
-            state = hugging_face.converted(state, model)
-        elif isinstance(model, VisionTransformer | Eva):
-            family = Eva if isinstance(model, Eva) else VisionTransformer
-            state = sys.modules[family.__module__].checkpoint_filter_fn(state, model)
-        missing, unused = model.load_state_dict(state, strict=False)
-    except (RuntimeError, KeyError, ValueError, AttributeError, AssertionError) as error:
-        detail = str(error).strip().split("\n")[:2][-1].strip()
-        raise InputError(Problem(f"{mismatch}: {detail}", fix, "backbone.weights")) from None
-    # A classifier or pooler may be left over; a part of the network may not.
-    if isinstance(model, VisionTransformer | Eva):
-        unused = [key for key in unused if key.startswith(("blocks.", "reg_token", "norm_pre"))]
-    else:
-        classifiers = model.pretrained_cfg.get("classifier") or ()
-        unused = [key for key in unused if not key.startswith(classifiers)]
-    if missing or unused:
-        detail = f"{missing[0]} is missing" if missing else f"{unused[0]} has no place"
-        raise InputError(Problem(f"{mismatch}: {detail}", fix, "backbone.weights"))
 
 
 def _state_digest(model: Any) -> str:

@@ -37,7 +37,7 @@ def split_key(run: Run) -> str:
 
 
 def backbone_key(run: Run) -> str:
-    return digest([run.backbone.name, run.backbone.weights, run.backbone.image_size])
+    return digest([run.backbone.name, run.backbone.weights, run.backbone.checkpoint_key, run.backbone.image_size])
 
 
 def is_convolutional(run: Run) -> bool:

@@ -48,6 +48,8 @@ class BackboneSettings:
     """`cls_patch` joins a transformer's mean patch token to its class token."""
     feature_dim: Count | None = None
     """Add a trained linear map to this many values; it starts orthonormal."""
+    checkpoint_key: str | None = None
+    """Which weights to take from a local file that has several sets, such as `teacher`."""
 
     @property
     def weights_file(self) -> str | None:

@@ -1,4 +1,6 @@
 import os
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import huggingface_hub
 import pytest
@@ -11,6 +13,7 @@ from harness import InputError
 from harness.backbones.inputs import Inputs
 from harness.backbones.loading import load_backbone
 from harness.backbones.parts import Trunk
+from harness.files import file_digest
 from harness.recipe.schema import BackboneSettings
 
 SMALL = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "patch_size": 8, "image_size": 32}
@@ -37,11 +40,13 @@ def pixels_of(size):
 def test_pretrained_repositories_give_transformers_own_features(repository, size, mean):
     settings = BackboneSettings(repository, image_size=size)
     try:
-        assert load_backbone(settings).mean[0] == mean
+        backbone = load_backbone(settings)
     except InputError as error:
         if os.environ.get("CI"):
             raise
         pytest.skip(str(error))
+    assert backbone.mean[0] == mean
+    assert backbone.checksum == file_digest(backbone.files["model.safetensors"])[:16]
     options = {"interpolate_pos_encoding": True} if "google" in repository else {}
     with torch.no_grad():
         theirs = transformers.AutoModel.from_pretrained(repository)(pixels_of(size), **options).last_hidden_state[:, 0]
@@ -91,6 +96,7 @@ def test_random_weights_are_always_the_same():
         (BackboneSettings("mixer_s32_224", "random"), "neither a plain vision transformer"),
         (BackboneSettings("vgg11", "random", 8), "cannot read images of 8 pixels"),
         (BackboneSettings("test_vit", "random", 40), "Use 32 or 48"),
+        (BackboneSettings("./models/dino/"), "A path belongs in backbone.weights"),
         (BackboneSettings("test_vit", "nowhere.pt"), "no weights at nowhere.pt"),
     ],
 )
@@ -119,3 +125,33 @@ def test_weights_that_cannot_be_fetched_name_the_model_and_the_way_round(monkeyp
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
     with pytest.raises(InputError, match=r"(?s)cannot fetch test_vit .*backbone\.weights: PATH"):
         load_backbone(BackboneSettings("test_vit", image_size=32))
+
+
+@pytest.mark.parametrize(
+    ("headers", "message"),
+    [
+        ({"X-Error-Code": "GatedRepo"}, "is gated.*Accept its terms.*HF_TOKEN"),
+        ({"X-Error-Code": "RepoNotFound"}, "no such repository.*spelling.*HF_TOKEN"),
+        ({"X-Error-Message": "Invalid credentials in Authorization header"}, "Invalid credentials.*was not accepted"),
+    ],
+)
+def test_the_hubs_refusals_are_told_apart(headers, message, monkeypatch, tmp_path):
+    class Refusing(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            self.send_response(401)
+            for header in headers.items():
+                self.send_header(*header)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Refusing) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/{{repo_id}}/resolve/{{revision}}/{{filename}}"
+        for name, value in {"HUGGINGFACE_CO_URL_TEMPLATE": url, "HF_HUB_CACHE": str(tmp_path)}.items():
+            monkeypatch.setattr(huggingface_hub.constants, name, value)
+        for name, value in {"HF_HUB_OFFLINE": False, "HF_HUB_DISABLE_IMPLICIT_TOKEN": True}.items():
+            monkeypatch.setattr(huggingface_hub.constants, name, value)
+        try:
+            with pytest.raises(InputError, match=f"(?s){message}"):
+                load_backbone(BackboneSettings("someone/model"))
+        finally:
+            server.shutdown()
