@@ -6,11 +6,13 @@ from collections.abc import Iterator
 from harness.backbones.backbone import ConvNet
 from harness.backbones.cache_budget import budget_bytes
 from harness.errors import InputError, Problem, collecting
+from harness.execution.idle_settings import idle_label_noise, idle_regularizers, untrained_feature
 from harness.execution.resources import Resources
 from harness.methods import Method
 from harness.recipe import Run
 from harness.recipe.components import Component
 from harness.recipe.schema import BackboneSettings
+from harness.regularizers.spectral import Spectral
 from harness.training.regularization import build_term
 
 log = logging.getLogger(__name__)
@@ -32,7 +34,10 @@ def check_runs(runs: list[Run], resources: Resources) -> None:
             summary = resources.data_summary(run)
             steps = run.steps_per_epoch(summary["images"], summary["labelled"])
             problems += [*_misfits(run, resources, steps), *method.misfits(backbone)]
-            warnings += [*method.warnings(backbone, run.epochs, steps), *_idle_regularizers(run)]
+            warnings += [*method.warnings(backbone, run.epochs, steps), *idle_regularizers(run)]
+            data = resources.split(run).training
+            warnings += idle_label_noise(run, data.labels, data.known_classes)
+            warnings += [*backbone.file_warnings, *untrained_feature(run, backbone)]
     if problems:
         raise InputError(*problems)
     for warning in dict.fromkeys(warnings):
@@ -53,15 +58,6 @@ def _method(run: Run) -> Method:
 
 def _cannot_be_built(component: Component, error: Exception, key: str) -> Problem:
     return Problem(f"{component.portable_name} cannot be built: {type(error).__name__}: {error}", key=key)
-
-
-def _idle_regularizers(run: Run) -> Iterator[str]:
-    if run.method.facts["sampler"] == "labelled":
-        for term in (term for term in run.terms if term.arguments.get("rows") == "unlabelled"):
-            yield (
-                f"{term.component.title} reads the unlabelled images, and {run.method.title} trains on none, "
-                "so it does nothing there. Set regularizer.rows: all."
-            )
 
 
 def _misfits(run: Run, resources: Resources, steps: int) -> Iterator[Problem]:
@@ -89,8 +85,13 @@ def _misfits(run: Run, resources: Resources, steps: int) -> Iterator[Problem]:
         message = f"{run.backbone.name} has no tokens: its feature is the mean of its last map"
         yield Problem(message, "Remove this key.", "backbone.features")
     width = run.backbone.feature_dim or backbone.feature_width(run.backbone.features)
+    has_no_projections = not run.method.facts["has_projections"] and "method" not in run.plugins
     for term in run.terms:
         try:
-            build_term(term, width, data.classes or data.known_classes)
+            built = build_term(term, width, data.classes or data.known_classes)
         except Exception as error:
             yield _cannot_be_built(term.component, error, "regularizer")
+            continue
+        if has_no_projections and isinstance(built, Spectral) and built.reads == "projections":
+            fix = "Use features" + ", or keep it out of this stage" * run.method.facts["is_pretraining"] + "."
+            yield Problem(f"{run.method.title} has no projections", fix, "regularizer.reads")

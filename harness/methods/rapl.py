@@ -160,7 +160,9 @@ class RAPL(Discovering, RAPLPretraining):
         self.new_proxies = nn.Parameter(torch.zeros(count, self.tail.width))
 
     def begin_training(self, features: Tensor) -> None:
-        embeddings = self.embed(features[self.task.labels < 0])
+        """Where the unlabelled images are fewer than the proxies, the labelled ones are clustered too."""
+        unlabelled = features[self.task.labels < 0]
+        embeddings = self.embed(unlabelled if len(unlabelled) >= len(self.new_proxies) else features)
         self.place_new_proxies(
             kmeans_with_centres(embeddings, len(self.new_proxies), seed=self.task.seed, restarts=1)[1]
         )

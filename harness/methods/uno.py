@@ -27,6 +27,10 @@ class Prototypes(nn.Linear):
     def __init__(self, width: int, count: int) -> None:
         super().__init__(width, count, bias=False)
 
+    def reset_parameters(self) -> None:
+        if self.out_features:  # there are none where all classes are known, of which torch would warn
+            super().reset_parameters()
+
     def forward(self, x: Tensor) -> Tensor:
         return super().forward(normalize(x, dim=-1))
 

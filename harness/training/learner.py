@@ -1,5 +1,6 @@
 """One run's own part of training: its model, optimisers and step."""
 
+import logging
 import math
 from collections import defaultdict
 from contextlib import AbstractContextManager, nullcontext
@@ -19,6 +20,7 @@ from harness.training.random_state import reseed
 from harness.training.regularization import Regularization
 from harness.training.restoring import restore
 
+log = logging.getLogger(__name__)
 _CPU = torch.device("cpu")
 
 
@@ -72,6 +74,7 @@ class Learner:
             self.optimizers["regularizer"] = torch.optim.SGD(own, run.train.lr, run.train.momentum)
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=run.train.precision == "fp16")
         self.profile: Profile | None = None
+        self._epoch = 0
         self._values: dict[str, list[Tensor]] = defaultdict(list)
 
     def weights(self) -> State:
@@ -106,7 +109,7 @@ class Learner:
 
     def step(self, inputs: Inputs, indices: Tensor, epoch: int, step: int, unlabelled: Tensor) -> Tensor:
         """Take one optimiser step, and return the loss before it."""
-        method = self.method.train()
+        method, self._epoch = self.method.train(), epoch
         steps_done = epoch * method.task.steps_per_epoch + step
         reseed(self.device, self.run.seed, "step", steps_done)
         method.schedule(self.optimizers, epoch, step)
@@ -158,8 +161,15 @@ class Learner:
         self._values.clear()
         if not all(map(math.isfinite, means.values())) or not self.is_finite():
             raise DivergedError
+        for name in self.regularization.newly_detached(means, is_last_epoch=self._epoch + 1 == self.run.epochs):
+            log.warning(
+                "%s: up to epoch %d, %s has given the model no gradient, and so has changed nothing. Its value must be "
+                "computed from the features or the context's outputs, without detach(), item() or NumPy.",
+                *(self.run, self._epoch + 1, name),
+            )
         return means | {"lr": self.rate}
 
     def is_finite(self) -> bool:
-        extremes = [extreme for parameter in self.method.parameters() for extreme in parameter.detach().aminmax()]
+        filled = (parameter.detach() for parameter in self.method.parameters() if parameter.numel())
+        extremes = [extreme for parameter in filled for extreme in parameter.aminmax()]
         return bool(torch.stack(extremes).isfinite().all())

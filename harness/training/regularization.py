@@ -18,6 +18,19 @@ def build_term(term: Term, feature_dim: int, classes: int) -> nn.Module:
     return term.component.build(term.arguments, **{name: supplied[name] for name in asked_for})
 
 
+def _depends_on(value: Tensor, sources: list[Tensor]) -> bool:
+    """This follows the graph and computes nothing. A term's own parameters would satisfy `requires_grad`."""
+    wanted = {source.grad_fn for source in sources} - {None}
+    seen, waiting = set(), [value.grad_fn]
+    while waiting:
+        if (node := waiting.pop()) in wanted:
+            return True
+        if node is not None and node not in seen:
+            seen.add(node)
+            waiting += [earlier for earlier, _ in node.next_functions]
+    return False
+
+
 class Regularization(nn.Module):
     def __init__(
         self, terms: tuple[Term, ...], feature_dim: int, classes: int, seed: int, device: torch.device
@@ -27,6 +40,9 @@ class Regularization(nn.Module):
         self.parts = nn.ModuleList(build_term(term, feature_dim, classes) for term in terms).to(device)
         # A plug-in may hand a built-in one a context with other labels, to which the loop's places do not apply.
         self._is_built_in = all(type(part).__module__.startswith("harness.regularizers.") for part in self.parts)
+        # The terms that have had something to train, and have not yet been seen to give it a gradient.
+        self._detached: set[str] = set()
+        self._accounted_for: set[str] = set()
         names = [term.component.portable_name for term in terms]
         self.names = [name if names.count(name) == 1 else f"{name}_{place + 1}" for place, name in enumerate(names)]
 
@@ -44,10 +60,24 @@ class Regularization(nn.Module):
             step=steps_done,
             generator=torch.Generator(self.device).manual_seed(derived_seed(self.seed, "regularizer", steps_done)),
         )
+        if step.features.requires_grad:
+            for name in values.keys() - self._accounted_for:
+                self._detached.add(name)
+                if _depends_on(values[name], [step.features, *step.outputs.values()]):
+                    self._detached.remove(name)
+                    self._accounted_for.add(name)
         total = step.features.new_zeros(())
         for weight, value in zip(self.weights(batch.epoch), values.values(), strict=True):
             total = total + weight * value
         return total, values
+
+    def newly_detached(self, means: dict[str, float], is_last_epoch: bool) -> list[str]:
+        """The terms that have given no gradient so far, each once. One that is 0 may be waiting for its time."""
+        weighted = (name for name, term in zip(self.names, self.terms, strict=True) if term.weight)
+        found = [name for name in weighted if name in self._detached and (is_last_epoch or means.get(f"loss/{name}"))]
+        self._detached.difference_update(found)
+        self._accounted_for.update(found)
+        return found
 
     def weights(self, epoch: int) -> list[float]:
         return [term.weight * (min(epoch / term.warmup_epochs, 1) if term.warmup_epochs else 1) for term in self.terms]
