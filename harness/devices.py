@@ -1,11 +1,13 @@
 """The machine that a worker trains on. None of this is part of a run's identity."""
 
+import logging
+import math
 import os
 import platform
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -13,10 +15,15 @@ from typing import Any
 
 import torch
 from threadpoolctl import threadpool_limits
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from harness import cgroups
 from harness.errors import InputError, Problem
+from harness.gpus import Gpus
+from harness.precision import allows_tf32, full_float32
 from harness.text import count
 
+log = logging.getLogger(__name__)
 MOST_LOADERS = 12
 _PACKAGES = ("bia-harness", "torch", "timm", "numpy", "scipy", "scikit-learn", "pillow")
 
@@ -53,7 +60,19 @@ class Machine:
     def environment(self) -> dict[str, Any]:
         versions = {"python": platform.python_version()} | {package: version(package) for package in _PACKAGES}
         hardware = {"device": self.name, "processor": _processor(), "threads": torch.get_num_threads()}
-        return {"versions": versions, **hardware, "exact": self.exact}
+        return {"versions": versions, **hardware, "exact": self.exact, "tf32": allows_tf32()}
+
+    @contextmanager
+    def computing(self) -> Iterator[None]:
+        """Within this, float32 is not rounded, and an `exact` GPU takes kernels that sum in a fixed order."""
+        with full_float32(), ExitStack() as stack:
+            if self.exact and self.device.type == "cuda":
+                cudnn = torch.backends.cudnn
+                for name, value in (("deterministic", True), ("benchmark", False)):
+                    stack.callback(setattr, cudnn, name, getattr(cudnn, name))
+                    setattr(cudnn, name, value)
+                stack.enter_context(sdpa_kernel(SDPBackend.MATH))
+            yield
 
     def synchronize(self) -> None:
         if self.device.type != "cpu":
@@ -72,7 +91,8 @@ def using_threads(threads: int | None) -> Iterator[None]:
 
 
 def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min([allowed, *map(math.ceil, cgroups.core_limits())])
 
 
 @cache
@@ -85,11 +105,19 @@ def _processor() -> str:
 
 
 def _device(name: str) -> torch.device:
-    available = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
-    available += ["mps"] * torch.backends.mps.is_available() + ["cpu"]
-    name = {"auto": available[0], "cuda": "cuda:0"}.get(name, name)
-    if name not in available:
+    """A GPU that cannot be used is an error where it was asked for, and a warning where it is passed over."""
+    if name == "cpu":
+        return torch.device(name)
+    gpus = Gpus.find()
+    available = gpus.usable + ["mps"] * torch.backends.mps.is_available() + ["cpu"]
+    chosen = {"auto": available[0], "cuda": next(iter(gpus.usable), "cuda:0")}.get(name, name)
+    if chosen not in available:
+        if chosen.startswith("cuda") and (obstacle := gpus.obstacles.get(chosen, gpus.obstacles.get("cuda"))):
+            raise InputError(replace(obstacle, key="--device"))
         raise InputError(
-            Problem(f"this machine has no device '{name}'", f"It has: {', '.join(available)}.", "--device")
+            Problem(f"this machine has no device '{chosen}'", f"It has: {', '.join(available)}.", "--device")
         )
-    return torch.device(name)
+    for obstacle in gpus.obstacles.values() if name in ("auto", "cuda") else ():
+        outcome = "That GPU is left out" if gpus.usable else "The CPU is used instead, and is far slower"
+        log.warning("%s", replace(obstacle, message=f"{obstacle.message}. {outcome}."))
+    return torch.device(chosen)

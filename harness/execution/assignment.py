@@ -31,6 +31,8 @@ class Assignment:
     # The part of the device that is this worker's, and whether others can take the work if it is in use.
     share: float = 1.0
     may_decline: bool = False
+    # Its part of the main memory, where that is shared with other workers.
+    host_bytes: float | None = None
     # Whether the launcher has found room for the view banks in this worker's cache.
     has_room: bool = False
 

@@ -1,43 +1,24 @@
 """How much memory a worker may count on, found without torch."""
 
 import os
-import subprocess
-from pathlib import Path
 
 import psutil
 
-_CGROUPS = Path("/sys/fs/cgroup")
+from harness import cgroups
+from harness.nvidia import gpu_memories
+
+__all__ = ["gpu_memories", "host_memory"]
 
 
 def host_memory() -> float:
-    """The machine's, or less under a container's or a batch job's limit."""
-    return min([psutil.virtual_memory().total, *_cgroup_limits()])
+    """This is the machine's main memory, or less under a container's or a batch job's limit."""
+    return min([psutil.virtual_memory().total, *cgroups.memory_limits(), *_slurm_limits()])
 
 
-def _cgroup_limits() -> list[int]:
-    own = Path("/proc/self/cgroup")
-    files = []
-    for line in own.read_text().splitlines() if own.exists() else []:
-        _, controllers, group = line.split(":", 2)
-        root, name = (_CGROUPS / "memory", "memory.limit_in_bytes") if controllers else (_CGROUPS, "memory.max")
-        if controllers in ("", "memory"):
-            relative = Path(group.lstrip("/"))
-            files += [root / folder / name for folder in (relative, *relative.parents)]
-    texts = [file.read_text().strip() for file in files if os.access(file, os.R_OK)]
-    return [int(text) for text in texts if text.isdigit()]
-
-
-def gpu_memories() -> list[float]:
-    """Of each visible NVIDIA GPU."""
-    query = ["nvidia-smi", "--query-gpu=index,uuid,memory.total", "--format=csv,noheader,nounits"]
-    try:
-        lines = subprocess.run(query, capture_output=True, text=True, check=True, timeout=20).stdout.splitlines()
-    except (OSError, subprocess.SubprocessError):
-        return []
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    rows = [[field.strip() for field in line.split(",")] for line in lines]
-    return [
-        int(row[-1]) * 2**20
-        for row in rows
-        if row[-1].isdigit() and (visible is None or set(row[:2]) & set(visible.split(",")))
-    ]
+def _slurm_limits() -> list[int]:
+    """Slurm may enforce its limit by watching the job, with no control group. To Slurm, 0 means the whole node."""
+    per_node, per_cpu, cpus = (
+        int(text) if (text := os.environ.get(f"SLURM_{name}", "")).isdigit() else 0
+        for name in ("MEM_PER_NODE", "MEM_PER_CPU", "CPUS_ON_NODE")
+    )
+    return [mebibytes * 2**20 for mebibytes in [per_node or per_cpu * cpus] if mebibytes]

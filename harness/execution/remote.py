@@ -15,8 +15,8 @@ from harness.execution.assignment import Assignment
 from harness.execution.banks import check_banks
 from harness.execution.cohorts import Cohort
 from harness.execution.device_health import device_memory, lasting_fault, usable_memory
+from harness.execution.fitting import fitted
 from harness.execution.resources import Resources
-from harness.execution.sizing import fitting
 from harness.execution.worker import train_cohort
 from harness.faults import DeviceTakenError, DiskFullError, WorkerLostError, explaining_full_disk
 from harness.store.history import History
@@ -78,12 +78,11 @@ def _record_refusal(assignment: Assignment, store: Store, cause: str) -> None:
 
 def _fitted(jobs: list[Job], resources: Resources, assignment: Assignment) -> list[list[Job]]:
     """The launcher knows neither which device a cluster gives a cohort, nor what else runs on it."""
-    device, cost, by_run = resources.machine.device, resources.cost, {job.run: job for job in jobs}
+    device, cost = resources.machine.device, resources.cost
     whole, usable = device_memory(device), usable_memory(device)
     if assignment.may_decline and usable < min(cost(Cohort([job.runs])).memory_bytes for job in jobs) <= whole:
         raise DeviceTakenError(f"{device} has only {size(usable)} free")
-    pieces = fitting(Cohort([job.runs for job in jobs]), cost, min(usable, whole * assignment.share))
-    return [[by_run[runs[0]] for runs in piece.trainings] for piece in pieces]
+    return fitted(jobs, resources, assignment.share, assignment.host_bytes)
 
 
 def _train(jobs: list[Job], resources: Resources, assignment: Assignment) -> bool:

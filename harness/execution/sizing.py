@@ -32,16 +32,17 @@ class Capacity:
 
 def sized(cohorts: list[Cohort], cost: Costing, capacity: Capacity) -> list[Cohort]:
     """In the same order, so still with every run after the one that it starts from."""
-    fitted = [piece for cohort in cohorts for piece in fitting(cohort, cost, capacity.memory_bytes)]
+    room = capacity.memory_bytes
+    fitted = [piece for cohort in cohorts for piece in fitting(cohort, lambda one: cost(one).memory_bytes, room)]
     stages = [[cohort for cohort in fitted if bool(cohort.leader.start) == later] for later in (False, True)]
     return [piece for stage in stages for piece in _spread(stage, cost, capacity.workers)]
 
 
-def fitting(cohort: Cohort, cost: Costing, memory_bytes: float | None) -> list[Cohort]:
+def fitting(cohort: Cohort, needs: Callable[[Cohort], float], memory_bytes: float | None) -> list[Cohort]:
     """The fewest even pieces that fit. A single run is tried whatever its estimate."""
     for count in range(1, len(cohort.trainings)):
         pieces = cut(cohort, count)
-        if not memory_bytes or all(cost(piece).memory_bytes <= _USABLE_MEMORY * memory_bytes for piece in pieces):
+        if not memory_bytes or all(needs(piece) <= _USABLE_MEMORY * memory_bytes for piece in pieces):
             return pieces
     return cut(cohort, len(cohort.trainings))
 

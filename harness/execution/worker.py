@@ -33,7 +33,8 @@ def train_cohort(jobs: list[Job], resources: Resources, advance: Advance, waits:
                     return False
                 log.info("Waiting for another process that is training %s", job.run)
                 locks.enter_context(lock)
-        _train_whatever_fits([job for job in jobs if not job.is_settled], resources, advance)
+        with resources.machine.computing():
+            _train_whatever_fits([job for job in jobs if not job.is_settled], resources, advance)
     return True
 
 
@@ -85,15 +86,19 @@ def _train(jobs: list[Job], resources: Resources, advance: Advance) -> None:
     device = resources.machine.device
     restoring = ExitStack()
     restoring.callback(model.cpu)
-    with suppress(RuntimeError):  # a GPU that has failed fails each run instead, and so goes on record
-        if device.type == "cuda":  # or pinned memory, and a plug-in's `.cuda()`, would go to the first
-            restoring.enter_context(torch.cuda.device(device))
-        model.to(device)
     try:
+        try:
+            if device.type == "cuda":  # or pinned memory, and a plug-in's `.cuda()`, would go to the first
+                restoring.enter_context(torch.cuda.device(device))
+            model.to(device)
+        except RuntimeError as error:
+            if is_out_of_memory(error):
+                raise
+            return record_failure(jobs, f"{device} cannot be used: {' '.join(str(error).split())}")
         scorer = Scorer(split, run.dataset.task, held_out)
         CohortLoop(split.training, resources.feed(run), scorer, test_feed, advance).train(jobs)
     finally:
-        with suppress(RuntimeError):
+        with suppress(RuntimeError):  # a GPU that has failed gives nothing back
             restoring.close()
 
 

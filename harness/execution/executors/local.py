@@ -20,12 +20,15 @@ from harness.devices import Machine, usable_cores
 from harness.execution.assignment import Assignment, Packer
 from harness.execution.device_health import device_memory
 from harness.execution.dispatch import Pool
+from harness.execution.fitting import fitted
+from harness.execution.memory import host_memory
 from harness.execution.options import Options
 from harness.execution.resources import Resources
 from harness.execution.sizing import Capacity
 from harness.execution.work import Work
 from harness.execution.worker import train_cohort
 from harness.faults import DeviceTakenError, WorkerLostError
+from harness.gpus import Gpus
 from harness.text import count
 
 log = logging.getLogger(__name__)
@@ -34,7 +37,7 @@ log = logging.getLogger(__name__)
 def local_executor(options: Options, resources: Resources, packer: Packer) -> Pool:
     devices = [resources.machine.device]
     if devices[0].type == "cuda" and ":" not in options.device:
-        devices = [torch.device("cuda", index) for index in range(torch.cuda.device_count())]
+        devices = [*map(torch.device, Gpus.find().usable)]
     if len(devices) == 1 and options.workers is None:
         return ThisProcess(resources)
     return Processes(devices, options, resources.machine, packer)
@@ -52,13 +55,15 @@ class ThisProcess(Pool):
 
     def submit(self, work: Work, advance: progress.Advance) -> Future[bool]:
         done: Future[bool] = Future()
+        pieces = fitted(work.jobs, self._resources)
         with progress.task(str(work), 1.0) as advance_own:
 
             def advance_both(share: float) -> None:
-                advance_own(share)
-                advance(share)
+                advance_own(share / len(pieces))
+                advance(share / len(pieces))
 
-            done.set_result(train_cohort(work.jobs, self._resources, advance_both, work.waits))
+            trained = [train_cohort(jobs, self._resources, advance_both, work.waits) for jobs in pieces]
+        done.set_result(all(trained))
         return done
 
     def close(self) -> None:
@@ -93,7 +98,8 @@ class Processes(Pool):
     def submit(self, work: Work, advance: progress.Advance) -> Future[bool]:
         worker = self._idle.get()
         assignment = self._packer.pack(work, worker.device, self._threads, self._loaders)
-        assignment = replace(assignment, may_decline=len(self._workers) > 1, has_room=True)
+        workers = len(self._workers)
+        assignment = replace(assignment, may_decline=workers > 1, host_bytes=host_memory() / workers, has_room=True)
         log.info("%s, in process %d on %s.", work, worker.start(), worker.device)
         return self._listeners.submit(self._carry_out, worker, assignment)
 
@@ -118,7 +124,10 @@ class Processes(Pool):
         started = [worker.process for worker in self._workers if worker.process]
         try:
             for process in started:
-                process.terminate()
+                if sys.platform == "win32" and process.stdin:  # where `terminate` would leave no time to save
+                    process.stdin.close()
+                else:
+                    process.terminate()
             for process in started:
                 process.wait()
         finally:  # at a second Ctrl-C

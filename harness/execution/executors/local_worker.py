@@ -26,7 +26,11 @@ class _Launcher(logging.Handler):
         with suppress(EOFError, pickle.UnpicklingError):
             while True:
                 self.assignments.put(pickle.load(self._input))
-        os.kill(os.getpid(), signal.SIGTERM)  # the launcher has died: save and stop
+        # The launcher has died or hung up: save and stop. On Windows, os.kill would run no handler.
+        if sys.platform == "win32":
+            signal.raise_signal(signal.SIGTERM)
+        else:
+            os.kill(os.getpid(), signal.SIGTERM)
 
     def send(self, kind: str, content: object) -> None:
         with suppress(BrokenPipeError), open(self._output, "wb", closefd=False) as pipe:

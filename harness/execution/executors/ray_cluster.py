@@ -86,7 +86,7 @@ class RayCluster(Pool):
     def submit(self, work: Work, advance: progress.Advance) -> Future[bool]:
         request, config = self._request, self._config
         assignment = self._packer.pack(work, request.device, request.threads, request.loaders)
-        assignment = replace(assignment, share=request.gpus or 1)
+        assignment = replace(assignment, share=request.gpus or 1, host_bytes=config.memory)
         ours = {name: value for name, value in os.environ.items() if name.startswith("BIA_")}
         # Retries are ours, since a cohort that keeps dying must be split. A process that has used a GPU would
         # hold on to it, whichever one its next task was given.
