@@ -1,15 +1,27 @@
 """Loading views, here or in loader processes."""
 
+import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field
+from types import ModuleType
 
 import numpy as np
 import torch
+from PIL import Image
 from torch.utils.data import DataLoader, Dataset
 
-from harness.data.images import Images
+from harness.data.images import ImageArray, Images
 from harness.data.views import Order, cut_views
 from harness.stopping import leave_signals_to_parent
+
+# Whatever Python's default is, loaders are forked where that is safe: they then share the images in memory, and
+# their parent's way with signals.
+_START_METHOD = "fork" if sys.platform == "linux" else "spawn"
+# Before this, torch never closes the files of loaders that persist and pin memory.
+_CLOSES_PERSISTENT_LOADERS = torch.__version__ >= "2.14"
+# An order, with its images if the loader has none of its own.
+_Task = tuple[Order, list[Image.Image] | None]
 
 
 @dataclass(eq=False)
@@ -18,26 +30,41 @@ class _Cutter(Dataset[torch.Tensor]):
     size: int
     augmentation: str
 
-    def __getitem__(self, order: Order) -> torch.Tensor:
+    def __getitem__(self, task: _Task) -> torch.Tensor:
+        order, sent = task
         crops = [None] * len(order.indices) if order.crops is None else order.crops
         views = [
-            cut_views(self.images.open(index), self.size, own, self.augmentation)
-            for index, own in zip(order.indices, crops, strict=True)
+            cut_views(image, self.size, own, self.augmentation)
+            for image, own in zip(sent or map(self.images.open, order.indices), crops, strict=True)
         ]
         return torch.from_numpy(np.array(list(zip(*views, strict=True))))
+
+
+@dataclass(eq=False)
+class _Tasks:
+    """Images in memory are `sent` to spawned loaders as they are needed, since each would otherwise copy them all."""
+
+    sent: Images | None
+    orders: list[Order] = field(default_factory=list)
+
+    def __iter__(self) -> Iterator[_Task]:
+        for order in self.orders:
+            yield order, [*map(self.sent.open, order.indices)] if self.sent else None
 
 
 class ViewLoader:
     """Every random choice is in the orders, so the number of processes changes no pixel."""
 
     def __init__(self, images: Images, size: int, augmentation: str, processes: int, pin_memory: bool) -> None:
-        self._orders: list[Order] = []
+        self._spawns = processes > 0 and _START_METHOD == "spawn"
+        self._tasks = _Tasks(images if self._spawns and isinstance(images, ImageArray) else None)
         self._loader = DataLoader(
-            _Cutter(images, size, augmentation),
+            _Cutter(ImageArray([]) if self._tasks.sent else images, size, augmentation),
             batch_size=None,
-            sampler=self._orders,
+            sampler=self._tasks,
             num_workers=processes,
-            persistent_workers=processes > 0,
+            multiprocessing_context=_START_METHOD if processes else None,
+            persistent_workers=processes > 0 and (_CLOSES_PERSISTENT_LOADERS or not pin_memory),
             pin_memory=pin_memory,
             worker_init_fn=leave_signals_to_parent,
             generator=torch.Generator(),
@@ -45,5 +72,16 @@ class ViewLoader:
 
     def load(self, orders: list[Order]) -> Iterator[torch.Tensor]:
         """For each order, uint8 of views × images × height × width × 3."""
-        self._orders[:] = orders
-        return iter(self._loader)
+        self._tasks.orders = orders
+        with _hiding_the_script() if self._spawns else nullcontext():
+            return iter(self._loader)
+
+
+@contextmanager
+def _hiding_the_script() -> Iterator[None]:
+    """A spawned process first runs its parent's script again, which would train, and wait for its parent's locks."""
+    script, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+    try:
+        yield
+    finally:
+        sys.modules["__main__"] = script
