@@ -116,10 +116,11 @@ def counted(folder, overrides, resources=inexact):
 
 
 @pytest.mark.parametrize("name", TRAINED)
-def test_no_step_of_any_method_and_regularizer_waits_for_the_device(name, tmp_path):
+def test_no_step_of_any_method_and_regularizer_waits_for_the_device_or_needs_a_compiler(name, tmp_path):
     # The strong augmentation reads scalars too, but while it loads images, on the CPU.
     overrides = {"grid.regularizer": REGULARIZERS, "train.batch_size": 16, "train.augmentation": "crop"}
-    assert not counted(tmp_path, TRAINED[name] | overrides).waits
+    operators = counted(tmp_path, TRAINED[name] | overrides)
+    assert (operators.waits, operators.outer_products) == ({}, 0)
 
 
 def test_nor_does_one_in_float16_from_the_bank(tmp_path):
