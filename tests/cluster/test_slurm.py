@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 
 import pytest
 
@@ -84,6 +85,22 @@ def test_stages_wait_and_requeued_jobs_run_the_code_of_their_launch(slurm, tmp_p
     assert {sent["status"] for one in project.store.records() for sent in one.deliveries().values()} == {"running"}
     assert "Report:" in finished(project.command("report", "grid.yaml"))
     assert_logged_once(connect(project.store), project.store)
+
+
+def test_a_job_in_a_container_without_slurms_programs_queues_again(slurm, tmp_path):
+    project = Project.make(tmp_path, seeds=[0], grid={"regularizer": [WATCHED]})
+    project.hold()
+    submit(project, config=f"{CONFIG}python: env PATH=/nowhere {sys.executable}\n")
+    (job,) = queue()
+    slurm.wait_for(lambda: len(project.held) == 1)
+    ask("scontrol", "update", f"JobId={job}", "TimeLimit=2")
+    slurm.wait_for(lambda: "Saved." in Submission(job, "").log(project.store.folder).read_text())
+    ask("scontrol", "update", f"JobId={job}", "TimeLimit=30")
+    slurm.wait_for(lambda: len(project.held) == 2 or not queue())
+    project.release()
+    slurm.wait_for(lambda: not queue())
+    (history,) = map(History.of, project.store.records())
+    assert (history.status(), len(history.all("started"))) == ("finished", 2)
 
 
 def test_cancelled_and_killed_jobs_are_explained_and_resume(slurm, tmp_path):

@@ -8,6 +8,7 @@ import harness
 from harness import InputError
 from harness.execution.executors.config import ClusterConfig, read_config
 from harness.execution.executors.requests import Request
+from harness.execution.executors.slurm_queue import Submission, queued
 from harness.execution.options import Options
 from tests.tiny import TINY
 
@@ -84,3 +85,13 @@ def test_a_cluster_with_gpus_is_asked_for_one_and_for_cores_to_load_images():
     assert Request.of(Options(), ClusterConfig(gpus=0.5), True, 8) == Request(4, 0.5, "cuda", 4, 3)
     assert Request.of(Options(), ClusterConfig(gpus=0, cpus=4), True, 8) == Request(4, 0, "cpu", 4, 0)
     assert Request.of(Options(threads=2), ClusterConfig(), False, 8) == Request(2, 0, "cpu", 2, 0)
+
+
+def test_a_job_on_another_slurm_cluster_is_looked_for_there(monkeypatch, tmp_path):
+    """Several clusters need an accounting database, so a script stands in for squeue."""
+    answers = "*--clusters=far*) echo 'CLUSTER: far'; echo 7 bia-a RUNNING ;; *) echo 8 bia-a PENDING ;;"
+    (tmp_path / "squeue").write_text(f'#!/bin/sh\ncase "$*" in {answers} esac\n')
+    (tmp_path / "squeue").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert queued([Submission("7", "bia-a", "far"), Submission("8", "bia-a")]) == {"7": "RUNNING", "8": "PENDING"}
+    assert queued([Submission("7", "bia-a"), Submission("8", "bia-a", "far")]) == {}

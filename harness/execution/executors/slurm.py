@@ -21,7 +21,7 @@ from harness.execution.assignment import Packer
 from harness.execution.executors.config import ClusterConfig
 from harness.execution.executors.extras import import_extra
 from harness.execution.executors.requests import Request
-from harness.execution.executors.slurm_job import SECONDS_OF_WARNING, SlurmJob
+from harness.execution.executors.slurm_job import SCRIPT_ENDING, SECONDS_OF_WARNING, SlurmJob
 from harness.execution.executors.slurm_queue import QueueError, Submission, queued
 from harness.execution.options import Options
 from harness.execution.sizing import Capacity
@@ -94,7 +94,8 @@ class Slurm(Executor):
         except self._submitit.core.utils.FailedJobError as error:
             fix = "Check --executor-config. Jobs that were submitted before this one stay, and are not sent twice."
             raise InputError(Problem(f"Slurm refused a job: {' '.join(str(error).split())}", fix)) from None
-        return Submission(job.job_id, name)
+        clusters = config.sbatch.get("clusters") or config.sbatch.get("cluster") or os.environ.get("SLURM_CLUSTERS")
+        return Submission(job.job_id, name, str(clusters or ""))
 
     def _parameters(self, after: set[str]) -> dict[str, Any]:
         request, config = self._request, self._config
@@ -113,6 +114,7 @@ class Slurm(Executor):
             "gres": ",".join([*gres, "gpu:1"] if request.gpus and not names_its_gpu else gres) or None,
             "mem": config.memory and f"{math.ceil(config.memory / 2**20)}M",
             "setup": [*(f"export {name}={shlex.quote(value)}" for name, value in variables.items()), *config.setup],
+            "teardown": SCRIPT_ENDING,
             "signal_delay_s": SECONDS_OF_WARNING,
             "srun_args": [f"--cpus-per-task={request.cpus}"],  # since Slurm 22.05, srun does not inherit it
             "stderr_to_stdout": True,

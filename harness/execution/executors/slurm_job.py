@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import shutil
 import signal
 import sys
 from collections.abc import Callable
@@ -15,6 +16,14 @@ from harness.execution.executors.slurm_queue import QueueError, squeue
 SECONDS_OF_WARNING = 120
 # A job that is in a long computation is queued again without saving. Slurm's warning may come a little late.
 _SECONDS_TO_SAVE = 80
+_WANTS_REQUEUE = 75
+# These lines end the job's script, which runs outside any container. They queue again for a job that has no scontrol.
+SCRIPT_ENDING = [
+    "status=$?",
+    f'[ $status = {_WANTS_REQUEUE} ] && [ "$(squeue --noheader --jobs="$SLURM_JOB_ID" --format=%T)" = RUNNING ] &&',
+    '  scontrol requeue "$SLURM_JOB_ID"',
+    "exit $status",
+]
 
 
 class SlurmJob:
@@ -26,16 +35,23 @@ class SlurmJob:
 
         warning = JobEnvironment._usr_sig()
         # submitit's own handler queues the job again and exits, wherever it finds the process.
-        requeue: Any = signal.getsignal(warning)
-        was_warned = _on_warning(warning, lambda: requeue(warning, None))
+        handler: Any = signal.getsignal(warning)
+        has_clients = all(map(shutil.which, ("scontrol", "squeue")))
+
+        def requeue() -> None:
+            with suppress(FileNotFoundError):  # raised for scontrol, once submitit has counted this try
+                handler(warning, None)
+            sys.exit(_WANTS_REQUEUE)
+
+        was_warned = _on_warning(warning, requeue)
         try:
             with reporting_to_terminal():
                 carry_out(pickle.loads(assignment))
         except stopping.Stopped:
             signal.alarm(0)
             say("Saved.")
-            if was_warned() or _is_still_running():
-                requeue(warning, None)
+            if was_warned() or not has_clients or _is_still_running():
+                requeue()
             sys.exit(128 + signal.SIGTERM)
         except FOR_THE_LAUNCHER as error:
             sys.exit(f"error: {error}")

@@ -19,8 +19,11 @@ class QueueError(OSError):
 
 @dataclass(frozen=True)
 class Submission:
+    """`clusters` is empty for the cluster that this machine belongs to."""
+
     job_id: str
     name: str
+    clusters: str = ""
 
     @classmethod
     def of(cls, record: Record) -> "Submission | None":
@@ -29,7 +32,8 @@ class Submission:
             return None
         noted = read_json(path)
         # A job trains in the folder that it was given, and not in a copy.
-        return cls(noted["job_id"], noted["name"]) if noted["folder"] == str(record.folder) else None
+        is_here = noted["folder"] == str(record.folder)
+        return cls(noted["job_id"], noted["name"], noted.get("clusters", "")) if is_here else None
 
     def note(self, record: Record) -> None:
         write_json(record.folder / _FILE, vars(self) | {"folder": str(record.folder)})
@@ -40,12 +44,14 @@ class Submission:
 
 def queued(submissions: Iterable[Submission]) -> dict[str, str]:
     """The state of each of these jobs that has not ended, by its id."""
-    wanted = {(submission.job_id, submission.name) for submission in submissions}
-    if not wanted:
-        return {}
-    # By name, since squeue fails for an id that Slurm has forgotten, and ids are used again.
-    lines = squeue(f"--name={','.join({name for _, name in wanted})}", "--format=%i %j %T")
-    return {job_id: state for job_id, name, state in map(str.split, lines) if (job_id, name) in wanted}
+    wanted, states = set(submissions), {}
+    for clusters in {submission.clusters for submission in wanted}:
+        # By name, since squeue fails for an id that Slurm has forgotten, and ids are used again.
+        names = ",".join({submission.name for submission in wanted})
+        lines = squeue(f"--name={names}", "--format=%i %j %T", *([f"--clusters={clusters}"] if clusters else []))
+        jobs = (line.split() for line in lines if line.strip() and not line.startswith("CLUSTER:"))
+        states |= {job_id: state for job_id, name, state in jobs if Submission(job_id, name, clusters) in wanted}
+    return states
 
 
 def waiting_in_slurm(store: Store) -> set[Record]:
