@@ -4,9 +4,19 @@ x-cpu: &cpu
     args: {DEVICE: cpu}
 
 services:
+  mlflow-upgrade: *cpu
   mlflow: *cpu
   ray-head: *cpu
   ray-worker:
     <<: *cpu
     deploy: !reset {}
-  scheduler: *cpu
+  scheduler:
+    <<: *cpu
+    command:
+      - on-ray-node
+      - bia
+      - schedule
+      - ${BIA_RECIPE:-quickstart}
+      - --serve
+      - --cron=${BIA_CRON:-0 2 * * *}
+      - --executor=ray

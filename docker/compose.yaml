@@ -7,6 +7,7 @@ x-harness: &harness
     dockerfile: docker/Dockerfile
     args:
       DEVICE: cuda
+      TORCH_INDEX: ${BIA_TORCH_INDEX:-}
       UID: ${BIA_UID:-1000}
       GID: ${BIA_GID:-1000}
   init: true
@@ -45,6 +46,17 @@ services:
       interval: 5s
       start_period: 1m
 
+  # A rebuilt image may have a later MLflow, which refuses a database of the earlier one's.
+  mlflow-upgrade:
+    <<: *harness
+    restart: "no"
+    command: [mlflow, db, upgrade, "postgresql+psycopg://mlflow@postgres/mlflow"]
+    environment:
+      PGPASSWORD: *password
+    networks: [database]
+    depends_on:
+      postgres: {condition: service_healthy}
+
   mlflow:
     <<: *harness
     command:
@@ -63,7 +75,7 @@ services:
     networks: [default, database]
     ports: ["127.0.0.1:${BIA_MLFLOW_PORT:-5000}:5000"]
     depends_on:
-      postgres: {condition: service_healthy}
+      mlflow-upgrade: {condition: service_completed_successfully}
     healthcheck:
       # A real call under the service's name: /health passes even where the Host header would be refused.
       test:
@@ -117,6 +129,7 @@ services:
       - --serve
       - --cron=${BIA_CRON:-0 2 * * *}
       - --executor=ray
+      - --device=cuda  # so that a job fails if the worker has no GPU, and does not train on its CPU
     shm_size: 256mb
     stop_grace_period: 3m
     environment:

@@ -4,6 +4,7 @@ import glob
 import logging
 import os
 import shlex
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,8 @@ log = logging.getLogger(__name__)
 _LEAST_GITHUB_MINUTES = 5
 _DAYS_IN_GITHUB_CACHE = 7
 _VOLUME = "/work"
+# A pod asks for this much for each worker. The smallest machines with a GPU have room for it.
+_CORES, _GIBIBYTES = 2, 8
 
 
 def github(job: Job, cron: Cron) -> dict[str, Any]:
@@ -37,7 +40,7 @@ def github(job: Job, cron: Cron) -> dict[str, Any]:
         _check_that_a_cache_will_do(job, cron)
     fits_hosted = job.options.executor == "local" and job.options.device in ("auto", "cpu")
     secrets = ["MLFLOW_TRACKING_URI", *CREDENTIALS]
-    variables = dict.fromkeys(["BIA_DATA", "RAY_ADDRESS", *named_by_recipe(job)])
+    variables = dict.fromkeys(["BIA_DATA", "RAY_ADDRESS", "RAY_AUTH_MODE", "HF_ENDPOINT", *named_by_recipe(job)])
     return {
         "command": command(job.arguments()),
         "accepting": command(job.accepting_arguments()),
@@ -74,13 +77,18 @@ def kubernetes(job: Job, image: str) -> dict[str, Any]:
         raise InputError(*problems)
     _warn_of_an_outside_recipe(job)
     needs_gpus = options.executor == "local" and options.device != "cpu"
+    if needs_gpus and options.device == "auto":  # or a pod that cannot use its GPU would hold it and train on the CPU
+        job = replace(job, options=replace(options, device="cuda"))
+    workers = (options.workers or 1) if options.executor == "local" else 1
     # Kubernetes would expand $(NAME).
     return {
         "arguments": [_within_folder(word).replace("$", "$$") for word in job.arguments()],
         "joins_ray": options.executor == "ray",
         "ray_address": "" if options.address == "auto" else (options.address or "").replace("$", "$$"),
         "image": image,
-        "gpus": (options.workers or 1) * needs_gpus,
+        "gpus": workers * needs_gpus,
+        "cores": workers * _CORES,
+        "gibibytes": workers * _GIBIBYTES,
     }
 
 

@@ -14,8 +14,11 @@ from harness.scheduled.job import Job
 _OURS = ("BIA_DATA", "BIA_CACHE", "BIA_CACHE_GB", "MLFLOW_TRACKING_URI")
 _LIBRARIES = (
     *("PYTHONPATH", "LD_LIBRARY_PATH", "CUDA_VISIBLE_DEVICES", "XDG_CACHE_HOME"),
-    *("HF_HOME", "HF_HUB_CACHE", "HF_HUB_OFFLINE", "RAY_ADDRESS", "RAY_AUTH_TOKEN_PATH", "SLURM_CONF"),
+    *("HF_HOME", "HF_HUB_CACHE", "HF_HUB_OFFLINE", "HF_ENDPOINT"),
+    *("RAY_ADDRESS", "RAY_AUTH_MODE", "RAY_AUTH_TOKEN_PATH", "SLURM_CONF", "SLURM_CLUSTERS"),
+    *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"),
 )
+_PROXIES = tuple(case(f"{kind}_proxy") for kind in ("http", "https", "all", "no") for case in (str.lower, str.upper))
 CREDENTIALS = (
     *("MLFLOW_TRACKING_USERNAME", "MLFLOW_TRACKING_PASSWORD", "MLFLOW_TRACKING_TOKEN"),
     *("RAY_AUTH_TOKEN", "HF_TOKEN", "PGPASSWORD"),
@@ -41,9 +44,14 @@ def _texts(path: Path) -> Iterator[str]:
 
 def carried(job: Job) -> tuple[dict[str, str], list[str]]:
     """The variables that are set now and matter to the job, and the names of those that are too secret to print."""
-    names = dict.fromkeys([*_OURS, *_LIBRARIES, *named_by_recipe(job), *CREDENTIALS])
+    names = dict.fromkeys([*_OURS, *_LIBRARIES, *_PROXIES, *named_by_recipe(job), *CREDENTIALS])
     values = {name: os.environ[name] for name in names if name in os.environ}
-    secret = [name for name, value in values.items() if name in CREDENTIALS or _WITH_PASSWORD.search(value)]
+    secret = [name for name, value in values.items() if _is_secret(name, value)]
     if job.options.executor == "slurm" and (sbatch := shutil.which("sbatch")):
         values["PATH"] = os.pathsep.join(dict.fromkeys([str(Path(sbatch).parent), "/usr/bin", "/bin"]))
     return {name: value for name, value in values.items() if name not in secret}, secret
+
+
+def _is_secret(name: str, value: str) -> bool:
+    """A proxy's address may have a password and no scheme."""
+    return name in CREDENTIALS or bool(_WITH_PASSWORD.search(value)) or (name in _PROXIES and "@" in value)

@@ -8,7 +8,7 @@ import pytest
 
 from tests.commands.servers import started, wait_for
 from tests.programs import program
-from tests.scheduled.compose import DOCKER, DOCKERFILE, REQUIRED, config
+from tests.scheduled.compose import DOCKER, DOCKERFILE, REQUIRED, config, image_variables
 
 # Stands in for Ray's node, or for the command beside it. It notes each SIGTERM, and is slow to end after one.
 STAND_IN = """#!/bin/sh
@@ -46,6 +46,25 @@ def test_only_the_cuda_stack_asks_for_gpus(overlays, device):
     assert {service["build"]["args"]["DEVICE"] for service in services.values() if "build" in service} == {device}
     assert f" AS torch-{device}\n" in DOCKERFILE
     assert [name for name, service in services.items() if "nvidia" in str(service)] == ["ray-worker"] * (not overlays)
+    launcher = config(REQUIRED)["scheduler"]["command"]
+    assert services["scheduler"]["command"] == launcher[:-1] + ["--device=cuda"] * (not overlays)
+
+
+@pytest.mark.parametrize("index", ["", "file:///my wheels"])
+def test_the_image_installs_only_the_tested_versions(index, tmp_path):
+    """Its own commands are run, with a pip that prints its arguments."""
+    (tmp_path / "constraints.txt").write_text(pins := (DOCKER.parent / "constraints.txt").read_text())
+    lines = re.findall(r"^RUN ((?:grep|pip) .*)", DOCKERFILE.replace("/src/", ""), re.MULTILINE)
+    script = "\n".join(['pip() { printf "%s|" "$@"; echo; }', *lines])
+    printed = subprocess.check_output(["sh", "-ec", script], cwd=tmp_path, env=os.environ | {"TORCH_INDEX": index})
+    cuda, cpu, rest = printed.decode().splitlines()
+    assert cuda == f"install|{f'--index-url|{index}|' * bool(index)}--requirement|torch.txt|"
+    assert cpu.endswith("/cpu|--requirement|torch.txt|")
+    assert rest == "install|--constraint|constraints.txt|/src[ray,slurm,postgres]|"
+    torches = (tmp_path / "torch.txt").read_text().split()
+    assert [pin.partition("==")[0] for pin in torches if pin in pins] == ["torch", "torchvision"]
+    assert not re.search(r"^(cuda-|triton)", pins, re.MULTILINE), "these would refuse torch's other builds"
+    assert image_variables()["LD_LIBRARY_PATH"] == "/usr/local/nvidia/lib64"
 
 
 def test_the_image_is_built_from_what_is_sent_and_ends_as_a_user():

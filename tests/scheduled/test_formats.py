@@ -78,6 +78,15 @@ def test_secrets_come_from_a_file_and_are_never_printed(odd, tmp_path, monkeypat
     assert variables["RAY_AUTH_TOKEN"] == "from the file"
 
 
+def test_the_way_to_the_network_is_carried_but_not_a_proxys_password(bia, monkeypatch):
+    given = {"RAY_AUTH_MODE": "disabled", "HF_ENDPOINT": "hub.test", "SSL_CERT_FILE": "/ca", "no_proxy": "localhost"}
+    for name, value in (given | {"HTTPS_PROXY": "ann:hunter2@localhost:3128"}).items():
+        monkeypatch.setenv(name, value)
+    ended = bia("schedule", "tiny.yaml", "--cron", "@daily")
+    assert [name for name, value in given.items() if f" {name}={value} " not in ended.out] == []
+    assert ("hunter2" in ended.out + ended.err, "HTTPS_PROXY" in ended.err) == (False, True)
+
+
 def test_a_variable_in_an_extended_recipe_is_carried(bia, monkeypatch):
     monkeypatch.setenv("BIRDS", "/srv/birds")
     Path("base.yaml").write_text("dataset: {name: folder, root: '${BIRDS}/small'}\n")
@@ -140,7 +149,8 @@ def test_the_cron_job_has_the_command_as_it_was_typed(odd, options, gpus):
     assert (job["spec"]["schedule"], job["spec"]["concurrencyPolicy"]) == ("0 2 1 * 1", "Forbid")
     (container,) = job["spec"]["jobTemplate"]["spec"]["template"]["spec"]["containers"]
     words = [re.sub(r"\$(\$)|\$\(\w+\)", r"\1", word) for word in container["args"]]  # as Kubernetes expands them
-    assert sorted(words) == sorted(["schedule", *WORDS, *options])
+    assert sorted(words) == sorted(["schedule", *WORDS, *options, *["--device", "cuda"] * bool(gpus)])
+    assert container["resources"]["requests"] == {"cpu": 2 * (gpus or 1), "memory": f"{8 * (gpus or 1)}Gi"}
     assert container["image"] == "lab/bia:1"
     assert container.get("resources", {}).get("limits", {}).get("nvidia.com/gpu") == gpus
 

@@ -75,6 +75,9 @@ def test_the_stack_trains_tracks_compares_and_reports_on_schedule(stack):
         running.enter_context(postgresql(5432, *database))
         assert stack.is_healthy("postgres")
         assert not stack.is_healthy("mlflow")
+        for _ in ("a new database", "one that is up to date"):
+            upgrade = stack.execute("mlflow-upgrade", *stack.services["mlflow-upgrade"]["command"])
+            assert upgrade.returncode == 0, upgrade.stderr
         running.enter_context(stack.service("mlflow"))
         running.enter_context(stack.service("ray-head", "--num-cpus=1"))
         scheduler = running.enter_context(stack.service("scheduler"))
