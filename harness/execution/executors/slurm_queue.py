@@ -44,7 +44,8 @@ class Submission:
 
 def queued(submissions: Iterable[Submission]) -> dict[str, str]:
     """The state of each of these jobs that has not ended, by its id."""
-    wanted, states = set(submissions), {}
+    wanted = set(submissions)
+    states: dict[str, str] = {}
     for clusters in {submission.clusters for submission in wanted}:
         # By name, since squeue fails for an id that Slurm has forgotten, and ids are used again.
         names = ",".join({submission.name for submission in wanted})
