@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from statistics import fmean
 
 from harness.recipe import Recipe
 from harness.recipe.report_settings import references
@@ -11,6 +12,7 @@ from harness.reporting.cells import Cell, Place, make_cells
 from harness.reporting.grouping import grouped
 from harness.reporting.settings import of_task
 from harness.reporting.statistics import ALPHA, INCONCLUSIVE, Difference, averaged, holm, paired, t_test
+from harness.reporting.steps import accuracy_step
 from harness.reporting.wording import BEST_OF_SWEEP, READ_HIDDEN_LABELS, describe, listed
 from harness.store.results import Result
 
@@ -87,7 +89,17 @@ class Scoring:
         return paired(cell.values(metric), self.family[cell].values(metric)) if cell in self.family else {}
 
     def difference(self, cell: Cell, metric: str) -> Difference | None:
-        return t_test(self.pairs(cell, metric).values())
+        return self.mean_difference([cell], metric)
+
+    def mean_difference(self, cells: list[Cell], metric: str) -> Difference | None:
+        """The cells of a seed see the same batches and may move together, so their steps are averaged too."""
+        if not (differences := averaged([self.pairs(cell, metric) for cell in cells])):
+            return None
+        return t_test(differences.values(), fmean(self._step(cell, metric) for cell in cells))
+
+    def _step(self, cell: Cell, metric: str) -> float:
+        finished = [*cell.finished, *self.family[cell].finished]
+        return accuracy_step(metric, cell.run.dataset.task, finished[0].data, [one.metrics for one in finished])
 
     @cached_property
     def p_holm(self) -> dict[Cell, float | None]:
@@ -99,10 +111,7 @@ class Scoring:
         found = []
         for regularizer, planned in grouped(self.references, _effect_of).items():
             cells = self._complete(planned)
-            tests = {
-                metric: t_test(averaged([self.pairs(cell, metric) for cell in cells]).values())
-                for metric in self.metrics
-            }
+            tests = {metric: self.mean_difference(cells, metric) for metric in self.metrics}
             found.append((regularizer, planned, cells, tests))
         corrected = holm([test.p if (test := tests[self.all]) else None for *_, tests in found])
         return [Effect(*parts, p) for parts, p in zip(found, corrected, strict=True)]

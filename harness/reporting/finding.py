@@ -6,7 +6,7 @@ from harness.reporting.analysis import Analysis, Effect, Scoring, are_rivals
 from harness.reporting.cells import unfinished
 from harness.reporting.grouping import grouped
 from harness.reporting.statistics import BETTER, INCONCLUSIVE, WORSE, Difference
-from harness.reporting.wording import capitalised, listed, p_value, signed
+from harness.reporting.wording import capitalised, listed, p_value, rounded, signed
 from harness.text import count
 
 
@@ -92,9 +92,10 @@ def _size(effect: Effect, difference: Difference) -> str:
 
 
 def _power(difference: Difference) -> str:
-    if not difference.detectable:
+    if not difference.detectable or not (difference.delta or difference.sd):
         return " Every seed gave the same score with it as without."
-    return f" These seeds could have detected a difference of about {difference.detectable:.1f} points."
+    size = signed(difference.detectable).removeprefix("+")
+    return f" These seeds could have detected a difference of about {size} points."
 
 
 def _without_comparison(scoring: Scoring) -> str:
@@ -104,7 +105,7 @@ def _without_comparison(scoring: Scoring) -> str:
         return text
     best = max(scores, key=lambda cell: scores[cell].mean)
     score = scores[best]
-    spread = "" if score.sd is None else f" ± {score.sd:.1f}"
+    spread = "" if score.sd is None else f" ± {rounded(score.sd)}"
     rank = f", the highest of {len(scores)} cells, as judged on hidden labels" if len(scores) > 1 else ""
-    accuracy = f"{score.mean:.1f}{spread}% All accuracy{scoring.qualifier}"
+    accuracy = f"{rounded(score.mean)}{spread}% All accuracy{scoring.qualifier}"
     return f"{best.title(without=['dataset'])} reaches {accuracy} over {count(score.n, 'seed')}{rank}. {text}"

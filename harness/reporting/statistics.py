@@ -24,7 +24,8 @@ class Summary:
 class Difference:
     """A mean difference over n pairs, with its 95% t interval and two-sided p where n is at least 2.
 
-    `detectable` is the true difference that this test would find four times in five, at the spread seen.
+    `detectable` is the true difference that this test would find four times in five, at the spread that it uses.
+    `sd` is the spread that was seen.
     """
 
     n: int
@@ -33,6 +34,7 @@ class Difference:
     high: float | None = None
     p: float | None = None
     detectable: float | None = None
+    sd: float | None = None
 
     @property
     def verdict(self) -> str:
@@ -59,20 +61,27 @@ def averaged(parts: Sequence[BySeed]) -> dict[int, float]:
     return {seed: math.fsum(part[seed] for part in parts) / len(parts) for seed in seeds}
 
 
-def t_test(differences: Collection[float]) -> Difference | None:
+def t_test(differences: Collection[float], step: float = 0.0) -> Difference | None:
+    """Scores that come in steps can agree by chance, so their spread is taken to be at least one `step`."""
     from scipy.special import stdtr  # slow to import, and `bia plan` needs only the means
 
     # Gains and losses that cancel leave rounding error, which must not pass for a steady effect.
-    summary = summarise([value if abs(value) > 1e-10 else 0.0 for value in differences])
+    summary = summarise([*map(_without_residue, differences)])
     if summary is None:
         return None
-    n, delta = summary.n, summary.mean
+    n, delta = summary.n, _without_residue(summary.mean)
     if summary.sd is None:
         return Difference(n, delta)
-    error = summary.sd / math.sqrt(n)
+    error = max(summary.sd, step) / math.sqrt(n)
     critical, noncentrality = _t_points(n - 1)
     p = 2 * float(stdtr(n - 1, -abs(delta) / error)) if error else float(delta == 0)
-    return Difference(n, delta, delta - critical * error, delta + critical * error, p, noncentrality * error)
+    return Difference(
+        n, delta, delta - critical * error, delta + critical * error, p, noncentrality * error, summary.sd
+    )
+
+
+def _without_residue(value: float) -> float:
+    return value if abs(value) > 1e-10 else 0.0
 
 
 @cache

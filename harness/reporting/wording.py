@@ -22,6 +22,10 @@ _SETTING_NAMES = {
     "method.k": "trained with K",
 }
 _LONGEST_VALUE = 60
+# Unicode's embeddings, overrides and isolates, which would turn round whatever follows a user's text.
+_DIRECTION_CONTROLS = dict.fromkeys([*range(0x202A, 0x202F), *range(0x2066, 0x206A)])
+# Scores are far coarser than this many decimals, and their arithmetic's errors far finer.
+_TRUSTED_DECIMALS = 9
 
 
 def setting_name(key: str) -> str:
@@ -60,15 +64,22 @@ def listed(items: Iterable[str], most: int = 4) -> str:
 
 
 def printable(text: str) -> str:
-    """One line, without the control characters that steer terminals and break XML."""
+    """One line, without the control characters that steer terminals, reverse text and break XML."""
     if text.isprintable():
         return text
+    text = text.translate(_DIRECTION_CONTROLS)
     return "".join(" " if unicodedata.category(letter) in ("Cc", "Cs", "Zl", "Zp") else letter for letter in text)
+
+
+def rounded(number: float, style: str = ".1f") -> str:
+    """Equal scores read the same, whichever way the arithmetic that led to them erred."""
+    return format(round(number, _TRUSTED_DECIMALS) + 0.0, style).replace("-", "−")
 
 
 def signed(number: float) -> str:
     """One decimal, or two where one would show a small difference as none."""
-    return f"{number:+.{2 if 0 < abs(number) < 0.05 else 1}f}".replace("-", "−") if number else "0.0"
+    size = abs(round(number, _TRUSTED_DECIMALS))
+    return rounded(number, "+.2f" if size < 0.05 else "+.1f") if size else "0.0"
 
 
 def p_value(p: float | None) -> str:

@@ -14,8 +14,13 @@ def gaining(*gains):
     return lambda run: 50.0 + 5 * run.seed + (gains[run.seed] if run.terms else 0)
 
 
+def with_many_images(run):
+    """One of them is then worth less than any spread here."""
+    return DATA | {"images": 50_200}
+
+
 def test_comparisons_csv_follows_from_results_csv_by_scipy(tmp_path):
-    report = written(recipe_of(grid=GRID), tmp_path)
+    report = written(recipe_of(grid=GRID), tmp_path, data=with_many_images)
     scores = report.csv("results").set_index(["method", "regularizer", "seed"]).sort_index()
     comparisons = report.csv("comparisons")
     assert len(comparisons) == 4 * 4
@@ -29,6 +34,21 @@ def test_comparisons_csv_follows_from_results_csv_by_scipy(tmp_path):
     assert comparisons.p_holm[~on_all].isna().all()
 
 
+@pytest.mark.parametrize(("seeds", "verdict"), [(2, "inconclusive"), (6, "inconclusive"), (7, "worse")])
+def test_seeds_that_each_lose_one_image_are_no_certainty(seeds, verdict, tmp_path):
+    recipe = recipe_of(seeds=list(range(seeds)), grid=GRID | {"regularizer": ["none", "bia"]})
+    report = written(recipe, tmp_path, lambda run: 100 * (300 + 7 * run.seed - bool(run.terms)) / 700)
+    rows = report.csv("comparisons").query("metric == 'acc_all'")
+    p = 2 * stats.t.sf(seeds**0.5, seeds - 1)
+    assert list(zip(rows.p, rows.verdict, strict=True)) == [(pytest.approx(p), verdict)] * 2
+    assert f"is {verdict}" in report.report.finding
+    assert float(report.rows("effects")[1][6]) == pytest.approx(p, abs=0.001)
+
+
+def test_equal_scores_are_said_to_be_equal(tmp_path):
+    assert "Every seed gave the same score" in written(recipe_of(), tmp_path, gaining(0, 0, 0)).report.finding
+
+
 def test_no_statistic_depends_on_the_layout(tmp_path):
     plain = written(recipe_of(grid=GRID), tmp_path / "plain")
     turned = written(recipe_of(["report.columns=regularizer"], grid=GRID), tmp_path / "turned")
@@ -38,7 +58,7 @@ def test_no_statistic_depends_on_the_layout(tmp_path):
 
 
 def test_the_headline_averages_within_seeds_and_corrects_over_regularizers(tmp_path):
-    report = written(recipe_of(grid=GRID), tmp_path)
+    report = written(recipe_of(grid=GRID), tmp_path, data=with_many_images)
     means = report.csv("results").pivot_table("acc_all", "seed", "regularizer")
     tests = [stats.ttest_rel(means[name], means["none"]) for name in ("bia", "vicreg")]
     for row, test, p in zip(report.rows("effects")[1:], tests, holm([test.pvalue for test in tests]), strict=True):

@@ -84,3 +84,8 @@ def test_csv_keeps_text_but_never_as_a_formula(text):
     assert saved in (text, f"'{text}")
     assert not saved.lstrip().startswith(("=", "+", "-", "@"))
     assert number == "-1.5"
+
+
+def test_a_label_cannot_turn_round_the_text_after_it():
+    assert printable("a\u202eb\u2067c\u202c שלום\u200f") == "abc שלום\u200f"
+    assert markdown.escape("a\u202eb") == "ab"

@@ -4,7 +4,11 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from scipy import stats
 
+from benchmarks.false_verdicts import NOISES, verdict_rate
 from harness.reporting.statistics import averaged, holm, paired, summarise, t_test
+from harness.reporting.steps import accuracy_step
+from harness.reporting.tables.entries import mean_entry
+from harness.reporting.wording import signed
 
 SCORES = st.integers(0, 10_000).map(lambda hundredths: hundredths / 100)
 
@@ -50,6 +54,56 @@ def test_one_seed_has_no_interval():
 def test_rounding_error_is_not_an_effect():
     test = t_test([0.1 + 0.2 - 0.3] * 3)
     assert (test.p, test.verdict) == (1.0, "inconclusive")
+
+
+def test_gains_and_losses_that_cancel_are_no_difference():
+    assert t_test([0.1, 0.2, -0.3]).delta == 0
+    assert signed(0.1 + 0.2 - 0.3) == signed(0.3 - 0.2 - 0.1) == "0.0"
+
+
+@given(st.integers(-4000, 4000), st.floats(0, 100))
+def test_a_number_reads_the_same_whatever_arithmetic_led_to_it(fortieths, level):
+    number = fortieths / 40
+    assert signed(level + number - level) == signed(number)
+    assert mean_entry([level + number - level] * 2) == mean_entry([number] * 2)
+
+
+@given(st.lists(st.integers(-9, 9), min_size=2, max_size=8), st.integers(10, 10_000))
+def test_a_step_changes_only_the_tests_whose_spread_is_smaller(images, scored):
+    step = 100 / scored
+    differences = [step * count for count in images]
+    ours, plain = t_test(differences, step), t_test(differences)
+    if plain.sd >= step:
+        assert ours == plain
+    else:
+        error = step / len(images) ** 0.5
+        assert ours.p == pytest.approx(2 * stats.t.sf(abs(plain.delta) / error, len(images) - 1))
+        assert (ours.low, ours.high) == pytest.approx(stats.t.interval(0.95, len(images) - 1, plain.delta, error))
+        assert ours.detectable == pytest.approx(t_test(stats.zscore(range(len(images)), ddof=1) * step).detectable)
+
+
+@pytest.mark.parametrize("noise", NOISES)
+@pytest.mark.parametrize("seeds", [2, 3, 5])
+def test_scores_in_steps_get_few_false_verdicts(noise, seeds):
+    assert verdict_rate(NOISES[noise], seeds, step=1, trials=3000) < 0.06
+
+
+@given(st.integers(2, 50_000), st.integers(2, 50_000), st.integers(0, 1000), st.sampled_from(["", "_estimated_k"]))
+def test_each_accuracys_step_is_one_of_its_own_images(old, new, without_a_class, suffix):
+    counts = {"all": old + new, "old": old, "new": new}
+    runs = [
+        {f"acc_{part}{suffix}": 100 * (right / counts[part]) for part, right in zip(counts, (a + b, a, b), strict=True)}
+        for a, b in ((old - 1, 0), (old - 1, 1))
+    ]
+    data = {"images": 70 + old + new + without_a_class, "labelled": 70}
+    assume(not without_a_class or without_a_class % (old + new))
+    steps = {part: accuracy_step(f"acc_{part}{suffix}", "gcd", data, runs) for part in (*counts, "balanced")}
+    assert steps == {part: 100 / count for part, count in (counts | {"balanced": old + new}).items()}
+
+
+def test_under_ncd_the_steps_are_the_test_splits_but_for_the_task_aware_accuracy():
+    data, runs = {"images": 90, "labelled": 50, "test_images": 25}, [{"acc_all": 40.0, "acc_new_task_aware": 50.0}]
+    assert [accuracy_step(metric, "ncd", data, runs) for metric in runs[0]] == [4, 2.5]
 
 
 def test_holm_on_a_worked_example():

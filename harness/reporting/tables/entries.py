@@ -6,7 +6,7 @@ from dataclasses import replace
 from harness.reporting.cells import Cell, unfinished
 from harness.reporting.statistics import BETTER, INCONCLUSIVE, WORSE, Difference, summarise
 from harness.reporting.tables.model import Entry
-from harness.reporting.wording import MISSING, signed
+from harness.reporting.wording import MISSING, rounded, signed
 from harness.text import count
 
 ARROWS = {BETTER: "▲", WORSE: "▼", INCONCLUSIVE: ""}
@@ -17,8 +17,8 @@ def mean_entry(values: Collection[float], style: str = ".1f") -> Entry:
     if summary is None:
         return Entry(MISSING)
     return Entry(
-        format(summary.mean, style).replace("-", "−"),
-        "" if summary.sd is None else f"± {summary.sd:{style.lstrip('+')}}",
+        rounded(summary.mean, style),
+        "" if summary.sd is None else f"± {rounded(summary.sd, style.lstrip('+'))}",
     )
 
 
