@@ -2,21 +2,29 @@
 
 import gzip
 import hashlib
+import logging
 import shutil
 import tarfile
+import time
 import zlib
 from contextlib import suppress
+from http import HTTPStatus
 from http.client import HTTPException
 from pathlib import Path, PurePosixPath
+from ssl import SSLError
 from tempfile import TemporaryDirectory
+from urllib.error import HTTPError, URLError
 from urllib.request import Request, urlopen
 
 from harness import progress
 from harness.data.checking import benchmark_of, named_root, usual_run
 from harness.errors import InputError, Problem
 
+log = logging.getLogger(__name__)
 _CHUNK = 1 << 20
 _PATIENCE_SECONDS = 60
+_PAUSES_SECONDS = (1, 4, 15)
+_ASKS_TO_WAIT = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
 
 
 def download_data(name: str, root: Path | None) -> str:
@@ -38,38 +46,68 @@ def download_data(name: str, root: Path | None) -> str:
         try:
             fetch(url, md5, target)
         except (OSError, HTTPException) as error:
-            fix = f"Try again, or fetch it another way and unpack it in {root}."
+            fix = f"Try again, which goes on from where this stopped, or fetch it another way and unpack it in {root}."
             raise InputError(Problem(f"cannot fetch {url}: {error}", fix)) from None
-    unchecked = "" if all(md5 for _, md5, _ in missing) else " No checksum is known for it."
-    return f"Fetched {reader.title} into {root}.{unchecked}"
+    return f"Fetched {reader.title} into {root}."
 
 
-def fetch(url: str, md5: str | None, target: Path) -> None:
+def fetch(url: str, md5: str, target: Path) -> None:
     """Make `target`, whole or not at all: the file at `url` if it has that name, or else that entry of the archive."""
     target.parent.mkdir(parents=True, exist_ok=True)
+    name = PurePosixPath(url).name
+    partial = target.with_name(f".{name}.partial")
+    _save_patiently(url, partial)
     with TemporaryDirectory(prefix=".download-", dir=target.parent) as temporary:
-        file = Path(temporary, PurePosixPath(url).name)
-        found = _save(url, file)
-        if md5 and found != md5:
+        file = partial.rename(Path(temporary, name))
+        with file.open("rb") as content:
+            found = hashlib.file_digest(content, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
+        if found != md5:
             raise InputError(Problem(f"{url} has the MD5 {found}, not {md5}", "It was not used. Try again later."))
         if file.name != target.name:
             _unpack(file, target.name)
         file.with_name(target.name).rename(target)
 
 
-def _save(url: str, file: Path) -> str:
-    checksum = hashlib.md5(usedforsecurity=False)
-    request = Request(url, headers={"User-Agent": "bia-harness"})
-    with urlopen(request, timeout=_PATIENCE_SECONDS) as response, file.open("wb") as out:
-        size = response.length
-        with progress.task(f"Downloading {file.name}", size) as advance:
-            while chunk := response.read(_CHUNK):
+def _save_patiently(url: str, file: Path) -> None:
+    """It gives up only when several tries in a row get no further than an earlier one."""
+    pauses, furthest = iter(_PAUSES_SECONDS), _size(file)
+    while True:
+        try:
+            return _save_the_rest(url, file)
+        except (URLError, HTTPException, ConnectionError, TimeoutError, SSLError) as error:
+            if (
+                isinstance(error, HTTPError)
+                and error.code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE
+                and _size(file)
+            ):
+                return None  # nothing is left to fetch, and the checksum decides
+            if _size(file) > furthest:
+                pauses, furthest = iter(_PAUSES_SECONDS), _size(file)
+            is_refusal = isinstance(error, HTTPError) and error.code < 500 and error.code not in _ASKS_TO_WAIT
+            if is_refusal or (pause := next(pauses, None)) is None:
+                raise
+            log.warning("Fetching %s failed (%s). Trying again in %g s.", url, error, pause)
+            time.sleep(pause)
+
+
+def _save_the_rest(url: str, file: Path) -> None:
+    headers = {"User-Agent": "bia-harness"} | ({"Range": f"bytes={_size(file)}-"} if _size(file) else {})
+    with (
+        urlopen(Request(url, headers=headers), timeout=_PATIENCE_SECONDS) as response,
+        file.open("ab" if response.status == HTTPStatus.PARTIAL_CONTENT else "wb") as out,
+    ):
+        size = None if response.length is None else out.tell() + response.length
+        with progress.task(f"Downloading {PurePosixPath(url).name}", size) as advance:
+            advance(out.tell())
+            while chunk := response.read1(_CHUNK):
                 out.write(chunk)
-                checksum.update(chunk)
                 advance(len(chunk))
         if size is not None and out.tell() < size:
             raise ConnectionError(f"the connection ended after {out.tell():,} of {size:,} bytes")
-    return checksum.hexdigest()
+
+
+def _size(file: Path) -> int:
+    return file.stat().st_size if file.exists() else 0
 
 
 def _unpack(file: Path, wanted: str) -> None:

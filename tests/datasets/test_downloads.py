@@ -22,19 +22,20 @@ FETCHED = [name for name, facts in FACTS.items() if facts.get("downloads")]
 
 
 class Site(HTTPServer):
-    """Serves `files` on loopback, leaving off the last `cut` bytes of each."""
+    """Serves `files` on loopback, leaving off the last `cut` bytes of each. It sends `most` at a time."""
 
     def __init__(self, monkeypatch):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.files, self.asked, self.cut, self.monkeypatch = {}, [], 0, monkeypatch
+        self.most, self.sent, self.takes_ranges, self.errors = None, 0, True, []
 
     def offer(self, name, content_of):
         """Point the data set's downloads here. `content_of` is given the name that a download must make."""
         downloads = []
-        for url, md5, made in FACTS[name]["downloads"]:
+        for url, _, made in FACTS[name]["downloads"]:
             path = f"/{url.rpartition('/')[2]}"
             self.files[path] = content = content_of(made)
-            checksum = md5 and hashlib.md5(content).hexdigest()
+            checksum = hashlib.md5(content).hexdigest()
             downloads.append((f"http://127.0.0.1:{self.server_port}{path}", checksum, made))
         self.monkeypatch.setattr(built_in("dataset")[name].load(), "downloads", downloads)
 
@@ -51,10 +52,16 @@ class _Handler(BaseHTTPRequestHandler):
         if (content := self.server.files.get(self.path)) is None:
             self.send_error(404)
             return
-        self.send_response(200)
-        self.send_header("Content-Length", str(len(content)))
+        start = int(self.headers.get("Range", "bytes=0-")[6:-1]) * self.server.takes_ranges
+        if self.server.errors or (start and start >= len(content)):
+            self.send_error(self.server.errors.pop() if self.server.errors else 416)
+            return
+        self.send_response(206 if start else 200)
+        self.send_header("Content-Length", str(len(content) - start))
         self.end_headers()
-        self.wfile.write(content[: len(content) - self.server.cut])
+        part = content[start : len(content) - self.server.cut][: self.server.most]
+        self.server.sent += len(part)
+        self.wfile.write(part)
 
     def log_message(self, *_):
         pass
@@ -64,6 +71,7 @@ class _Handler(BaseHTTPRequestHandler):
 def site(monkeypatch):
     """No test here can reach the real addresses: they are all replaced first."""
     monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr("harness.data.downloading._PAUSES_SECONDS", (0, 0, 0))
     with Site(monkeypatch) as server:
         for name in FETCHED:
             server.offer(name, lambda made: b"")
@@ -89,7 +97,7 @@ def test_the_addresses_and_checksums_are_torchvisions():
     assert listed("cifar100") == [(datasets.CIFAR100.url, datasets.CIFAR100.tgz_md5)]
     assert listed("fashion_mnist") == [(fashion.mirrors[0] + file, md5) for file, md5 in fashion.resources]
     assert listed("pets") == list(datasets.OxfordIIITPet._RESOURCES)
-    assert listed("aircraft") == [(datasets.FGVCAircraft._URL, None)]
+    assert listed("aircraft") == [(datasets.FGVCAircraft._URL, "d4acdd33327262359767eeaa97a4f732")]
 
 
 @pytest.mark.parametrize("name", FETCHED)
@@ -103,7 +111,7 @@ def test_a_download_can_be_read_shows_progress_and_is_not_repeated(tmp_path, sit
 
     with progress.shown_on(display):
         said = download_data(name, tmp_path / "data")
-    assert ("No checksum" in said) == (name == "aircraft")
+    assert said.startswith("Fetched")
     assert sum(done) == sum(len(site.files[path]) for path in site.asked) > 0
     assert len(pool_of(name, tmp_path / "data").images.digests()) == 8
     assert {path.name for path in (tmp_path / "data").iterdir()} == {made for _, _, made in FACTS[name]["downloads"]}
@@ -123,7 +131,6 @@ def test_only_what_is_missing_is_fetched(tmp_path, site):
     [
         ("cub", lambda site: site.files.update({"/CUB_200_2011.tgz": b"other"}), "has the MD5 .*, not "),
         ("cub", lambda site: site.files.clear(), "cannot fetch .*404"),
-        ("aircraft", lambda site: setattr(site, "cut", 5), "the connection ended after"),
         ("aircraft", lambda site: site.offer("aircraft", lambda made: b"<html>Log in</html>"), "not an archive"),
         ("aircraft", lambda site: site.offer("aircraft", lambda made: packed()), "does not hold fgvc-aircraft-2013b"),
     ],
@@ -136,7 +143,37 @@ def test_a_failed_download_leaves_nothing(tmp_path, site, name, spoil, message):
     assert not list((tmp_path / "data").iterdir())
 
 
-def test_damage_is_noticed_without_a_checksum(tmp_path, site):
+def test_a_download_goes_on_after_each_break_and_a_busy_server(tmp_path, site):
+    site.offer_tree("cub", tmp_path / "site/files")
+    size = len(site.files["/CUB_200_2011.tgz"])
+    site.most, site.errors = size // 10, [503, 429]
+    download_data("cub", tmp_path / "data")
+    assert site.sent == size
+    assert [path.name for path in (tmp_path / "data").iterdir()] == ["CUB_200_2011"]
+
+
+@pytest.mark.parametrize("takes_ranges", [True, False])
+def test_the_next_command_takes_up_a_download_that_was_given_up(tmp_path, site, takes_ranges):
+    site.offer_tree("cub", tmp_path / "site/files")
+    site.cut, site.takes_ranges = 5, takes_ranges
+    with pytest.raises(InputError, match=r"(?s)the connection ended after.*goes on from where"):
+        download_data("cub", tmp_path / "data")
+    assert len(site.asked) == 4
+    site.cut = site.sent = 0
+    download_data("cub", tmp_path / "data")
+    assert site.sent == (5 if takes_ranges else len(site.files["/CUB_200_2011.tgz"]))
+    assert len(pool_of("cub", tmp_path / "data").images.digests()) == 8
+
+
+def test_a_whole_file_that_was_never_unpacked_is_not_fetched_again(tmp_path, site):
+    site.offer_tree("cub", tmp_path / "site/files")
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data/.CUB_200_2011.tgz.partial").write_bytes(site.files["/CUB_200_2011.tgz"])
+    assert download_data("cub", tmp_path / "data").startswith("Fetched")
+    assert site.sent == 0
+
+
+def test_damage_in_the_makers_own_archive_is_noticed(tmp_path, site):
     content = bytearray(packed(trees.aircraft(tmp_path / "site/files", [0, 1]).parent))
     content[-8] ^= 1  # in gzip's own check value, after the last entry
     site.offer("aircraft", lambda made: bytes(content))

@@ -27,7 +27,7 @@ class Aircraft(Benchmark):
     downloads: ClassVar = (
         (
             "https://www.robots.ox.ac.uk/~vgg/data/fgvc-aircraft/archives/fgvc-aircraft-2013b.tar.gz",
-            None,
+            "d4acdd33327262359767eeaa97a4f732",
             "fgvc-aircraft-2013b",
         ),
     )
