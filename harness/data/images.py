@@ -1,24 +1,24 @@
 """Collections of images, on disk or in memory, that open as RGB."""
 
-import hashlib
-import io
-import os
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image
 
-from harness import progress
-from harness.errors import InputError, Problem
+from harness.data.checked_files import Checked, check_files, content_digest, memo_folder, refusal
+from harness.data.cropping import is_sliver
+from harness.data.decoding import Traits, decoded, in_rgb, opened, traits_of
+from harness.data.levels import Levels, black_and_white, levels_for, number_type
 from harness.faults import ChangedImageError
-from harness.files import cache_folder, digest, read_json, write_json
+from harness.files import digest
 
-_MAX_NAMED = 20
+__all__ = ["ImageArray", "ImageFiles", "Images", "PackedImages", "decoded", "in_rgb", "memo_folder"]
+# A digest names the levels unless they are these: the high byte of 16 bits, and other numbers as they stand.
+_UNMARKED_LEVELS = {"uint16": [0, 2**16], "int32": [0, 2**8], "float32": [0, 2**8]}
 
 
 class Images(ABC):
@@ -44,6 +44,13 @@ class Images(ABC):
     def identities(self) -> list[str]:
         """Equal only for images that open to the same pixels, in any collection. Caches file their rows by these."""
 
+    def traits(self) -> list[Traits]:
+        return [traits_of(self.open(index)) for index in range(len(self))]
+
+    def levels(self) -> Levels:
+        """How its deep images are brought to 8 bits, if it has any."""
+        return {}
+
 
 @dataclass(frozen=True, eq=False)
 class ImageArray(Images):
@@ -51,6 +58,8 @@ class ImageArray(Images):
 
     pixels: np.ndarray | list[np.ndarray]
     rows: np.ndarray | None = None
+    # The levels by which deep images were made into these pixels.
+    used_levels: Levels = field(default_factory=dict, kw_only=True)
 
     def _row(self, index: int) -> int:
         return index if self.rows is None else int(self.rows[index])
@@ -68,7 +77,11 @@ class ImageArray(Images):
         return replace(self, rows=indices if self.rows is None else self.rows[indices])
 
     def digests(self) -> list[str]:
-        return [_content_digest(self.pixels[self._row(index)].tobytes()) for index in range(len(self))]
+        arrays = (self.pixels[self._row(index)] for index in range(len(self)))
+        return [content_digest(pixels.tobytes()) + " sliver" * is_sliver(*pixels.shape[:2]) for pixels in arrays]
+
+    def levels(self) -> Levels:
+        return self.used_levels
 
     def identities(self) -> list[str]:
         shapes = ("x".join(map(str, self.pixels[self._row(index)].shape)) for index in range(len(self)))
@@ -77,105 +90,110 @@ class ImageArray(Images):
 
 @dataclass(frozen=True, eq=False)
 class ImageFiles(Images):
-    """`paths` are relative to `root`, or absolute. The benchmarks ignore EXIF rotation; `upright` applies it.
+    """`paths` are relative to `root`, or absolute.
 
-    `on_grey` shows transparent parts as grey, where otherwise they have whatever colour lies under them.
+    The benchmarks ignore EXIF rotation and transparency, as the published code does. `upright` turns the images and
+    shows their transparent parts as grey. `on_grey` does only the latter, and is named in every digest.
+    Deep images get the `given_levels`, or else those of `scaled_like`, or else those of this whole collection.
     """
 
     root: Path
     paths: Sequence[str]
     upright: bool = False
     on_grey: bool = False
-    # Each file's hash when it was checked, shared with every subset. Results are filed under these.
-    _checked: dict[str, str] = field(default_factory=dict, repr=False, kw_only=True)
+    given_levels: Levels | None = field(default=None, kw_only=True)
+    scaled_like: "ImageFiles | None" = field(default=None, repr=False, kw_only=True)
+    # Each file as it was when it was checked, shared with every subset. Results are filed under these.
+    _checked: dict[str, Checked] = field(default_factory=dict, repr=False, kw_only=True)
 
     def __len__(self) -> int:
         return len(self.paths)
 
     def open(self, index: int) -> Image.Image:
         path = self.paths[index]
-        content = (self.root / path).read_bytes()
-        if path in self._checked and _content_digest(content) != self._checked[path]:
+        content = self._read(path)
+        if path in self._checked and content_digest(content) != self._checked[path].content:
             raise ChangedImageError(
                 f"{self.root / path} has changed since this command checked it. "
                 "Let whatever writes the images finish, and run the command again."
             )
-        return decoded(content, self.upright, self.on_grey)
+        image = opened(content)
+        return in_rgb(image, self.upright, self.on_grey, self._levels if number_type(image) else None)
 
     def name(self, index: int) -> str:
         return self.paths[index]
 
     def subset(self, indices: np.ndarray) -> "ImageFiles":
-        return replace(self, paths=[self.paths[index] for index in indices])
+        whole = self if self.scaled_like is None else self.scaled_like
+        return replace(self, paths=[self.paths[index] for index in indices], scaled_like=whole)
 
     @property
     def memo_path(self) -> Path:
         return memo_folder() / f"{digest(str(self.root))[:24]}.json"
 
+    def contents(self) -> list[str]:
+        """A hash of each file, however it is shown."""
+        return [checked.content for checked in self._all_checked()]
+
     def digests(self) -> list[str]:
-        if unchecked := [path for path in self.paths if path not in self._checked]:
-            self._checked.update(self._check_all(unchecked))
-        return [self._checked[path] + " on grey" * self.on_grey for path in self.paths]
+        return [checked.content + self._treatment(checked.traits) for checked in self._all_checked()]
 
     def identities(self) -> list[str]:
         return [content + " upright" * self.upright for content in self.digests()]
 
-    def _check_all(self, paths: list[str]) -> dict[str, str]:
-        """Decodes each file once; later commands trust a file whose size and times have not changed."""
-        memo: dict[str, list[str]] = {}
-        with suppress(OSError, ValueError):
-            memo = read_json(self.memo_path)
-        before = dict(memo)
-        problems = []
-        with (
-            ThreadPoolExecutor(os.cpu_count()) as pool,
-            progress.task("Checking images", len(paths)) as advance,
-        ):
-            for problem in pool.map(lambda path: self._check(path, memo), paths):
-                problems += [problem] if problem else []
-                advance(1)
-        if memo != before:
-            with suppress(OSError):
-                write_json(self.memo_path, memo)
-        if problems:
-            rest = len(problems) - _MAX_NAMED
-            last = Problem(f"and {rest} more" if rest > 0 else "nothing was done", "Repair or remove those files.")
-            raise InputError(*problems[:_MAX_NAMED], last)
-        return {path: memo[path][1] for path in paths}
+    def traits(self) -> list[Traits]:
+        return [checked.traits for checked in self._all_checked()]
 
-    def _check(self, path: str, memo: dict[str, list[str]]) -> Problem | None:
-        file = self.root / path
-        try:
-            status = file.stat()
-            stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-            if memo.get(path, [None])[0] != stamp:
-                content = file.read_bytes()
-                decoded(content, self.upright)
-                memo[path] = [stamp, _content_digest(content)]
-        except UnidentifiedImageError:
-            return Problem(f"cannot read the image {file}: it is in no format that Pillow knows")
-        except Exception as error:  # Pillow's decoders raise many kinds
-            return Problem(f"cannot read the image {file}: {getattr(error, 'strerror', None) or error}")
-        return None
+    def levels(self) -> Levels:
+        return self._levels if any(traits.span for traits in self.traits()) else {}
 
+    @cached_property
+    def _levels(self) -> Levels:
+        """This looks at the images that a subset leaves out too, so it is asked only once a deep image turns up."""
+        if self.given_levels is not None:
+            return self.given_levels
+        if self.scaled_like is not None:
+            return self.scaled_like._levels
+        self._check()
+        return levels_for(self._checked[path].traits.span for path in self.paths if path in self._checked)
 
-def decoded(content: bytes, upright: bool, on_grey: bool = False) -> Image.Image:
-    return in_rgb(Image.open(io.BytesIO(content)), upright, on_grey)
+    def _treatment(self, traits: Traits) -> str:
+        """The words for whatever, besides the file, decides the pixels. An ordinary image has none."""
+        words = " on grey" * (self.on_grey or (self.upright and traits.is_transparent))
+        if traits.span:
+            black, white = black_and_white(traits.span, self._levels)
+            words += f" from {black} to {white}" * ([black, white] != _UNMARKED_LEVELS[traits.span.number_type])
+        return words + " reduced" * traits.is_reduced + " sliver" * traits.is_sliver
 
+    def _all_checked(self) -> list[Checked]:
+        if failed := self._check():
+            raise refusal(self.root, failed)
+        return [self._checked[path] for path in self.paths]
 
-def in_rgb(image: Image.Image, upright: bool, on_grey: bool) -> Image.Image:
-    if upright:
-        image = ImageOps.exif_transpose(image)
-    if image.mode.startswith("I;16"):  # Pillow would clip these at 255, leaving them nearly white
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    if on_grey and image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "grey"), image.convert("RGBA"))
-    return (image.convert("RGBA") if image.mode == "P" else image).convert("RGB")
+    def _check(self) -> dict[str, Exception]:
+        """Returns what is wrong with the files that cannot be read."""
+        if not (unchecked := [path for path in self.paths if path not in self._checked]):
+            return {}
+        checked, failed = check_files(unchecked, self._stamp, self._read, self.memo_path)
+        self._checked.update(checked)
+        return failed
+
+    def _read(self, path: str) -> bytes:
+        return (self.root / path).read_bytes()
+
+    def _stamp(self, path: str) -> str:
+        status = (self.root / path).stat()
+        return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
-def memo_folder() -> Path:
-    return cache_folder() / "checked"
+@dataclass(frozen=True, eq=False)
+class PackedImages(ImageFiles):
+    """Image files that a table holds in its cells. They stay in memory, still compressed."""
 
+    files: Mapping[str, bytes] = field(default_factory=dict, repr=False, kw_only=True)
 
-def _content_digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:24]
+    def _read(self, path: str) -> bytes:
+        return self.files[path]
+
+    def _stamp(self, path: str) -> str:
+        return content_digest(self.files[path])

@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from harness.data.decoding import in_rgb
 from harness.data.images import ImageArray, ImageFiles
+from harness.data.levels import Levels, levels_for, span_of
 from harness.data.pool import Pool, in_class_order
 from harness.errors import InputError, Problem
 from harness.recipe.plugins import Plugin, describe_failure
@@ -53,16 +55,22 @@ class PluginReader:
             paths = [Path(image).as_posix() for image in images]
             order = np.array(sorted(range(len(paths)), key=lambda index: (labels[index], paths[index])))
             return Pool(ImageFiles(root, paths, upright=True), labels, names).subset(order)
-        return Pool(ImageArray([self._pixels(function, image) for image in images]), labels, names)
+        levels = levels_for(span_of(image) for image in images if isinstance(image, Image.Image))
+        if levels and function == "read_test":
+            levels = {**levels, **self.read(root).images.levels()}
+        pixels = [self._pixels(function, image, levels) for image in images]
+        return Pool(ImageArray(pixels, used_levels=levels), labels, names)
 
-    def _pixels(self, function: str, image: Any) -> np.ndarray:
+    def _pixels(self, function: str, image: Any, levels: Levels) -> np.ndarray:
         if isinstance(image, Image.Image):
-            return np.asarray(image.convert("RGB"))
+            return np.asarray(in_rgb(image, upright=False, on_grey=True, levels=levels))
         is_pixels = isinstance(image, np.ndarray) and image.dtype == np.uint8 and image.ndim > 1 and image.size
         if not (is_pixels and image.shape[2:] in ((), (3,), (4,))):
             found = f"a {image.dtype} array of shape {tuple(image.shape)}" if hasattr(image, "dtype") else repr(image)
             fix = "Give only paths, or only PIL images and uint8 arrays of height × width (× 3)."
             raise self._refusal(function, f"gave {found:.80} as an image", fix)
+        if image.shape[2:] == (4,) and image[..., 3].min() < 255:
+            return self._pixels(function, Image.fromarray(image), levels)
         return image
 
 

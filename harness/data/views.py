@@ -7,9 +7,8 @@ import numpy as np
 import torch
 from PIL import Image
 
+from harness.data.cropping import squares
 from harness.data.strong_views import strong_view
-
-CROP_SHARE = 0.875  # 224 of 256
 
 
 @dataclass(frozen=True)
@@ -30,17 +29,14 @@ def random_crops(
 
 
 def cut_views(image: Image.Image, size: int, crops: np.ndarray | None, augmentation: str = "crop") -> list[np.ndarray]:
-    """Resize once, then crop for each view. The rounding is torchvision's, which the published code uses."""
+    """Resize once, then crop for each view."""
     if crops is not None and augmentation == "strong":
         return [_flipped(strong_view(image, size, draw), *flips) for draw, _, *flips in crops]
-    short, shortest = int(size / CROP_SHARE), min(image.size)
-    width, height = (int(short * side / shortest) for side in image.size)
-    pixels = np.asarray(image.resize((width, height), Image.Resampling.BICUBIC))
     if crops is None:
-        top, left = round((height - size) / 2), round((width - size) / 2)
-        return [pixels[top : top + size, left : left + size]]
-    places = [(int(top * (height - size + 1)), int(left * (width - size + 1)), flips) for top, left, *flips in crops]
-    return [_flipped(pixels[top : top + size, left : left + size], *flips) for top, left, flips in places]
+        return squares(image, size)
+    return [
+        _flipped(view, *flips) for view, flips in zip(squares(image, size, crops[:, :2]), crops[:, 2:], strict=True)
+    ]
 
 
 def centre_crops(images: Iterable[Image.Image], size: int) -> torch.Tensor:

@@ -9,8 +9,8 @@ def run_on(name, root, **dataset):
     return load_recipe({"dataset": {"name": name, "root": str(root), **dataset}}).runs[0]
 
 
-def pool_of(name, root, test=False):
-    return (read_test_pool if test else read_pool)(run_on(name, root))
+def pool_of(name, root, test=False, **dataset):
+    return (read_test_pool if test else read_pool)(run_on(name, root, **dataset))
 
 
 def split_of(name, root, **dataset):

@@ -1,14 +1,18 @@
 import subprocess
 import sys
 
+import numpy as np
 import pytest
+from PIL import Image
 from typer.testing import CliRunner
 
 from harness.cli.data import app
 from harness.data.checking import check_data
+from harness.data.opening import open_split, read_pool
 from harness.errors import InputError
 from tests.datasets import trees
-from tests.datasets.reading import split_of
+from tests.datasets.reading import pool_of, run_on, split_of
+from tests.tiny import image_tree
 
 
 def test_check_gives_the_place_counts_fingerprint_and_caveats(tmp_path):
@@ -51,3 +55,52 @@ def test_check_explains_a_wrong_name_or_no_root(name, message):
 def test_the_command_and_the_published_figures_import_nothing_heavy():
     code = "import sys, harness.cli.data, harness.published; print({'numpy', 'torch', 'pandas'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
+
+
+def test_a_copy_without_test_images_gets_one_line_and_a_recipe_that_needs_them_one_error(tmp_path):
+    trees.aircraft(tmp_path, range(100))
+    for path in (test := pool_of("aircraft", tmp_path, test=True).images).paths:
+        (test.root / path).unlink()
+    (line,) = [line for line in check_data("aircraft", tmp_path).splitlines() if "test split" in line or "read" in line]
+    assert line.startswith("This copy has no usable test split (none of the 100 test images")
+    run = run_on("aircraft", tmp_path, task="ncd")
+    with pytest.raises(InputError, match=r"(?s)none of the 100 test images.*test_fraction") as refusal:
+        open_split(run, read_pool(run))
+    assert len(refusal.value.problems) == 1
+
+
+def test_many_missing_images_are_one_problem(tmp_path):
+    for file in sorted(trees.aircraft(tmp_path, range(100)).glob("images/*"))[:60]:
+        file.unlink()
+    with pytest.raises(InputError, match=r"^30 images are missing, such as") as refusal:
+        pool_of("aircraft", tmp_path).images.digests()
+    assert len(refusal.value.problems) == 1
+
+
+def test_check_shows_the_classes_what_it_passed_over_the_flaws_and_the_pictures(tmp_path):
+    root = image_tree(tmp_path / "data/Training", 2, 4).parent
+    image_tree(root / "Testing", 2, 1)
+    (root / "notes.txt").touch()
+    trees.write_image(root / "cover.jpg")
+    Image.new("RGB", (9, 9), "red").save(root / "Training/class1/red.png")
+    arguments = [
+        "check",
+        "folder",
+        "dataset.known_classes=[class1]",
+        "--root",
+        str(root),
+        "--sheet",
+        tmp_path / "s.png",
+    ]
+    output = CliRunner().invoke(app, list(map(str, arguments))).output
+    for line in (
+        f"  {root / 'Training'}\n  {root / 'Testing'}",
+        "Known: class1 (5)\nNovel: class0 (4)",
+        f"Passed over: 1 image, such as {root / 'cover.jpg'}\nPassed over: 1 other file (1 .txt)",
+        "1 image is blank, or nearly so: class1/red.png.",
+        "1 test image is among the training images too: class0/0.png.",
+    ):
+        assert f"\n{line}\n" in output
+    assert "Ready to use" not in output
+    rows, columns = np.nonzero((np.asarray(Image.open(tmp_path / "s.png")) == (255, 0, 0)).all(2))
+    assert (len(rows), rows.min() // 118, columns.min() // 99) == (94 * 94, 0, 4)

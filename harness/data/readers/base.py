@@ -6,9 +6,6 @@ from typing import ClassVar
 
 from harness.data.pool import Pool
 
-# What people call a test split. An earlier one wins.
-TEST_NAMES = ("test", "val", "valid", "validation")
-
 
 @dataclass(kw_only=True)
 class Reader:

@@ -18,9 +18,10 @@ from harness.recipe.presets import dataset_preset
 
 @dataclass(frozen=True, eq=False)
 class Copy(Pool):
-    """A pool, with the files and folders that it was read from."""
+    """A pool, with the files and folders that it was read from, and the `columns` that were read of a table."""
 
     found: tuple[Path, ...] = ()
+    columns: str = ""
 
 
 @dataclass(kw_only=True)
@@ -35,7 +36,7 @@ class Benchmark(Reader):
     test_images: ClassVar[int]
     # Where people get it; and, if it may be fetched, each file's address, MD5 and the name that it has once unpacked.
     source: ClassVar[str] = ""
-    downloads: ClassVar[tuple[tuple[str, str | None, str], ...]] = ()
+    downloads: ClassVar[tuple[tuple[str, str, str], ...]] = ()
 
     def read_part(self, root: Path, test: bool) -> Copy:
         """The training or the test images in the reference order, with the classes as the makers number them."""
@@ -51,6 +52,15 @@ class Benchmark(Reader):
 
     def read_test(self, root: Path) -> Copy:
         pool = self._in_training_order(root, test=True)
+        images = pool.images
+        if isinstance(images, ImageFiles) and not any((images.root / path).exists() for path in images.paths):
+            message = f"none of the {len(images):,} test images of {self.title} is in {images.root}"
+            fix = (
+                "The tasks ncd and supervised need them, unless dataset.test_fraction holds out training images "
+                "instead, and so does method.selection: authors."
+            )
+            with self.saying_where_to_get_it():
+                raise InputError(Problem(message, fix, "dataset.root"))
         if (found := len(pool.labels)) == self.test_images:
             return pool
         return replace(

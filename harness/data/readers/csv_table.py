@@ -1,190 +1,139 @@
-import logging
-import os
-import re
-import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
 
-from harness.data.images import ImageFiles
-from harness.data.listing import entries
+from harness.data.images import ImageFiles, PackedImages
+from harness.data.label_tables.columns import Layout, lacks_labels, layout_of
+from harness.data.label_tables.entries import Entry, entries_of, require_labels
+from harness.data.label_tables.finding import shards_of, tables_to_test_on, training_table
+from harness.data.label_tables.formats import read_rows
+from harness.data.label_tables.image_paths import image_folder
 from harness.data.pool import in_class_order
-from harness.data.readers.base import TEST_NAMES, Reader
+from harness.data.readers.base import Reader
 from harness.data.readers.benchmark import Copy
-from harness.data.tables import Row, raise_first, read_table
+from harness.data.split_names import TEST_NAMES
+from harness.data.tables import Row, raise_first
+from harness.data.warning import first_few, warn_once
 from harness.errors import InputError, Problem
-from harness.text import plain_name
 
-log = logging.getLogger(__name__)
-# The headings that mean each column, without case, spaces, dashes or underscores. An earlier one wins.
-_HEADINGS = {
-    "path": ("path", "filepath", "imagepath", "imgpath", "file", "filename", "imagefile", "imagename", "image", "img"),
-    "label": ("label", "labels", "class", "classname", "category", "target", "group"),
-    "split": ("split",),
-}
-
-
-@dataclass(frozen=True)
-class _Entry:
-    row: Row
-    path: str
-    label: str
-    split: str
+_WHERE_PATHS_START = "Paths start at the table's folder, or at dataset.images."
 
 
 @dataclass(kw_only=True)
-class Csv(Reader):
-    """Your own images, listed in a table with the columns path and label. `root` is the file or its folder."""
+class TableReader(Reader):
+    """What the readers of label tables share."""
+
+    path_column: str | None = None
+    """The heading of the table's column of paths or ids. By default it is recognised."""
+    label_column: str | None = None
+    """The heading of the table's column of labels. By default it is recognised."""
+    images: Path | None = None  # type: ignore[misc, assignment]  # a table has no fixed count of images
+    """The folder of the table's images, at any depth. By default they are looked for beside the table."""
+
+    def labelled_rows(self, root: Path, other_folders: Sequence[Path]) -> Copy:
+        """Only some rows need have a label, and the paths may start at the other folders."""
+        table = training_table(root)
+        layout = self._layout(table, _rows(table))
+        return self._training_pool(table, layout, [entry for entry in entries_of(layout) if entry.label], other_folders)
+
+    def _layout(self, table: Path, rows: list[Row]) -> Layout:
+        return layout_of(table, rows, self.path_column, self.label_column)
+
+    def _training_pool(self, table: Path, layout: Layout, listed: list[Entry], other_folders: Sequence[Path]) -> Copy:
+        pool = self._pool(table, listed, "train", other_folders)
+        if lone := [pool.class_names[label] for label in np.flatnonzero(np.bincount(pool.labels) == 1)]:
+            warn_once(f"In {table}, these labels have one image each. Are they misspelt? {first_few(lone, 20)}")
+        return replace(pool, columns=str(layout))
+
+    def _pool(self, table: Path, listed: list[Entry], split: str, other_folders: Sequence[Path] = ()) -> Copy:
+        """By class and then by path, so that sorting the sheet does not change the split."""
+        names = in_class_order(entry.label for entry in listed)
+        if len(names) < 2:
+            raise InputError(Problem(f"{table} lists images of {len(names)} classes, and needs at least two"))
+        problems = _misspellings(listed)
+        if packed := {entry.path: entry.image for entry in listed if entry.image}:
+            images: ImageFiles = PackedImages(table.parent, [], upright=True, files=packed)
+            files = {entry.path: entry for entry in listed}
+            problems += [entry.row.problem("holds no image") for entry in listed if not entry.image]
+        else:
+            folder, files = self._files(table, listed, split, other_folders, problems)
+            images = ImageFiles(folder, [], upright=True)
+        raise_first(problems)
+        number = {name: index for index, name in enumerate(names)}
+        paths = sorted(files, key=lambda path: (number[files[path].label], path.split("/")))
+        labels = np.array([number[files[path].label] for path in paths])
+        return Copy(replace(images, paths=paths), labels, names, found=(table,))
+
+    def _files(
+        self, table: Path, listed: list[Entry], split: str, other_folders: Sequence[Path], problems: list[Problem]
+    ) -> tuple[Path, dict[str, Entry]]:
+        """Returns the folder at which the paths start, and each path's entry."""
+        if self.images and not self.images.is_dir():
+            fix = "A relative path starts at the recipe's folder."
+            raise InputError(Problem(f"{self.images} is no folder", fix, "dataset.images"))
+        folder = image_folder(table, [entry.path for entry in listed], split, self.images, other_folders)
+        found = [(entry, folder.files(entry.path)) for entry in listed]
+        if not any(paths for _, paths in found):
+            message = f"none of the images of {table}, such as '{listed[0].path}', is in {folder.root}"
+            raise InputError(Problem(message, "Name their folder in dataset.images, or check dataset.path_column."))
+        if all(len(paths) > 1 for _, paths in found):
+            found = found[:1]  # one cause, such as a folder of masks, needs one sentence
+        files: dict[str, Entry] = {}
+        for entry, paths in found:
+            if not paths:
+                problems.append(entry.row.problem(f"there is no file {folder.root / entry.path}", _WHERE_PATHS_START))
+            elif len(paths) > 1:
+                fix = "Name the right folder in dataset.images, or write whole paths."
+                problems.append(entry.row.problem(f"'{entry.path}' could be {' or '.join(paths[:3])}", fix))
+            elif (first := files.setdefault(paths[0], entry)) is not entry:
+                message = f"{paths[0]} is already on line {first.row.origin.line}"
+                problems.append(entry.row.problem(message, "Keep one."))
+        return folder.root, files
+
+
+@dataclass(kw_only=True)
+class Csv(TableReader):
+    """Your own images, listed with their labels in a table: text, JSON Lines, Parquet or .xlsx."""
 
     name: ClassVar[str] = "csv"
     title: ClassVar[str] = "CSV"
 
     def read(self, root: Path) -> Copy:
-        table = _training_table(root)
-        return _training_pool(table, [entry for entry in _entries(table) if entry.split == "train"])
+        table = training_table(root)
+        layout = self._layout(table, _rows(table))
+        listed = require_labels([entry for entry in entries_of(layout) if entry.split == "train"])
+        return self._training_pool(table, layout, listed, ())
 
     def read_test(self, root: Path) -> Copy | None:
-        table = _training_table(root)
-        listed = _entries(table)
+        """Test images with no labels at all, as a competition has, cannot be scored on."""
+        table = training_table(root)
+        layout = self._layout(table, _rows(table))
+        own, others = entries_of(layout), tables_to_test_on(table)
         for name in TEST_NAMES:
-            if chosen := [entry for entry in listed if entry.split == name]:
-                return _pool(table, chosen)
-            if table.stem == "train" and (other := table.with_stem(name)).is_file():
-                return _pool(other, _entries(other))
+            chosen = [entry for entry in own if entry.split == name]
+            if any(entry.label for entry in chosen):
+                return self._pool(table, require_labels(chosen), name)
+            for other in (other for split, other in others if split == name):
+                listed = [] if lacks_labels(rows := _rows(other), layout) else entries_of(self._layout(other, rows))
+                if any(entry.label for entry in listed):
+                    return self._pool(other, require_labels(listed), name)
         return None
 
 
-def labelled_rows(root: Path, other_folders: list[Path]) -> Copy:
-    """Of a table in which only some rows need have a label, and whose paths may start at the other folders."""
-    table = _training_table(root)
-    return _training_pool(table, _entries(table, skips_unlabelled=True), other_folders)
+def _rows(table: Path) -> list[Row]:
+    return [row for shard in shards_of(table) for row in read_rows(shard)]
 
 
-def tables_in(folder: Path) -> list[Path]:
-    return [path for path in entries(folder) if path.suffix.lower() in (".csv", ".tsv")]
-
-
-def _training_pool(table: Path, listed: list[_Entry], other_folders: Sequence[Path] = ()) -> Copy:
-    pool = _pool(table, listed, other_folders)
-    if lone := [pool.class_names[label] for label in np.flatnonzero(np.bincount(pool.labels) == 1)]:
-        log.warning("In %s, these labels have one image each. Are they misspelt? %s", table, ", ".join(lone[:20]))
-    return pool
-
-
-def _training_table(root: Path) -> Path:
-    if root.is_file():
-        return root
-    tables = tables_in(root)
-    tables = [path for path in tables if path.stem == "train"] or tables
-    if len(tables) != 1:
-        found = f"several tables ({', '.join(path.name for path in tables)})" if tables else "no .csv or .tsv file"
-        raise InputError(Problem(f"{root} holds {found}", "Give the table's own path.", "dataset.root"))
-    return tables[0]
-
-
-def _entries(table: Path, skips_unlabelled: bool = False) -> list[_Entry]:
-    columns, width, rows = _body(table, read_table(table))
-    listed, problems = [], []
-    for row in rows:
-        path, label = row.cell(columns["path"]).replace("\\", "/"), _label(row.cell(columns["label"]))
-        split = row.cell(columns["split"]).lower() if "split" in columns else "train"
-        if row.cells[0].startswith("#") and not _names_a_file(path):
-            continue
-        if skips_unlabelled and not label and not any(row.cells[width:]):
-            continue
-        if any(row.cells[width:]):
-            problems.append(row.problem("has more cells than the header", "Quote any cell that holds the delimiter."))
-        elif not path or not label:
-            fix = "Scoring needs every image's class; the split hides those that training must not see."
-            problems.append(row.problem(f"'{path}' has no label", fix) if path else row.problem("has no path"))
-        elif split not in ("train", *TEST_NAMES):
-            problems.append(row.problem(f"the split '{split}' is unknown", "Write train, val or test."))
-        listed.append(_Entry(row, path, label, split))
-    raise_first(problems)
-    return listed
-
-
-def _body(table: Path, rows: list[Row]) -> tuple[dict[str, int], int, list[Row]]:
-    """The columns, their number and the rows of data, past any title above the header."""
-    for place, row in enumerate(rows):
-        if columns := _columns(row):
-            return columns, len(row.cells), [other for other in rows[place + 1 :] if other.cells != row.cells]
-    # With two columns, one of them file names, the headings do not matter.
-    filled = [row for row in rows if sum(map(bool, row.cells)) > 1]
-    used = sorted({column for row in filled for column, cell in enumerate(row.cells) if cell})
-    with_files = [column for column in used if filled and _names_a_file(filled[-1].cell(column))]
-    if len(used) != 2 or len(with_files) != 1:
-        seen = f"; its first row is {', '.join(filled[0].cells)}" if filled else "; no row has two cells"
-        fix = "Head one column 'path' and another 'label'."
-        raise InputError(Problem(f"cannot tell the path and label columns of {table}{seen}", fix))
-    (path,) = with_files
-    first = next(place for place, row in enumerate(rows) if _names_a_file(row.cell(path)))
-    return {"path": path, "label": sum(used) - path}, used[-1] + 1, rows[first:]
-
-
-def _columns(row: Row) -> dict[str, int]:
-    """Empty unless the row is the header."""
-    headings = [plain_name(cell.lstrip("#")) for cell in row.cells]
-    found = {
-        role: name for role, names in _HEADINGS.items() if (name := next((n for n in names if n in headings), None))
-    }
-    if not found.keys() >= {"path", "label"}:
-        return {}
-    if repeated := [name for name in found.values() if headings.count(name) > 1]:
-        raise InputError(row.problem(f"two columns are headed '{repeated[0]}'", "Rename one."))
-    return {role: headings.index(name) for role, name in found.items()}
-
-
-def _names_a_file(cell: str) -> bool:
-    return bool(re.search(r"(?i)\.(jpe?g|jfif|png|gif|bmp|tiff?|webp|avif|p[pg]m)$", cell))
-
-
-def _label(cell: str) -> str:
-    """Empty if the cell stands for a missing value. A spreadsheet may show the class 10 as 10.0, 10,00 or 1E+01."""
-    label = " ".join(unicodedata.normalize("NFC", cell).replace("\0", "").split())
-    if re.fullmatch(r"(?i)nan|null|(?-i:NA|<NA>)|#?n/a|#[a-z/0]+[!?]", label):
-        return ""
-    number = unicodedata.normalize("NFKC", label)
-    if re.fullmatch(r"(?i)\d+[.,]00?|\d([.,]\d+)?e\+0\d", number):
-        value = float(number.replace(",", "."))
-        return f"{value:.0f}" if value.is_integer() else label
-    return number if number.isdecimal() else label
-
-
-def _pool(table: Path, listed: list[_Entry], other_folders: Sequence[Path] = ()) -> Copy:
-    """By class and then by path, so that sorting the sheet does not change the split."""
-    names = in_class_order(entry.label for entry in listed)
-    if len(names) < 2:
-        raise InputError(Problem(f"{table} lists images of {len(names)} classes, and needs at least two"))
-    folders = [table.parent, table.parent / "images", table.parent / table.stem, *other_folders]
-    folder = next((folder for folder in folders if _on_disk(folder, listed[0].path)), table.parent)
-    files: dict[str, _Entry] = {}
-    spellings: dict[str, _Entry] = {}
-    problems = []
-    for entry in listed:
-        row, path = entry.row, _on_disk(folder, entry.path)
-        if path is None:
-            problems.append(
-                row.problem(f"there is no file {folder / entry.path}", "Paths start at the table's folder.")
-            )
-        elif (first := files.setdefault(path, entry)) is not entry:
-            problems.append(row.problem(f"{path} is already on line {first.row.origin.line}", "Keep one."))
-        if (first := spellings.setdefault(entry.label.casefold(), entry)).label != entry.label:
-            message = f"the label '{entry.label}' is '{first.label}' on line {first.row.origin.line}"
-            problems.append(row.problem(message, "Spell one class one way, and two classes differently."))
-    raise_first(problems)
-    number = {name: index for index, name in enumerate(names)}
-    paths = sorted(files, key=lambda path: (number[files[path].label], path.split("/")))
-    labels = np.array([number[files[path].label] for path in paths])
-    return Copy(ImageFiles(folder, paths, upright=True), labels, names, found=(table,))
-
-
-def _on_disk(folder: Path, written: str) -> str | None:
-    """macOS stores accented names decomposed; people type them composed."""
-    for path in (written, unicodedata.normalize("NFC", written), unicodedata.normalize("NFD", written)):
-        if os.path.isfile(folder / path):  # noqa: PTH113 - Path.is_file raises on a cell too long to be a name
-            return Path(path).as_posix()
-    return None
+def _misspellings(listed: list[Entry]) -> list[Problem]:
+    spellings: dict[str, Entry] = {}
+    return [
+        entry.row.problem(
+            f"the label '{entry.label}' is '{first.label}' on line {first.row.origin.line}",
+            "Spell one class one way, and two classes differently.",
+        )
+        for entry in listed
+        if (first := spellings.setdefault(entry.label.casefold(), entry)).label != entry.label
+    ]

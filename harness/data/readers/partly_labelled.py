@@ -5,17 +5,18 @@ from typing import ClassVar
 import numpy as np
 
 from harness.bounds import Count
-from harness.data.images import ImageFiles
+from harness.data.images import ImageFiles, PackedImages
+from harness.data.label_tables.finding import tables_in
+from harness.data.label_tables.formats import TEXT_ENDINGS
 from harness.data.listing import images_to_sort, subfolders
 from harness.data.pool import UNLABELLED, Pool
-from harness.data.readers.base import Reader
-from harness.data.readers.csv_table import labelled_rows, tables_in
+from harness.data.readers.csv_table import TableReader
 from harness.data.readers.folder import training_folders
 from harness.errors import InputError, Problem
 
 
 @dataclass(kw_only=True)
-class PartlyLabelled(Reader):
+class PartlyLabelled(TableReader):
     """Labelled images in `root`, as class folders or a table, and a folder of others with no ground truth."""
 
     name: ClassVar[str] = "partly_labelled"
@@ -30,14 +31,16 @@ class PartlyLabelled(Reader):
     def read(self, root: Path) -> Pool:
         """An image of the folder that is labelled too, under any name, is there once, with its label."""
         pile = self.pile()
-        is_table = root.is_file() or (tables_in(root) and len({*subfolders(root)} - {pile.root}) < 2)
+        is_table = root.is_file() or _is_labelled_by_table(root, pile.root)
         labelled = (
-            labelled_rows(root, [pile.root, Path.cwd()]) if is_table else training_folders(root, without=pile.root)
+            self.labelled_rows(root, [pile.root, Path.cwd()]) if is_table else training_folders(root, without=pile.root)
         )
+        if isinstance(labelled.images, PackedImages):
+            raise InputError(Problem(f"{root} holds its images itself, and these must be files", "Save them as files."))
         assert isinstance(labelled.images, ImageFiles)
         files = replace(pile, paths=[str(labelled.images.root / path) for path in labelled.images.paths])
-        taken = set(files.digests())
-        others = [path for path, content in zip(pile.paths, pile.digests(), strict=True) if content not in taken]
+        taken = set(files.contents())
+        others = [path for path, content in zip(pile.paths, pile.contents(), strict=True) if content not in taken]
         if not others:
             raise InputError(Problem(f"every image in {self.unlabelled} is labelled, so none is left to sort"))
         known, most = len(labelled.class_names), len(labelled.class_names) + len(others)
@@ -57,3 +60,11 @@ class PartlyLabelled(Reader):
         if not (found := images_to_sort(self.unlabelled)):
             raise InputError(Problem(f"{self.unlabelled} holds no images"))
         return ImageFiles(self.unlabelled, [*map(str, found)], upright=True, on_grey=True)
+
+
+def _is_labelled_by_table(root: Path, pile: Path) -> bool:
+    """Class folders win over a table beside them. A train/ folder of them wins over any but a text table."""
+    folders, tables = {*subfolders(root)} - {pile}, tables_in(root)
+    if not tables or len(folders) > 1:
+        return False
+    return tables[0].suffix.lower() in TEXT_ENDINGS or not any(map(subfolders, folders))

@@ -1,0 +1,30 @@
+"""Resizing an image by its short side, and cutting squares out of it."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from PIL import Image
+
+CROP_SHARE = 0.875  # 224 of 256
+_LONGEST_RATIO = 100
+
+
+def is_sliver(width: int, height: int) -> bool:
+    """Resized whole, such an image could fill the memory."""
+    return max(width, height) > _LONGEST_RATIO * min(width, height)
+
+
+def squares(image: Image.Image, size: int, places: Iterable[tuple[float, float]] | None = None) -> list[np.ndarray]:
+    """Each place is (top, left), from 0 to 1; None is the centre. The rounding is torchvision's."""
+    short, shortest = int(size / CROP_SHARE), min(image.size)
+    width, height = (int(short * side / shortest) for side in image.size)
+    if places is None:
+        corners = [(round((height - size) / 2), round((width - size) / 2))]
+    else:
+        corners = [(int(top * (height - size + 1)), int(left * (width - size + 1))) for top, left in places]
+    if is_sliver(*image.size):
+        across, down = image.width / width, image.height / height
+        boxes = [(left * across, top * down, (left + size) * across, (top + size) * down) for top, left in corners]
+        return [np.asarray(image.resize((size, size), Image.Resampling.BICUBIC, box)) for box in boxes]
+    pixels = np.asarray(image.resize((width, height), Image.Resampling.BICUBIC))
+    return [pixels[top : top + size, left : left + size] for top, left in corners]
