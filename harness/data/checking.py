@@ -126,7 +126,7 @@ def _class_lines(split: Split, classes: dict[int, np.ndarray]) -> Iterator[str]:
 
 
 def _level_lines(summary: dict[str, Any]) -> Iterator[str]:
-    for kind, (black, white) in summary.get("levels", {}).items():
+    for kind, (black, white) in summary["levels"].items():
         yield f"Images of {kind} are shown with {black:g} as black and {white:g} as white."
 
 

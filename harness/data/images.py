@@ -12,13 +12,11 @@ from PIL import Image
 from harness.data.checked_files import Checked, check_files, content_digest, memo_folder, refusal
 from harness.data.cropping import is_sliver
 from harness.data.decoding import Traits, decoded, in_rgb, opened, traits_of
-from harness.data.levels import Levels, black_and_white, levels_for, number_type
+from harness.data.levels import PLAIN_LEVELS, Levels, black_and_white, levels_for, number_type
 from harness.faults import ChangedImageError
 from harness.files import digest
 
 __all__ = ["ImageArray", "ImageFiles", "Images", "PackedImages", "decoded", "in_rgb", "memo_folder"]
-# A digest names the levels unless they are these: the high byte of 16 bits, and other numbers as they stand.
-_UNMARKED_LEVELS = {"uint16": [0, 2**16], "int32": [0, 2**8], "float32": [0, 2**8]}
 
 
 class Images(ABC):
@@ -162,7 +160,7 @@ class ImageFiles(Images):
         words = " on grey" * (self.on_grey or (self.upright and traits.is_transparent))
         if traits.span:
             black, white = black_and_white(traits.span, self._levels)
-            words += f" from {black} to {white}" * ([black, white] != _UNMARKED_LEVELS[traits.span.number_type])
+            words += f" from {black} to {white}" * ([black, white] != PLAIN_LEVELS[traits.span.number_type])
         return words + " reduced" * traits.is_reduced + " sliver" * traits.is_sliver
 
     def _all_checked(self) -> list[Checked]:

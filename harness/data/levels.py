@@ -8,6 +8,8 @@ from PIL import Image
 
 # For each type of number, the values that are shown as black and as white.
 Levels = Mapping[str, Sequence[float]]
+# The high byte of 16 bits, and other numbers as they stand. A digest or a record that names no levels means these.
+PLAIN_LEVELS: Levels = {"uint16": [0, 2**16], "int32": [0, 2**8], "float32": [0, 2**8]}
 # Floats up to 1, and 8, 10, 12, 14 and 16 bits.
 _USUAL_WHITES = (1, 2**8, 2**10, 2**12, 2**14, 2**16)
 # A usual range is kept if the values span this share of it, which leaves 32 shades.

@@ -52,7 +52,7 @@ class Split:
         """What a run records of its data."""
         training = self.training
         split = digest([training.labels.tolist(), training.known_classes])[:16]
-        summary: dict[str, Any] = {
+        return {
             "fingerprint": digest([training.images_fingerprint, self.truth.tolist(), split])[:16],
             "split": split,
             "images": len(self.truth),
@@ -60,10 +60,8 @@ class Split:
             "known_classes": training.known_classes,
             "classes": training.classes,
             "caveats": list(self.caveats),
-        }
-        if levels := training.images.levels():
-            summary["levels"] = levels
-        return summary | ({"test": self.test.description, "test_images": len(self.test.truth)} if self.test else {})
+            "levels": training.images.levels(),
+        } | ({"test": self.test.description, "test_images": len(self.test.truth)} if self.test else {})
 
 
 def labelled_positions(count: int, fraction: float, seed: int) -> np.ndarray:

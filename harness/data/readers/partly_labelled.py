@@ -8,6 +8,7 @@ from harness.bounds import Count
 from harness.data.images import ImageFiles, PackedImages
 from harness.data.label_tables.finding import tables_in
 from harness.data.label_tables.formats import TEXT_ENDINGS
+from harness.data.levels import Levels
 from harness.data.listing import images_to_sort, subfolders
 from harness.data.pool import UNLABELLED, Pool
 from harness.data.readers.csv_table import TableReader
@@ -51,15 +52,15 @@ class PartlyLabelled(TableReader):
         images = replace(pile, paths=[*files.paths, *others])
         return Pool(images, labels, labelled.class_names, total_classes=self.total_classes)
 
-    def pile(self) -> ImageFiles:
-        """Every image of the unlabelled folder."""
+    def pile(self, levels: Levels | None = None) -> ImageFiles:
+        """Every image of the unlabelled folder. With the pool's `levels`, deep images have the pool's digests."""
         if self.unlabelled is None:
             raise InputError(Problem("has no default", "Name the folder of images to sort.", "dataset.unlabelled"))
         if not self.unlabelled.is_dir():
             raise InputError(Problem(f"the unlabelled images are not there: {self.unlabelled} is no folder"))
         if not (found := images_to_sort(self.unlabelled)):
             raise InputError(Problem(f"{self.unlabelled} holds no images"))
-        return ImageFiles(self.unlabelled, [*map(str, found)], upright=True, on_grey=True)
+        return ImageFiles(self.unlabelled, [*map(str, found)], upright=True, on_grey=True, given_levels=levels)
 
 
 def _is_labelled_by_table(root: Path, pile: Path) -> bool:
