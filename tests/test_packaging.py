@@ -75,6 +75,13 @@ def test_the_constraints_pin_every_dependency_within_its_bounds():
     assert [one.name for one in wanted if pinned[canonicalize_name(one.name)] not in one.specifier] == []
 
 
+def test_each_extras_bound_is_the_version_that_is_tested():
+    """`make test-lowest` leaves the extras out."""
+    pins = (ROOT / "constraints.txt").read_text(encoding="utf-8").splitlines()
+    extras = [line for name, lines in PROJECT["optional-dependencies"].items() if name != "dev" for line in lines]
+    assert [line for line in extras if re.sub(r"(\[.*\])?>=", "==", line) not in pins] == []
+
+
 def test_the_citation_is_of_this_version(bia_output):
     citation = YAML(typ="safe").load(ROOT / "CITATION.cff")
     assert (citation["version"], citation["license"]) == (PROJECT["version"], PROJECT["license"])
