@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-all lint bench bench-quick generated constraints
+.PHONY: demo test test-all test-lowest lint bench bench-quick gpu-check gpu-wheels generated constraints
 
 demo: .venv/installed
 	$(BIN)/bia run quickstart
@@ -11,6 +11,18 @@ test: .venv/installed-dev
 
 test-all: test
 	$(BIN)/pytest -m slow
+
+test-lowest: .venv/installed-dev
+	PATH="$(abspath $(BIN)):$$PATH" .ci/lowest
+
+# These two install nothing into .venv, so that they work on a machine with no network.
+ANY_PYTHON := $(if $(wildcard .venv/installed-dev),$(BIN)/python,$(PYTHON))
+
+gpu-check:
+	$(ANY_PYTHON) -m benchmarks.gpu_check $(OPTIONS)
+
+gpu-wheels:
+	$(ANY_PYTHON) -m benchmarks.gpu_check.wheels $(OPTIONS)
 
 bench: .venv/installed
 	$(BIN)/python -m benchmarks.speed $(OPTIONS)
@@ -28,10 +40,10 @@ lint: .venv/installed-dev
 generated: .venv/installed
 	$(BIN)/python -m tools
 
-# Run it after upgrading in .venv, once the tests pass.
+# Run it after upgrading in .venv, once the tests pass. torch chooses its own CUDA packages, which differ by build.
 constraints:
 	(echo '# The versions that the tests pass with, on Linux and Python 3.11: pip install -c constraints.txt'; \
-	 $(BIN)/pip freeze --exclude-editable) > constraints.txt
+	 $(BIN)/pip freeze --exclude-editable | grep -vE '^(cuda-|nvidia-|triton==)') > constraints.txt
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'

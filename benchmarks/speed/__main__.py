@@ -12,6 +12,7 @@ from benchmarks.speed.sizes import FULL, QUICK, Settings, real_images
 from harness.devices import Machine
 from harness.errors import InputError, Problem
 from harness.files import read_json, write_json
+from harness.precision import full_float32
 from harness.text import count
 
 
@@ -23,11 +24,14 @@ def parsed_arguments() -> argparse.Namespace:
         "--images", type=Path, help="one folder to a class (default: $BIA_DATA/cifar100-6k, or else the digits)"
     )
     parser.add_argument("--only", nargs="+", choices=FULL.parts, metavar="PART", help=", ".join(FULL.parts))
+    parser.add_argument("--steps", type=int, help="how many to time (default: 2 on a CPU, and 60 on a GPU)")
     parser.add_argument("--out", type=Path, help="default: build/bench.json, or build/bench-quick.json")
     parser.add_argument("--resume", action="store_true", help="keep what --out holds, and measure the rest")
     arguments = parser.parse_args()
     if arguments.images and not arguments.images.is_dir():
         parser.error(f"--images: {arguments.images} is not a folder")
+    if arguments.steps is not None and arguments.steps < 1:
+        parser.error("--steps: must be at least 1")
     usual = Path(os.environ.get("BIA_DATA", ""), "cifar100-6k").expanduser()
     arguments.images = arguments.images or (usual if usual.is_dir() else None)
     arguments.out = arguments.out or Path("build", "bench-quick.json" if arguments.quick else "bench.json")
@@ -47,8 +51,9 @@ def main(folder: Path) -> None:
     machine = Machine.choose(arguments.device)
     device, conditions = str(machine.device), machine.environment() | {"step": size.step}
     conditions["grid"] = {"dataset": images} | size.grid
+    conditions |= {"steps": arguments.steps} if arguments.steps else {}
     measured = earlier_measurements(arguments.out, conditions) if arguments.resume else {}
-    stepping = steps.Steps(size, device, folder)
+    stepping = steps.Steps(size, device, folder, arguments.steps)
     parts = {
         "steps": (stepping.against_the_plain_loop(), steps.step_findings),
         "methods": (stepping.of_other_methods(), steps.method_findings),
@@ -89,7 +94,7 @@ def main(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory(prefix="bia-bench-") as temporary:
+    with tempfile.TemporaryDirectory(prefix="bia-bench-") as temporary, full_float32():
         try:
             main(Path(temporary))
         except InputError as error:

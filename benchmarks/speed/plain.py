@@ -23,6 +23,7 @@ from harness.data.views import cut_views, random_crops
 from harness.devices import Machine
 from harness.evaluation.accuracy import matched_accuracy
 from harness.execution.resources import Resources
+from harness.precision import full_float32
 from harness.randomness import generator
 from harness.recipe import Run, load_recipe
 from harness.training.learner import build_method, task_of
@@ -158,4 +159,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    with full_float32():
+        main()

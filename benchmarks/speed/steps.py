@@ -23,9 +23,9 @@ _STEPS_ON_A_GPU = 60
 
 
 class Steps:
-    def __init__(self, size: Size, device: str, folder: Path) -> None:
+    def __init__(self, size: Size, device: str, folder: Path, count: int | None = None) -> None:
         self.size, self.device, self.folder = size, device, folder
-        self.count = size.steps_on_a_cpu if device == "cpu" else _STEPS_ON_A_GPU
+        self.count = count or (size.steps_on_a_cpu if device == "cpu" else _STEPS_ON_A_GPU)
         self.batch_size = size.step["train"]["batch_size"]
         os.environ["BIA_CACHE"] = str(folder / "cache")
         write_photographs(folder / "images", self.count * self.batch_size, size.photo_size)

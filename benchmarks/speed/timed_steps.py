@@ -69,7 +69,7 @@ def plain_steps(settings: dict[str, Any], device: str, steps: int, tuned: bool =
     machine = Machine.choose(device)
     loop = (SlicedLoop if tuned else PlainLoop)(load_recipe(settings).runs[0], machine)
     laps, losses = Laps(machine), []
-    with keeping_freed_memory() if tuned else nullcontext():
+    with machine.computing(), keeping_freed_memory() if tuned else nullcontext():
         for loss in islice(loop.epoch(0), steps):
             laps.lap()
             losses.append(loss)
@@ -101,7 +101,7 @@ def cohort_steps(settings: dict[str, Any], device: str, steps: int, store: Path)
 
     resources.backbone(first).model.to(machine.device)
     split = resources.split(first)
-    with patch.object(Learner, "_descend", noting_the_loss), suppress(Enough):
+    with machine.computing(), patch.object(Learner, "_descend", noting_the_loss), suppress(Enough):
         CohortLoop(split.training, resources.feed(first), Scorer(split), None, advance).train(jobs)
     if len(taken) != steps * len(jobs):
         raise RuntimeError(f"{len(jobs)} runs took {len(taken)} steps between them, and not {steps} each")
@@ -114,7 +114,8 @@ def bia_seconds(batch_size: int, width: int, device: str) -> float:
     features = torch.randn(2, batch_size, width, device=machine.device, requires_grad=True)
     bia, context = BIA(), Context(labels=torch.arange(batch_size, device=machine.device) % 2 - 1)
     bia.iterates, laps = not machine.exact, Laps(machine)
-    for _ in range(21):
-        bia(features, context).backward()
-        laps.lap()
+    with machine.computing():
+        for _ in range(21):
+            bia(features, context).backward()
+            laps.lap()
     return statistics.median(laps.seconds)

@@ -6,13 +6,16 @@ from contextlib import contextmanager
 import pytest
 import torch
 
-from tests.speed.devices import during_the_steps, exact
+from harness.devices import Machine
+from harness.precision import full_float32
+from tests.speed.devices import GPU, ON_A_GPU, during_the_steps, exact, inexact
 from tests.speed.test_stacking import REGULARIZERS, SHORT, STRONG_BIA, TRAINED, skip_no_step
-from tests.tiny import train, weights
+from tests.tiny import RESNET, identical, train, weights
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+pytestmark = ON_A_GPU
 
 
+@pytest.mark.skipif(GPU != "cuda", reason="only CUDA reports its waits")
 @pytest.mark.parametrize("settings", [{}, {"train.view_bank": 2}, {"train.precision": "fp16"}])
 @pytest.mark.parametrize("name", TRAINED)
 def test_the_host_waits_twice_an_epoch_and_in_no_step(name, settings, caplog, tmp_path):
@@ -45,10 +48,33 @@ def test_the_default_path_ends_within_rounding_of_the_exact_one(name, precision,
     skip_no_step(monkeypatch)
     overrides = SHORT | TRAINED[name] | {"train.batch_size": 16, "train.precision": precision}
     overrides["grid.regularizer"] = [*REGULARIZERS, STRONG_BIA]
-    results = train(tmp_path, overrides, device="cuda")
+    results = train(tmp_path, overrides, device=GPU, resources=inexact)
     for result, expected in zip(
-        results, train(tmp_path / "exact", overrides, device="cuda", resources=exact), strict=True
+        results, train(tmp_path / "exact", overrides, device=GPU, resources=exact), strict=True
     ):
         torch.testing.assert_close(
             weights(tmp_path, result), weights(tmp_path / "exact", expected), rtol=0, atol=tolerance
         )
+
+
+@pytest.mark.parametrize("settings", [{}, {"backbone.trainable_blocks": 2}, RESNET], ids=["one", "two", "resnet"])
+def test_the_exact_path_repeats_itself_in_any_company(settings, tmp_path):
+    def first(name, rates):
+        results = train(tmp_path / name, SHORT | settings | {"grid.train.lr": rates}, device=GPU, resources=exact)
+        return weights(tmp_path / name, results[0])
+
+    assert identical(first("alone", [0.01]), first("together", [0.01, 0.02]))
+
+
+@pytest.mark.parametrize("operator", [torch.nn.functional.linear, torch.nn.functional.conv2d])
+def test_float32_keeps_its_digits_though_the_caller_allows_tf32(operator):
+    """TF32 keeps ten bits, and would be wrong here by some 3e-4."""
+    shape = (256, 64, 3, 3) if operator is torch.nn.functional.conv2d else (256, 576)
+    values, kernels = torch.randn(2, *shape, generator=torch.Generator().manual_seed(0))
+    with full_float32():  # which takes the caller's setting back afterwards
+        torch.set_float32_matmul_precision("high")
+        torch.backends.cudnn.allow_tf32 = True
+        with Machine.choose(GPU).computing():
+            found = operator(values.to(GPU), kernels.to(GPU)).cpu()
+    expected = operator(values.double(), kernels.double())
+    assert (found - expected).norm() / expected.norm() < 2e-5
