@@ -31,7 +31,7 @@ class Config(BaseModel):
     """A key that the file leaves out has the value that transformers gives it."""
 
     model_type: Literal["vit", "dinov2"]
-    patch_size: Count
+    patch_size: Count | tuple[Count, Count]
     layer_norm_eps: NonNegative
     hidden_size: Count = 768
     num_hidden_layers: Count = 12

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -93,10 +94,11 @@ def _trained_feature(name: str, model: Any, last_map: tuple[int, ...]) -> str:
         pooling = {"token": "", "avg": PATCH_MEAN}.get(model.global_pool, "a pooling of its patch tokens")
         return "" if "dinov3" in name else pooling  # timm averages its tokens, but its class token is trained
     maps = torch.rand(1, *last_map, generator=torch.Generator().manual_seed(0))
-    ours, theirs = maps.mean((2, 3)), model.forward_head(maps, pre_logits=True)
-    return (
-        "" if ours.shape == theirs.shape and torch.allclose(ours, theirs) else "the output of layers after its last map"
-    )
+    with suppress(RuntimeError, AssertionError):  # a head with layers of its own may need maps of another size
+        ours, theirs = maps.mean((2, 3)), model.forward_head(maps)
+        if ours.shape == theirs.shape and torch.allclose(ours, theirs):
+            return ""
+    return "the output of layers after its last map"
 
 
 def _as_recorded(name: str, files: dict[str, Path]) -> Normalisation:
