@@ -42,6 +42,7 @@ def run(
     address: str | None = None,
     executor_config: str | Path | None = None,
     wait: bool = True,
+    repair: bool = False,
 ) -> "DataFrame":
     """Train what is missing, write the report, and return the rows of its results.csv.
 
@@ -71,18 +72,18 @@ def run(
     )
     folder = report_folder(loaded, out)
     with reporting_to_terminal():
-        train(loaded, opened, options)
+        train(loaded, opened, options, repair)
     return results_frame(report(loaded, opened, folder)[0])
 
 
-def train(recipe: Recipe, store: Store, options: Options) -> None:
+def train(recipe: Recipe, store: Store, options: Options, repair: bool = False) -> None:
     from harness.execution.launching import launching
     from harness.execution.planning import recipe_warnings
 
     with launching(store, options) as launcher:
         for warning in recipe_warnings(recipe):
             log.warning("%s", warning)
-        launcher.train(recipe)
+        launcher.train(recipe, repair=repair)
 
 
 def report(recipe: Recipe, store: Store, folder: Path) -> "tuple[list[Result], Report]":

@@ -1,11 +1,10 @@
 """Rebuilding a finished run from its record: its model, its data, and its answer for new images."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import cached_property
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +34,7 @@ from harness.store.history import History
 from harness.store.record import Record
 from harness.store.store import Store
 from harness.training import checkpoints
-from harness.training.feed import CHUNK
+from harness.training.final_files import first_predictions, read_if_whole
 from harness.training.learner import build_method, task_of
 from harness.training.passes import features_of
 from harness.training.random_state import restored_afterwards
@@ -72,14 +71,27 @@ class OpenedRun:
     def __init__(self, record: Record, device: str) -> None:
         self.record, self._resources = record, Resources(Machine.choose(device, loaders=0))
 
+    def _read(self, read: Callable[[Path], Any], path: Path) -> Any:
+        if (content := read_if_whole(read, path)) is None:
+            raise self._lacking(path)
+        return content
+
+    def _lacking(self, path: Path, more: str = "") -> InputError:
+        fix = f"`bia run --repair` on the recipe '{self.record.description['recipe']}' makes it again."
+        if self.record.description["recipe"] == "discover":
+            fix = "The same `bia discover` command makes it again."
+        if not self.record.journal_size():  # a saved model has none
+            fix = "Copy or export the model again."
+        return InputError(Problem(f"{path} is {'damaged' if path.exists() else 'missing'}{more}", fix))
+
     @cached_property
     def predictions(self) -> np.ndarray:
-        return np.load(self.record.predictions(History.of(self.record).all("scored")[0]["scoring"]))
+        return self._read(np.load, first_predictions(self.record))
 
     @cached_property
     def model(self) -> Model:
         run, description, device = self._model_run, self.record.description, self._resources.machine.device
-        trunk, state = self._resources.trunk(run), checkpoints.read(self.record.weights)
+        state, trunk = self._read(checkpoints.read, self.record.weights), self._resources.trunk(run)
         if trunk.backbone.checksum != description["weights"]:
             raise InputError(Problem(f"the weights of {run.backbone.name} have changed since this run"))
         trunk.backbone.model.to(device)
@@ -109,6 +121,12 @@ class OpenedRun:
             }
         )
 
+    @property
+    def contents(self) -> list[str]:
+        """The digest of each row's image."""
+        digests = self._split.training.images.digests()
+        return [digests[at] for at in self._split.file_order.argsort()]
+
     def predict(self, images: Iterable[str | Path | Image.Image]) -> pd.DataFrame:
         given = [images] if isinstance(images, str | Path | Image.Image) else list(images)
         paths = [str(Path(one).expanduser()) for one in given if not isinstance(one, Image.Image)]
@@ -120,9 +138,9 @@ class OpenedRun:
         )
         parts = [torch.empty(0, self.model.trained.feature_dim)]
         with torch.no_grad(), progress.task("Computing features", len(given)) as advance:
-            for _ in range(0, len(given), CHUNK):
-                parts.append(self.model(self.model.prepare(islice(opened, CHUNK))).cpu())
-                advance(len(parts[-1]))
+            for image in opened:  # one by one, since matrix products round differently at other shapes
+                parts.append(self.model(self.model.prepare([image])).cpu())
+                advance(1)
         return self.assignments(torch.cat(parts))
 
     @property
@@ -138,10 +156,14 @@ class OpenedRun:
 
     @cached_property
     def groups(self) -> Groups:
-        """A run from before these were kept needs its data once."""
-        if self.record.groups.exists():
-            return Groups.read(self.record.groups)
-        order, device = self._split.file_order, self._resources.machine.device
+        """A run whose file of them is missing or damaged needs its data once."""
+        if groups := read_if_whole(Groups.read, self.record.groups):
+            return groups
+        try:
+            order, device = self._split.file_order, self._resources.machine.device
+        except InputError as error:
+            cause = f", and the run's images are needed to make it again: {error.problems[0].message}"
+            raise self._lacking(self.record.groups, cause) from None
         with torch.no_grad():
             features = torch.from_numpy(self.features[order]).to(device)
             groups = groups_of(self._split, self.model.trained, features, self.predictions[order])
@@ -154,7 +176,8 @@ class OpenedRun:
         split = self._resources.split(self._run)
         if split.summary()["fingerprint"] != self.record.description["data"]["fingerprint"]:
             raise InputError(Problem(f"the data at {self._run.dataset.root} has changed since this run"))
-        return split
+        order = read_if_whole(np.load, self.record.file_order)
+        return split if order is None else replace(split, file_order=order)
 
     @cached_property
     def _run(self) -> Run:
@@ -202,8 +225,8 @@ class OpenedRun:
 def open_run(run_id: str, store: str | Path, device: str) -> OpenedRun:
     opened = Store(store)
     opened.require()
-    for record in opened.records():
-        if run_id in (record.name, *(delivery["run_id"] for delivery in record.deliveries().values())):
+    for record in opened.folders():
+        if run_id in (record.name, *record.ids) and record.description:
             if (status := History.of(record).status()) != "finished":
                 raise InputError(Problem(f"the run {run_id} is {status}, not finished"))
             return OpenedRun(record, device)

@@ -102,7 +102,7 @@ def open_model(folder: Path, device: str) -> OpenedRun:
 
 
 def _only_record(data: Path) -> Record:
-    if not (records := Store(data).records()):
+    if not (records := Store(data).folders()):
         raise InputError(Problem(f"{data.parents[1]} is not a whole model that `bia export` has saved"))
     return records[0]
 

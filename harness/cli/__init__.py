@@ -4,6 +4,7 @@ import atexit
 import gc
 import io
 import sys
+import traceback
 
 
 def main() -> None:
@@ -11,6 +12,7 @@ def main() -> None:
     from harness.cli.commands import app
     from harness.console import reporting_to_terminal, say
     from harness.errors import InputError
+    from harness.exits import ExitError
     from harness.faults import is_disk_full
 
     if isinstance(sys.stdout, io.TextIOWrapper):  # not every terminal or pipe can take Δ
@@ -22,6 +24,15 @@ def main() -> None:
         for problem in error.problems:
             say(f"error: {problem}", "red")
         sys.exit(2)
+    except SystemExit as stop:
+        frame, line = [*traceback.walk_tb(stop.__traceback__)][-1]
+        if frame.f_globals["__name__"].partition(".")[0] in ("harness", "typer", "click"):
+            raise
+        say(f"error: sys.exit({stop.code!r}) was called at {frame.f_code.co_filename}:{line}", "red")
+        sys.exit(1)
+    except ExitError as error:
+        say(f"error: {error}", "red")
+        sys.exit(1)
     except OSError as error:
         if not is_disk_full(error):
             raise

@@ -1,6 +1,7 @@
 """The commands and their options."""
 
 import os
+import subprocess
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -92,6 +93,9 @@ def run(
     address: Address = None,
     executor_config: ExecutorConfig = None,
     wait: Annotated[bool, typer.Option("--wait", help="On Slurm, stay until the jobs end, and report.")] = False,
+    repair: Annotated[
+        bool, typer.Option("--repair", help="Make finished runs' missing or damaged weights and groups again.")
+    ] = False,
 ) -> None:
     """Train what is missing, resume what was cut off, and write the report."""
     from harness import api
@@ -113,7 +117,7 @@ def run(
         wait=wait,
     )
     with resumable():
-        api.train(loaded, opened, options)
+        api.train(loaded, opened, options, repair)
     if executor == "slurm" and not wait and has_slurm_jobs(loaded, opened):
         say("`bia status` shows their progress, and `bia report` writes the report.")
     elif any(result.status != "finished" for result in _report(loaded, opened, folder)):
@@ -220,8 +224,8 @@ def ui(
 ) -> None:
     """Serve MLflow's own interface on the store."""
     from harness.store.store import Store
-    from harness.tracking.connection import LOCAL
-    from harness.tracking.feeding import deliver_all
+    from harness.tracking.database import LOCAL
+    from harness.tracking.feeding import deleted_records, deliver_all
     from harness.tracking.tracker import Tracker
     from harness.tracking.ui import ui_command
 
@@ -231,9 +235,12 @@ def ui(
     if tracker.name != LOCAL:
         say(f"MLFLOW_TRACKING_URI is set, so the runs are at {tracker.name}. Unset it to browse the store itself.")
         return
-    deliver_all(tracker, opened.records())
-    command = ui_command(opened, port)
+    command, records = ui_command(opened, port), opened.records()
+    deleted_records(tracker, records)  # it also finds those that the database lacks, such as a record copied here
+    deliver_all(tracker, records)
     say(f"MLflow is starting at http://127.0.0.1:{port}; Ctrl-C stops it.")
+    if os.name == "nt":  # there `execv` neither replaces the process nor quotes spaces
+        raise typer.Exit(subprocess.call(command))
     os.execv(command[0], command)
 
 

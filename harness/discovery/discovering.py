@@ -64,15 +64,16 @@ def discover(request: Request, store: Store, options: Options, out: Path) -> Dis
     with launching(store, options) as launcher:
         run = request.recipe().runs[-1]
         recipe = request.recipe(_sizes(run, launcher.resources.data_summary(run)))
-        record = launcher.train(recipe)[recipe.runs[-1]]
+        record = launcher.train(recipe, repair=True)[recipe.runs[-1]]
         if (history := History.of(record)).status() != "finished":
             raise DiscoveryError(f"training has {history.status()}: {history.message}")
-        finished, contents = OpenedRun(record, options.device), launcher.resources.pool(run).images.digests()
+        finished = OpenedRun(record, options.device)
         images = finished.images.join(finished.assignments(torch.from_numpy(finished.features)))
     # A label that the user gave stands, whatever the model makes of the image.
     images.loc[images.labelled, ["is_new", "confidence"]] = False, 1.0
     images.loc[images.labelled, "group"] = images["class"]
-    pile, rows = run.reader.build(run.arguments("dataset")).pile(), {content: at for at, content in enumerate(contents)}
+    pile = run.reader.build(run.arguments("dataset")).pile()
+    rows = {content: at for at, content in enumerate(finished.contents)}
     in_pile = images.iloc[[rows[content] for content in pile.digests()]].reset_index(drop=True)
     files = [request.unlabelled / Path(path).relative_to(pile.root) for path in pile.paths]
     assigned = images[~images.labelled]

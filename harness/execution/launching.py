@@ -30,8 +30,9 @@ from harness.store.record import Record
 from harness.store.store import Store
 from harness.text import count
 from harness.tracking.connection import tracker_name
-from harness.tracking.feeding import deleted_records, deliver_all, feeding
+from harness.tracking.feeding import check_connection, deleted_records, deliver_all, feeding
 from harness.tracking.tracker import Tracker
+from harness.training.final_files import has_lost_weights, rename_groups
 from harness.training.member import Job
 from harness.training.random_state import restored_afterwards
 
@@ -73,23 +74,21 @@ class Launcher:
         recipe: Recipe,
         pauses: Mapping[Run, int] | None = None,
         notes: Mapping[Run, dict[str, Any]] | None = None,
+        repair: bool = False,
     ) -> dict[Run, Record]:
         """Train what is missing. A run's failure goes into its record, and is not raised.
 
         Args:
             pauses: A run listed here is evaluated and saved after that many epochs, and goes no further for now.
             notes: For a run's journal, and from there its `bia.` tags in MLflow.
+            repair: Whether to make the missing or damaged files of finished runs again.
         """
         self.check(recipe.runs)
         self._keep_scripts_classes_here(recipe.runs)
         self.store.create()
         if not self.executor.is_local:
             checked_images.leave_in(self.store, (self.resources.pool(run).images for run in recipe.runs))
-        expected = [self.store.record_for(run, *self.resources.inputs(run)) for run in recipe.runs]
-        for record in deleted_records(self.tracker, recipe.name, list(dict.fromkeys(expected))):
-            if not record.is_held():
-                log.info("%s was deleted in MLflow, so it will be trained again.", record.description["title"])
-                self.store.set_aside(record)
+        self._set_aside_deleted(recipe.runs)
         records = enrol(recipe, self.store, self.resources, self.packer)
         for run, said in (notes or {}).items():
             if not said.items() <= History.of(records[run]).notes.items():
@@ -98,12 +97,19 @@ class Launcher:
         with feeding(self.tracker, list(dict.fromkeys(records.values()))):
             try:
                 train_missing(
-                    records, self.resources, self.options.max_cohort, pauses, self.executor, self.options.wait
+                    records, self.resources, self.options.max_cohort, pauses, self.executor, self.options.wait, repair
                 )
             except BaseException:
                 self.executor.close()  # now, so that MLflow is sent what the workers save
                 raise
         return records
+
+    def _set_aside_deleted(self, runs: list[Run]) -> None:
+        expected = {self.store.record_for(run, *self.resources.inputs(run)): run for run in runs}
+        for record in deleted_records(self.tracker, list(expected)) if check_connection(self.tracker) else ():
+            if not record.is_held():
+                log.info("%s was deleted in MLflow, so it will be trained again.", expected[record])
+                self.store.set_aside(record)
 
     def _keep_scripts_classes_here(self, runs: list[Run]) -> None:
         """No other process can import what a script or notebook has defined."""
@@ -132,6 +138,7 @@ def enrol(recipe: Recipe, store: Store, resources: Resources, packer: Packer | N
         start = store.record_for(run.start, *resources.inputs(run.start)) if run.start else None
         plugins = [copies[plugin.name].describe() for plugin in run.plugins.values()]
         records[run] = store.enrol(run, recipe.name, *resources.inputs(run), start, tracker_name(), plugins)
+        rename_groups(records[run], resources.split(run))
     return records
 
 
@@ -142,17 +149,26 @@ def train_missing(
     pauses: Mapping[Run, int] | None = None,
     executor: Executor | None = None,
     wait: bool = True,
+    repair: bool = False,
 ) -> None:
     executor = executor or ThisProcess(resources)
-    awaited = {records[run].start for run in records if run.start and not Job([run], records[run]).is_settled}
+    later = (Job([run], records[run], repairs=repair) for run in records if run.start)
+    awaited = {job.record.start for job in later if not job.is_settled}
 
     def job(runs: list[Run]) -> Job:
         # A trial may also be another trial's first stage, which needs all its epochs.
         is_awaited = records[runs[0]] in awaited
-        return Job(runs, records[runs[0]], is_awaited, None if is_awaited else (pauses or {}).get(runs[0]))
+        return Job(runs, records[runs[0]], is_awaited, None if is_awaited else (pauses or {}).get(runs[0]), repair)
 
     missing = [run for run in records if not job([run]).is_settled]
-    untrained = [run for run in missing if not records[run].weights.exists()]
+    untrained = [run for run in missing if not records[run].weights.exists() or has_lost_weights(records[run])]
+    settled = set(records.values()) - {records[run] for run in missing}
+    if lost := sorted(str(record.weights) for record in settled if has_lost_weights(record)):
+        log.warning(
+            "The weights of %s are missing or damaged, such as %s. Scores stand without them, but loading, "
+            "`bia predict` and `bia export` need them: `bia run --repair` trains them again.",
+            *(count(len(lost), "finished run"), lost[0]),
+        )
     if executor.is_local:
         check_banks(untrained, resources)
     if not missing:

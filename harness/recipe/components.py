@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from harness import bounds
+from harness.exits import exits_as_errors
 from harness.recipe.values import OPAQUE, REQUIRED, Setting
 from harness.text import plain_name
 
@@ -48,6 +49,7 @@ class Component:
     def load(self) -> Any:
         return getattr(importlib.import_module(self.module), self.class_name)
 
+    @exits_as_errors()
     def build(self, values: dict[str, Any], **supplied: Any) -> Any:
         """Only what the recipe changed is passed on, so that the constructor's defaults keep their types."""
         changed = {

@@ -1,5 +1,6 @@
 """A run: one fully resolved set of settings with one seed, and the keys that identify it."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -237,6 +238,13 @@ class Run:
         if self.evaluate.k != "known":
             names["estimated"] = " ".join(["estimated", *options])
         return names
+
+    def with_scoring(self, name: str) -> "Run":
+        """The run under the `evaluate` settings that one of its `scorings()` stands for."""
+        settings, named = common_settings("evaluate"), dict(re.findall(r"(\w+)=(\S+)", name))
+        values = {key: setting.default for key, setting in settings.items()}
+        values |= {key: settings[key].adapter.validate_python(text, strict=False) for key, text in named.items()}
+        return replace(self, settings=self.settings | {f"evaluate.{key}": value for key, value in values.items()})
 
     def __str__(self) -> str:
         return f"{self.reader.portable_name} {self.method.portable_name} {self.regularizer_name} seed {self.seed}"

@@ -1,5 +1,6 @@
 """What a run needs, besides its weights, to sort images that it has never seen. No hidden label goes into it."""
 
+import zipfile
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -16,11 +17,15 @@ from harness.methods.base import Method
 
 @dataclass(frozen=True, eq=False)
 class Groups:
-    """A method that clusters has the `centres` of its embeddings. For one that classifies, a group is a logit."""
+    """A method that clusters has the `centres` of its embeddings. For one that classifies, a group is a logit.
+
+    `known` has the known classes' names in the order of their labels. An older file lacks it.
+    """
 
     names: list[str]
     is_new: list[bool]
     centres: Tensor | None
+    known: list[str] | None = None
 
     @classmethod
     def of(
@@ -35,19 +40,52 @@ class Groups:
             centres = torch.stack([embeddings[clusters == cluster].mean(0) for cluster in range(size)])
             classes = _classes_of_clusters(clusters, labels, known)
         by_size = np.argsort(-np.bincount(clusters, minlength=size), kind="stable")
+        return cls._named(classes, by_size.tolist(), centres, known)
+
+    @classmethod
+    def _named(cls, classes: dict[int, str], order: list[int], centres: Tensor | None, known: list[str]) -> "Groups":
+        """The groups that have no class are numbered in this `order`."""
         unused = (name for number in count(1) if (name := f"new_{number}") not in known)
-        names = classes | {group: next(unused) for group in by_size.tolist() if group not in classes}
-        return cls([names[group] for group in range(size)], [group not in classes for group in range(size)], centres)
+        names, groups = classes | {group: next(unused) for group in order if group not in classes}, range(len(order))
+        return cls([names[group] for group in groups], [group not in classes for group in groups], centres, known)
+
+    @property
+    def _classes(self) -> dict[int, str]:
+        return {group: name for group, name in enumerate(self.names) if not self.is_new[group]}
+
+    def names_these(self, known: list[str]) -> bool:
+        return self.known == known if self.known else set(self._classes.values()) == set(known)
+
+    def renamed(self, known: list[str]) -> "Groups":
+        new_names = dict(zip(self.known or (), known, strict=True))
+        return self._with({group: new_names[name] for group, name in self._classes.items()}, known)
+
+    def matched_again(self, clusters: np.ndarray, labels: np.ndarray, known: list[str]) -> "Groups":
+        """As `renamed`, for a file that does not say which class had which name."""
+        if self.centres is None:
+            return self._with(dict(enumerate(known)), known)
+        return self._with(_classes_of_clusters(np.unique(clusters, return_inverse=True)[1], labels, known), known)
+
+    def _with(self, classes: dict[int, str], known: list[str]) -> "Groups":
+        by_number = sorted(range(len(self.names)), key=lambda group: (len(self.names[group]), self.names[group]))
+        return self._named(classes, by_number, self.centres, known)
 
     def choose(self, method: Method, features: Tensor) -> tuple[Tensor, Tensor]:
-        """Each image's group, and a confidence: its softmax share, or how much nearer its centre is than the next."""
-        if (logits := method.logits(features)) is not None:
-            confidences, groups = (logits / method.logit_scale).softmax(1).cpu().max(1)
-            return groups, confidences
-        assert self.centres is not None
-        distances = pad(torch.cdist(method.embed(features).cpu(), self.centres), (0, 1), value=torch.inf)
-        nearest, groups = distances.topk(2, largest=False)
-        return groups[:, 0], 1 - nearest[:, 0] / nearest[:, 1].clamp_min(1e-12)
+        """Each image's group, and a confidence: its softmax share, or how much nearer its centre is than the next.
+
+        The images go one by one, since matrix products round differently at other shapes.
+        """
+        groups, confidences = torch.empty(len(features), dtype=torch.long), torch.empty(len(features))
+        centres = None if self.centres is None else self.centres.double()
+        for at in range(len(features)):
+            row = features[at : at + 1].clone()
+            if (logits := method.logits(row)) is not None:
+                confidences[at], groups[at] = (logits[0] / method.logit_scale).softmax(0).max(0)
+            else:
+                distances = (method.embed(row).cpu().double() - centres).norm(dim=1)
+                nearest, which = pad(distances, (0, 1), value=torch.inf).topk(2, largest=False)
+                groups[at], confidences[at] = which[0], 1 - nearest[0] / nearest[1].clamp_min(1e-12)
+        return groups, confidences
 
     def save(self, path: Path) -> None:
         with replacing(path) as partial, partial.open("wb") as file:
@@ -55,6 +93,9 @@ class Groups:
 
     @classmethod
     def read(cls, path: Path) -> "Groups":
+        with zipfile.ZipFile(path) as archive:  # torch writes checksums, but does not check them
+            if archive.testzip():
+                raise zipfile.BadZipFile(f"{path} fails its checksum")
         return cls(**torch.load(path, "cpu", weights_only=True))
 
 

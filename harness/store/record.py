@@ -1,5 +1,7 @@
 """One run's folder in the store."""
 
+import re
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -7,9 +9,12 @@ from typing import Any
 
 from filelock import BaseFileLock, FileLock, Timeout
 
-from harness.files import digest, read_json, write_json
+from harness.errors import InputError, Problem
+from harness.files import digest, read_json, replacing, write_json
 from harness.store import journal
 from harness.store.journal import Event
+
+_DESCRIBED = {"uid", "key", "recipe", "title", "settings", "seed", "epochs", "data", "weights", "start", "locations"}
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,11 @@ class Record:
         return self.folder / "groups.pt"
 
     @property
+    def file_order(self) -> Path:
+        """Where the reader had each image when the first predictions were saved. Renaming files can change that."""
+        return self.folder / "order.npy"
+
+    @property
     def heat_maps(self) -> Path:
         return self.folder / "heat-maps.jpg"
 
@@ -54,7 +64,19 @@ class Record:
         Also `tag`, `created` (seconds since 1970) and its latest launch's `tracker` and `plugins`, which an older
         record may lack.
         """
-        return read_json(self.folder / "run.json")
+        path = self.folder / "run.json"
+        with suppress(FileNotFoundError, ValueError):
+            if isinstance(found := read_json(path), dict) and found.keys() >= _DESCRIBED:
+                return found
+        fix = "`bia run` on its recipe writes it again, and keeps what the run has done."
+        raise InputError(Problem(f"{path} is {'damaged' if path.exists() else 'missing'}", fix))
+
+    @property
+    def is_described(self) -> bool:
+        try:
+            return bool(self.description)
+        except InputError:
+            return False
 
     def describe(self, description: dict[str, Any]) -> None:
         write_json(self.folder / "run.json", description)
@@ -79,18 +101,37 @@ class Record:
         self.append(journal.event("failed", message=message))
 
     def deliveries(self) -> dict[str, dict[str, Any]]:
-        """For each tracker, latest last: the `run_id` there, its `experiment_id`, and how many events were `sent`."""
-        path = self.folder / "tracking.json"
-        return read_json(path) if path.exists() else {}
+        """For each tracker, latest last: the `run_id` there, its `experiment_id`, and how many events were `sent`.
+
+        A damaged file counts as none, since sending a run again repeats nothing.
+        """
+        with suppress(FileNotFoundError, ValueError):
+            if isinstance(found := read_json(self.folder / "tracking.json"), dict):
+                return found
+        return {}
 
     def note_delivery(self, tracker: str, delivery: dict[str, Any] | None) -> None:
+        if (ids := list(dict.fromkeys(self.ids + ([delivery["run_id"]] if delivery else [])))) != self._kept_ids():
+            with replacing(self.folder / "ids.txt") as partial:
+                partial.write_text("".join(f"{one}\n" for one in ids), encoding="ascii")
         others = {name: earlier for name, earlier in self.deliveries().items() if name != tracker}
         write_json(self.folder / "tracking.json", others | ({tracker: delivery} if delivery else {}))
 
     @property
+    def ids(self) -> list[str]:
+        """Every id that a tracker has given the run. The first is the one that the user holds."""
+        delivered = [delivery["run_id"] for delivery in reversed(self.deliveries().values())]
+        return list(dict.fromkeys(self._kept_ids() + delivered))
+
+    def _kept_ids(self) -> list[str]:
+        with suppress(FileNotFoundError, ValueError):
+            return re.findall(r"^(\w+)\n", (self.folder / "ids.txt").read_text(encoding="ascii"), re.MULTILINE)
+        return []
+
+    @property
     def run_id(self) -> str:
-        """MLflow's id for the run; until MLflow has heard of it, the folder's name."""
-        return next((delivery["run_id"] for delivery in reversed(self.deliveries().values())), self.name)
+        """The first id that MLflow gave the run; until MLflow has heard of it, the folder's name."""
+        return next(iter(self.ids), self.name)
 
     def lock(self) -> BaseFileLock:
         """Held by whoever trains or scores the run. The system frees it when that process dies."""

@@ -72,7 +72,7 @@ def _result(run: Run, history: History) -> Result:
     return Result(
         run=run,
         status=status,
-        run_id=delivery.get("run_id", record.name),
+        run_id=record.run_id,
         message="" if status == "finished" else history.message,
         metrics=metrics,
         protocol="; ".join(dict.fromkeys(entry["protocol"] for entry in scores)),
@@ -83,7 +83,7 @@ def _result(run: Run, history: History) -> Result:
         data=description["data"],
         weights=description["weights"],
         url=tracker.rstrip("/") + page.format(**delivery) if tracker.startswith("http") else "",
-        needs_scoring=bool(history.last("trained")) and len(scores) < len(wanted),
+        needs_scoring=status != "diverged" and bool(history.last("trained")) and len(scores) < len(wanted),
         recorded_elsewhere="" if run.location in description["locations"] else next(iter(description["locations"])),
         heat_maps=(record.heat_maps, shown) if shown else None,
         notes=history.notes,

@@ -1,5 +1,6 @@
 """The store's folder, and finding a run's record in it."""
 
+import logging
 import time
 import uuid
 from collections import defaultdict
@@ -14,6 +15,7 @@ from harness.files import digest, read_json, write_json
 from harness.recipe import Run
 from harness.store.record import Record
 
+log = logging.getLogger(__name__)
 FORMAT = 1
 
 
@@ -24,6 +26,7 @@ class Store:
         self.folder = Path(folder).expanduser().resolve()
         self._marker = self.folder / "store.json"
         self._records = self.folder / "records"
+        self._warned_of: set[Record] = set()
         if self.folder.is_file():
             raise InputError(Problem(f"the store {self.folder} is a file", "Give --store a folder."))
         if self.exists and (found := self._format()) > FORMAT:
@@ -34,7 +37,8 @@ class Store:
         try:
             return int(read_json(self._marker)["format"])
         except (ValueError, KeyError, TypeError):
-            raise InputError(Problem(f"{self._marker} is damaged, or is not ours", "Use another --store.")) from None
+            fix = "If this is a store, delete that file: `bia run` writes it again. If not, use another --store."
+            raise InputError(Problem(f"{self._marker} is damaged, or is not ours", fix)) from None
 
     @property
     def exists(self) -> bool:
@@ -56,8 +60,21 @@ class Store:
     def unwritable(self, error: OSError) -> InputError:
         return InputError(Problem(f"cannot write to the store {self.folder}: {error.strerror}"))
 
-    def records(self) -> list[Record]:
+    def folders(self) -> list[Record]:
+        """Every record, even one whose run.json is damaged."""
         return [Record(path.parent) for path in sorted(self._records.glob("*/run.json"))]
+
+    def records(self) -> list[Record]:
+        """One damaged record must not stop the others, so it is left out with a warning."""
+        whole = []
+        for record in self.folders():
+            try:
+                whole += [record] if record.description else []
+            except InputError as error:
+                if record not in self._warned_of:
+                    self._warned_of.add(record)
+                    log.warning("A run is left out, because %s", error)
+        return whole
 
     def record(self, name: str) -> Record:
         return Record(self._records / name)
@@ -80,9 +97,11 @@ class Store:
         """Make the run's record if it is new, and note where its data and weights were last seen, and where it logs."""
         with FileLock(self.folder / "store.lock"):
             record = self.record_for(run, data, weights)
-            if (record.folder / "run.json").exists():
+            if record.is_described:
                 description = record.description
             else:
+                if earlier := record.events():
+                    log.warning("%s could not be read, and is written again.", record.folder / "run.json")
                 description = {
                     "uid": uuid.uuid4().hex,
                     "key": run.key,
@@ -96,7 +115,7 @@ class Store:
                     "start": start and start.name,
                     "locations": {},
                     "tag": run.tag,
-                    "created": time.time(),
+                    "created": earlier[0]["time"] / 1000 if earlier else time.time(),
                 }
             seen = {"time": time.time(), "root": run.dataset.root, "weights": run.backbone.weights}
             locations = description["locations"] | {run.location: seen}

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shlex
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,27 +10,46 @@ from contextlib import contextmanager
 from harness.errors import InputError
 from harness.store.record import Record
 from harness.store.store import Store
-from harness.tracking.tracker import Tracker
+from harness.tracking.database import LOCAL, database_path, is_whole, sqlite_uri
+from harness.tracking.passwords import cause_of
+from harness.tracking.tracker import Tracker, experiment_names
 
 log = logging.getLogger(__name__)
 _INTERVAL_SECONDS = 10
 
 
-def _cause(error: Exception) -> str:
-    first_line = str(error).partition("\n")[0]
-    return f"{type(error).__name__}: {first_line[:160]}"
+def _trouble(tracker: Tracker, error: Exception) -> str:
+    """What is wrong with MLflow, and what mends it where that is known."""
+    if getattr(error, "error_code", None) in ("UNAUTHENTICATED", "PERMISSION_DENIED"):
+        return (
+            "It refuses this login: check MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD, or "
+            f"MLFLOW_TRACKING_TOKEN. {cause_of(error)}"
+        )
+    if "out-of-date database schema" in str(error):
+        path, is_ours = database_path(tracker.store), tracker.name == LOCAL
+        uri = shlex.quote(sqlite_uri(path)) if is_ours else '"$MLFLOW_TRACKING_URI"'
+        rebuilding = f", or delete {path} to have it built again from the runs" * is_ours
+        return f"Its database is from another version of MLflow. Run `mlflow db upgrade {uri}`{rebuilding}."
+    return f"It cannot be reached: {cause_of(error)}"
 
 
-def deleted_records(tracker: Tracker, experiment: str, records: list[Record]) -> list[Record]:
-    """Those deleted in MLflow, which count as not done. Also refuses an experiment that was deleted."""
+def deleted_records(tracker: Tracker, records: list[Record]) -> list[Record]:
+    """Those deleted in MLflow, alone or with their experiment, which count as not done."""
     try:
-        tracker.find_experiment(experiment)
         return [record for record in records if tracker.was_deleted(record)]
-    except InputError:
-        raise
     except Exception as error:
-        log.warning("MLflow (%s) cannot be reached; training goes on without it. %s", tracker.name, _cause(error))
+        log.warning("MLflow (%s) cannot say which runs were deleted. %s", tracker.name, _trouble(tracker, error))
         return []
+
+
+def check_connection(tracker: Tracker) -> bool:
+    """A wrong address or login is told now, and not after days of training."""
+    try:
+        tracker.client.get_experiment_by_name(next(experiment_names("Default", tracker.name)))
+    except Exception as error:
+        log.warning("Training goes on without MLflow (%s). %s", tracker.name, _trouble(tracker, error))
+        return False
+    return True
 
 
 def deliver_all(tracker: Tracker, records: list[Record]) -> Exception | None:
@@ -40,8 +60,6 @@ def deliver_all(tracker: Tracker, records: list[Record]) -> Exception | None:
         try:
             tracker.deliver(record)
             in_a_row = 0
-        except InputError as error:  # its experiment was deleted, and others' may not be
-            failure = error
         except Exception as error:
             failure, in_a_row = error, in_a_row + 1
             if in_a_row == 3:
@@ -55,18 +73,21 @@ def catch_up(store: Store, records: list[Record]) -> None:
         tracker = Tracker(store)
     except InputError as error:
         return log.warning("%s", error)
-    behind = [record for record in records if tracker.is_behind(record)]
-    if behind and os.access(store.folder, os.W_OK):
-        _deliver_or_warn(tracker, behind)
+    if not os.access(store.folder, os.W_OK):
+        return None
+    if tracker.name == LOCAL and not is_whole(store):
+        deleted_records(tracker, records)  # the database is built again, and the runs that it had fall behind
+    _deliver_or_warn(tracker, [record for record in records if tracker.is_behind(record)])
     return None
 
 
 def _deliver_or_warn(tracker: Tracker, records: list[Record]) -> None:
     if failure := deliver_all(tracker, records):
         log.warning(
-            "MLflow (%s) has not received everything. Nothing is lost: `bia status` or `bia run` sends the rest. %s",
+            "MLflow (%s) has not received everything. %s\n"
+            "    Nothing is lost: once that is mended, `bia status` or `bia run` sends the rest.",
             tracker.name,
-            _cause(failure),
+            _trouble(tracker, failure),
         )
 
 

@@ -54,7 +54,7 @@ def restore(record: Record) -> State | None:
         try:
             state = read(path)
         except Exception as error:  # a damaged archive can raise anything
-            if is_out_of_memory(error) or _is_from_the_system(error):
+            if is_out_of_memory(error) or is_from_the_system(error):
                 raise
             log.warning("%s is damaged (%s), so its epochs will be trained again.", path, type(error).__name__)
             path.replace(path.with_suffix(".damaged"))
@@ -64,7 +64,7 @@ def restore(record: Record) -> State | None:
     return None
 
 
-def _is_from_the_system(error: Exception) -> bool:
+def is_from_the_system(error: Exception) -> bool:
     """A network file system may fail to read a whole file. A damaged archive can only cause an invalid seek."""
     return isinstance(error, OSError) and error.errno not in (None, errno.EINVAL)
 

@@ -1,6 +1,7 @@
 """One run's life in a cohort: resuming, recording each epoch, saving, and leaving."""
 
 import copy
+import io
 import logging
 import time
 import traceback
@@ -10,17 +11,20 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from torch.nn.parameter import is_lazy
 
+from harness.exits import exits_as_errors
 from harness.faults import DamagedCacheError, is_disk_full, is_out_of_memory
 from harness.files import replacing
 from harness.recipe import Run
+from harness.scoring.groups import Groups
 from harness.scoring.protocols import Features
 from harness.scoring.scorer import Scorer
 from harness.scoring.selection import RULES, Merit
 from harness.store.history import History
 from harness.store.journal import Event, event
 from harness.store.record import Record
-from harness.training import checkpoints
+from harness.training import checkpoints, final_files
 from harness.training.checkpoints import State
 from harness.training.learner import DivergedError, Learner
 
@@ -39,6 +43,8 @@ class Job:
     is_awaited: bool = False
     # After this many epochs the run is evaluated and saved, and leaves until it is asked for again.
     pause_at: int | None = None
+    # Whether a finished run's missing or damaged files are to be made again.
+    repairs: bool = False
 
     @property
     def run(self) -> Run:
@@ -56,6 +62,8 @@ class Job:
         status = history.status(scorings)
         if self.last_epoch < self.run.epochs and history.epochs_done >= self.last_epoch:
             return True
+        if status == "finished" and self.repairs:
+            return final_files.are_whole(self.record)
         if status == "finished" and self.is_awaited:
             return checkpoints.is_readable(self.record.weights)
         return status in ("finished", "diverged")
@@ -79,13 +87,15 @@ class Member:
         self._saved_at = (0, 0)
         self._unsaved: list[Event] = []
         self._next_checkpoint = 0.0
+        self._has_new_weights = False
 
     @contextmanager
     def guarded(self) -> Iterator[None]:
         """Time the run's own work, and let whatever goes wrong in it end this run alone."""
         started = time.perf_counter()
         try:
-            yield
+            with exits_as_errors():
+                yield
         except Exception as error:
             self.leave(error)
         finally:
@@ -99,7 +109,10 @@ class Member:
         learner = vars(self).pop("learner", None)
         # Weights that have become NaN can make a user's regularizer raise before the epoch's check.
         if isinstance(error, DivergedError) or (learner and _has_diverged(learner)):
-            message = f"its loss or weights stopped being finite in epoch {self.epoch + 1}; try a lower train.lr"
+            # What the last step has done may show only in the features that are scored.
+            epoch = min(self.epoch + 1, self.run.epochs)
+            message = f"its loss or weights stopped being finite in epoch {epoch}; try a lower train.lr"
+            message = message if epoch else "the backbone's features are not finite; check its weights"
             self.record.append(*self._unsaved, event("diverged", message=message))
             self.record.checkpoint.unlink(missing_ok=True)
             log.warning("%s diverged: %s", self.run, message)
@@ -154,6 +167,7 @@ class Member:
             self.active = False
             del self.learner
 
+    @exits_as_errors()
     def checkpoint(self) -> None:
         """Save between any two steps. A profiled run times whole epochs, so it is saved only between those."""
         if self.trained or self._saved_at == (self.epoch, self.step) or (self.step and self.run.train.profile):
@@ -173,12 +187,13 @@ class Member:
                 name: name for name in ("peak_memory_mb", "regularizer_share", "epoch_seconds")
             }
             metrics = {kept[name]: value for name, value in self._last_metrics.items() if name in kept}
+            metrics["trainable_parameters"] = _trained_parameter_count(self.learner)
             if self.best:
                 self.learner.load(self.best.pop("weights"))
                 metrics["selected_epoch"] = self.best["epoch"]
             self._unsaved.append(event("trained", step=self.epoch, metrics=metrics))
             self._save(self.record.weights, self.learner.weights())
-            self.trained = True
+            self.trained = self._has_new_weights = True
         self.record.checkpoint.unlink(missing_ok=True)
 
     def score(self, scorer: Scorer, features: Features) -> None:
@@ -187,6 +202,8 @@ class Member:
         marks = [RULES[self.run.selection_rule].description] if self.run.selection_rule else []
         marks += ["pseudo-labels that depend on file order"] * method.reads_file_order
         done = set(History.of(self.record).scores)
+        if done and (self._has_new_weights or not final_files.are_whole(self.record)):
+            self._remake_files(scorer, features)
         for run in self.job.runs:
             for kind, name in run.scorings().items():
                 if name in done:
@@ -196,10 +213,9 @@ class Member:
                     score.fields["metrics"]["seconds"] = self.seconds + time.perf_counter() - started
                 else:
                     score = scorer.with_estimated_k(run, method, features, marks, self.best.get("k"))
-                with replacing(self.record.predictions(name)) as partial, partial.open("wb") as file:
-                    np.save(file, score.predictions)
+                _save_array(self.record.predictions(name), score.predictions)
                 if score.groups and not done:  # the first scoring is the one that a loaded run shows
-                    score.groups.save(self.record.groups)
+                    self._save_for_loading(score.groups, scorer)
                 if score.heat_maps:
                     with replacing(self.record.heat_maps) as partial:
                         score.heat_maps.save(partial, "JPEG", quality=88)
@@ -208,6 +224,37 @@ class Member:
         self.record.traceback.unlink(missing_ok=True)
         self.active = False
         del self.learner
+
+    def _save_for_loading(self, groups: Groups, scorer: Scorer) -> None:
+        groups.save(self.record.groups)
+        _save_array(self.record.file_order, scorer.file_order().numpy())
+
+    def _remake_files(self, scorer: Scorer, features: Features) -> None:
+        """The predictions and groups must belong to the weights that the run has now. Its recorded scores stay."""
+        first = History.of(self.record).all("scored")[0]
+        options = self.run.with_scoring(first["scoring"])
+        score = scorer.with_known_k(options, self.learner.method, features, [])
+        _save_array(self.record.predictions(first["scoring"]), score.predictions)
+        assert score.groups
+        self._save_for_loading(score.groups, scorer)
+        now = {name: value for name, value in score.fields["metrics"].items() if "acc_" in name}
+        if not now.items() <= first["metrics"].items():
+            log.warning(
+                "%s does not score quite as it did, as may happen on another device. Its first scores stay.", self.run
+            )
+
+
+def _save_array(path: Path, array: np.ndarray) -> None:
+    content = io.BytesIO()  # given a file, NumPy would not say why a write failed
+    np.save(content, array)
+    with replacing(path) as partial:
+        partial.write_bytes(content.getvalue())
+
+
+def _trained_parameter_count(learner: Learner) -> int:
+    """Of the tail, the heads and the regularizers: whatever an optimiser moves."""
+    groups = (group for optimizer in learner.optimizers.values() for group in optimizer.param_groups)
+    return sum(one.numel() for one in {one for group in groups for one in group["params"]} if not is_lazy(one))
 
 
 def _has_diverged(learner: Learner) -> bool:

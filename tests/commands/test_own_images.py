@@ -17,6 +17,7 @@ import torch
 from PIL import Image
 
 import harness
+from harness.scoring.groups import Groups
 from harness.store.store import Store
 from tests.tiny import RESNET, image_tree, method, train
 
@@ -213,3 +214,43 @@ def test_predict_names_what_it_cannot_do_and_overwrites_no_other_file(images, bi
     ):
         done = bia("predict", *arguments)
         assert (done.status, message in done.err) == (2, True), done.err
+
+
+@pytest.mark.parametrize("is_older", [False, True])
+@pytest.mark.parametrize("name", ["cms", "simgcd"])
+def test_renamed_classes_are_renamed_everywhere_without_training(name, is_older, images, bia):
+    arguments = (*DISCOVER, "--classes", 4, f"method={name}")
+    run, before = run_id(bia(*arguments)), table("discovered/assignments.csv")
+    if is_older:
+        (record,) = Store("runs").records()
+        torch.save({key: value for key, value in torch.load(record.groups).items() if key != "known"}, record.groups)
+    Path("labelled/=fox").rename("labelled/fox"), Path("labelled/new_1").rename("labelled/owl")
+    done = bia(*arguments)
+    assert (run_id(done), "Nothing to train" in done.err, "No cluster" in done.err) == (run, True, False)
+    expected = before.group.map({"'=fox": "fox", "new_1": "owl", "new_2": "new_1", "new_3": "new_2"}).tolist()
+    assert table("discovered/assignments.csv").group.tolist() == expected
+    assert bia("export", run, "model").status == 0
+    assert [table(bia("predict", one, "pile").out).group.tolist() for one in (run, "model")] == [expected] * 2
+
+
+def test_renamed_files_keep_their_own_predictions(images, bia):
+    def clusters(run):
+        return dict(zip((Path(name).read_bytes() for name in run.images.name), run.predictions, strict=True))
+
+    run = run_id(bia(*DISCOVER, "--classes", 4))
+    before = clusters(harness.load(run))
+    Path("pile/class0").rename("pile/class9")
+    assert run_id(bia(*DISCOVER, "--classes", 4)) == run
+    assert clusters(harness.load(run)) == before
+    assert groups_by_colour(table("discovered/assignments.csv"))[-1] == ["'=fox"]
+
+
+def test_an_images_group_does_not_depend_on_its_company_even_where_centres_are_close(images):
+    (result,) = train("runs", {"dataset": {"name": "folder", "root": "pile"}, "method": "kmeans"})
+    run, files = harness.load(result.run_id), sorted(Path("pile").glob("*/*"))
+    together = run.predict(files)
+    assert together.equals(pd.concat([run.predict(file) for file in files], ignore_index=True))
+    features = 1 + 1e-4 * torch.randn(40, 64, generator=torch.Generator().manual_seed(0))
+    close = Groups([*"abcd"], [True] * 4, torch.nn.functional.normalize(features[:4], dim=1))
+    exact = torch.cdist(run.model.trained.embed(features).double(), close.centres.double()).argmin(1)
+    assert close.choose(run.model.trained, features)[0].tolist() == exact.tolist()

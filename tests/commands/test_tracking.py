@@ -4,8 +4,6 @@ import json
 import sys
 from pathlib import Path
 
-import pytest
-
 import harness
 from harness.store.store import Store
 from harness.tracking.connection import connect
@@ -24,6 +22,8 @@ def test_mlflow_holds_the_settings_every_loss_term_and_the_results(project):
     assert run.data.params.items() >= {"regularizer.weight": "0.004", "method.name": "simgcd", "seed": "0"}.items()
     assert run.data.tags.keys() >= {f"bia.{name}" for name in ("key", "data", "split", "weights", "versions", "device")}
     assert all(run.data.metrics[name] == getattr(row, name) for name in ("acc_all", "vne", "final_loss", "seconds"))
+    trained = sum(one.numel() for one in harness.load(row.run_id).model.parameters() if one.requires_grad)
+    assert run.data.metrics["trainable_parameters"] == row.trainable_parameters == trained
     terms = ["loss/info_nce", "loss/sup_con", "loss/sup_ce", "loss/distill", "loss/mean_entropy", "loss/bia"]
     for name in ("loss", *terms, "acc_all", "eigenvalue_1"):
         assert [entry.step for entry in client.get_metric_history(row.run_id, name)] == [1, 2, 3]
@@ -43,7 +43,7 @@ def test_another_way_of_scoring_does_not_overwrite_the_first(project):
     assert [value for name, value in metrics.items() if name.endswith("/acc_all")] == [second.acc_all]
 
 
-def test_a_deleted_run_is_trained_again_and_a_deleted_experiment_is_explained(project):
+def test_a_deleted_run_is_trained_again_and_so_is_a_deleted_experiment(project):
     (first,) = harness.run("tiny.yaml", ONE).itertuples()
     client = connect(Store("runs"))
     client.delete_run(first.run_id)
@@ -51,8 +51,13 @@ def test_a_deleted_run_is_trained_again_and_a_deleted_experiment_is_explained(pr
     assert (second.run_id != first.run_id, second.acc_all) == (True, first.acc_all)
     assert len(list(project.glob("runs/deleted/*/weights.pt"))) == 1
     client.delete_experiment(client.get_run(second.run_id).info.experiment_id)
-    with pytest.raises(harness.InputError, match="mlflow experiments restore"):
-        harness.run("tiny.yaml", ONE)
+    (third,) = harness.run("tiny.yaml", ONE).itertuples()
+    run = client.get_run(third.run_id)
+    assert (client.get_experiment(run.info.experiment_id).name, run.data.metrics["acc_all"]) == (
+        "tiny (2)",
+        first.acc_all,
+    )
+    assert harness.run("tiny.yaml", ONE).run_id[0] == third.run_id
 
 
 def test_training_goes_on_without_its_server_which_is_fed_later(bia, project, monkeypatch):
