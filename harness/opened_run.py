@@ -207,10 +207,12 @@ class OpenedRun:
         with ExitStack() as stack:
             names = {f"{copy.kind}.name": stack.enter_context(copy.lent()) for copy in copies}
             run = load_recipe(settings | names | {"seeds": [description["seed"]]}).runs[-1]
-        for copy in (copy for copy in copies if run.plugins[copy.kind].code != copy.code):
+        for copy in (copy for copy in copies if not copy.holds(run.plugins[copy.kind])):
             log.warning(
                 "%s has changed since this run, and the store has no copy of it. Results may differ.", copy.name
             )
+        if run.plugins and (changed := Store(self.store).plugin_notes().changed_since(run, self.record)):
+            log.warning("%s has changed since this run read it. Results may differ.", changed[0])
         return run
 
     @property

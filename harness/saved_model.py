@@ -70,12 +70,16 @@ def _for_sharing(run: OpenedRun, weights: str) -> dict[str, Any]:
     kept = ("dataset.task", *["dataset.name"] * run.shows_transparency_as_grey)
     written = description["settings"].items()
     settings = {key: value for key, value in written if key in kept or not key.startswith(_OF_TRAINING_ONLY)}
-    plugins = [one | {"root": None, "name": Path(one["name"]).name} for one in _own_methods(run)]
+    plugins = [
+        one | {"root": None, "elsewhere": one.get("elsewhere") and {}, "name": Path(one["name"]).name}
+        for one in _own_methods(run)
+    ]
     return description | {
         "settings": settings | {"backbone.weights": weights, "method.name": Path(settings["method.name"]).name},
         "locations": {"": {"time": 0, "root": None, "weights": weights}},
         "plugins": plugins,
         "tracker": "",
+        "changed_files": {},
     }
 
 

@@ -26,6 +26,7 @@ from harness.faults import explaining_full_disk
 from harness.recipe import Recipe, Run
 from harness.store.history import History
 from harness.store.journal import event
+from harness.store.plugin_notes import refuse_lookalikes
 from harness.store.record import Record
 from harness.store.store import Store
 from harness.text import count
@@ -68,6 +69,7 @@ class Launcher:
         """Open the data and weights, and raise InputError for whatever would keep these runs from training."""
         with restored_afterwards(self.resources.machine.device):
             check_runs(runs, self.resources)
+        refuse_lookalikes(runs)
 
     def train(
         self,

@@ -1,9 +1,8 @@
 """Keeping a plug-in's source in the store, so that a worker that starts days later runs the same code."""
 
-import importlib.util
 import sys
 import tokenize
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,14 +10,15 @@ from typing import Any
 
 from harness.errors import Origin
 from harness.files import digest, replacing
-from harness.recipe.plugin_files import forget, import_root, is_installed, own_sources
+from harness.recipe.plugin_files import forget
+from harness.recipe.plugin_sources import Source, import_root, is_installed, read_source, sources_of, syntax_digest
 from harness.recipe.plugins import Plugin, read_plugin
 from harness.recipe.source import Node
 
 
 @dataclass(frozen=True)
 class PluginCopy:
-    """`files` lay under `root`, and lie under `folder`. There are none for an installed package."""
+    """`files` lie under `folder`, and lay under `root` or else `elsewhere`. There are none for an installed package."""
 
     kind: str
     name: str
@@ -26,28 +26,36 @@ class PluginCopy:
     root: Path | None
     folder: Path
     files: tuple[Path, ...]
+    elsewhere: dict[str, str] | None = None
 
     @classmethod
     def make(cls, plugin: Plugin, store: Path) -> "PluginCopy":
         root, sources = _sources(plugin)
-        texts = {path.relative_to(root): text for path, text in sources.items()}
-        folder = store / "plugins" / digest({path.as_posix(): text for path, text in texts.items()})[:16]
+        texts = {Path(source.name): source.text for source in sources.values()}
+        folder = store / "plugins" / _digest(texts)[:20]
         for path, text in texts.items():
-            if not (folder / path).exists():
+            if _text(folder / path) != text:
                 with replacing(folder / path) as partial:
                     partial.write_bytes(_encoded(text))
-        return cls(plugin.kind, plugin.name, plugin.code, root, folder, tuple(texts))
+        elsewhere = {one.name.as_posix(): str(path) for path, one in sources.items() if path != root / one.name}
+        return cls(plugin.kind, plugin.name, plugin.code, root, folder, tuple(texts), elsewhere)
 
     def describe(self) -> dict[str, Any]:
         """For a run's record, which must outlive a move of the store."""
         files, root = [path.as_posix() for path in self.files], self.root and str(self.root)
         about = {"kind": self.kind, "name": self.name, "code": self.code}
-        return about | {"root": root, "copy": self.folder.name, "files": files}
+        return about | {"root": root, "copy": self.folder.name, "files": files, "elsewhere": self.elsewhere}
 
     @classmethod
     def described(cls, about: dict[str, Any], store: Path) -> "PluginCopy":
         root, folder = about["root"] and Path(about["root"]), store / "plugins" / about["copy"]
-        return cls(about["kind"], about["name"], about["code"], root, folder, tuple(map(Path, about["files"])))
+        files = tuple(map(Path, about["files"]))
+        return cls(about["kind"], about["name"], about["code"], root, folder, files, about.get("elsewhere"))
+
+    def holds(self, plugin: Plugin) -> bool:
+        """Whether this is the code that was copied. An older copy, without `elsewhere`, has a digest of its text."""
+        is_older_copy = self.elsewhere is None and bool(self.files) and self._is_whole
+        return is_older_copy or self.code in (plugin.code, plugin.verbatim.digest)
 
     def load(self) -> Plugin:
         """For a worker, which has no other use for the plug-in's package."""
@@ -80,32 +88,46 @@ class PluginCopy:
     @property
     def _root(self) -> Path:
         """Where it was written while it is unchanged there, since it may read files that lie beside it."""
-        if self.root and all(_text(self.root / path) == _text(self.folder / path) for path in self.files):
+        if self.root and (not self._is_whole or all(self._is_unchanged(self.root, path) for path in self.files)):
             return self.root
         return self.folder
+
+    @property
+    def _is_whole(self) -> bool:
+        return _digest({path: _text(self.folder / path) for path in self.files}).startswith(self.folder.name)
+
+    def _is_unchanged(self, root: Path, path: Path) -> bool:
+        original = Path((self.elsewhere or {}).get(path.as_posix(), root / path))
+        try:
+            return syntax_digest(read_source(original)) == syntax_digest(read_source(self.folder / path))
+        except (OSError, SyntaxError, ValueError):
+            return False
 
     def _name_at(self, root: Path) -> str:
         place, _, class_name = self.name.rpartition(":")
         return f"{root / Path(place).name}:{class_name}" if place.endswith(".py") else self.name
 
 
-def _sources(plugin: Plugin) -> tuple[Path, dict[Path, str]]:
+def _sources(plugin: Plugin) -> tuple[Path, dict[Path, Source]]:
     if plugin.module.endswith(".py"):
-        path = Path(plugin.module)
-        return path.parent, own_sources(path, path.parent)
-    path = Path(getattr(sys.modules[plugin.module], "__file__", None) or "")
-    if path.suffix != ".py" or plugin.module == "__main__":
-        return path, {}
+        return Path(plugin.module).parent, plugin.sources
+    path = plugin.file
+    if not path or plugin.module == "__main__" or plugin.module.startswith("harness."):
+        return Path(), {}
     root = import_root(path, plugin.module)
-    if is_installed(root) or plugin.module.startswith("harness."):
+    if is_installed(root):
         return root, {}
-    entries = [path, *(root / folder / "__init__.py" for folder in path.relative_to(root).parents[:-1])]
-    return root, {file: text for entry in entries for file, text in own_sources(entry, root).items()}
+    packages = (root / folder / "__init__.py" for folder in path.relative_to(root).parents[:-1])
+    return root, {file: source for one in packages for file, source in sources_of(one, root).items()} | plugin.sources
+
+
+def _digest(texts: Mapping[Path, str | None]) -> str:
+    return digest({path.as_posix(): text for path, text in texts.items()})
 
 
 def _text(path: Path) -> str | None:
     try:
-        return importlib.util.decode_source(path.read_bytes())
+        return read_source(path)
     except (OSError, SyntaxError, ValueError):
         return None
 

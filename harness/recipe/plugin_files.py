@@ -1,44 +1,46 @@
-"""Running a plug-in's file, and finding the source that goes into its runs' keys."""
+"""Importing a plug-in as it is now, past every import cache, so that the code that runs matches its key."""
 
-import ast
 import importlib
-import importlib.util
+import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 from weakref import WeakKeyDictionary
 
 from harness.files import digest
+from harness.recipe.plugin_reads import content_of, files_opened_by, watch
+from harness.recipe.plugin_sources import Source, import_root, is_library, read_source, sources_of
 
 # Every file that an earlier plug-in brought along. Another plug-in may have its own of the same name.
-_brought_along: set[str] = set()
-_source_at_import: WeakKeyDictionary[ModuleType, list[str]] = WeakKeyDictionary()
+_brought_along: set[Path] = set()
+_text_at_import: WeakKeyDictionary[ModuleType, str] = WeakKeyDictionary()
+_sources_at_import: WeakKeyDictionary[ModuleType, dict[Path, Source]] = WeakKeyDictionary()
 
 
 def import_file(path: Path) -> ModuleType:
-    """Run the file as it is now, past every import cache, so that the code always matches its key."""
-    sources = own_sources(path, path.parent)
-    name = f"bia_plugin_{digest([str(path), *sources.values()])[:16]}"
-    if name in sys.modules:
+    name = f"bia_plugin_{digest(str(path))[:16]}"
+    if name in sys.modules and not _has_changed(sys.modules[name]):
         return sys.modules[name]
-    _brought_along.update(str(file) for file in sources if file != path)
-    for other, module in list(sys.modules.items()):
-        if isinstance(module, ModuleType) and vars(module).get("__file__") in _brought_along:
-            del sys.modules[other]
-    importlib.invalidate_caches()
+    _forget_files([*_brought_along, *(file for file in files_opened_by(name) if file.suffix == ".py")])
+    if _are_edited(sources := sources_of(path, path.parent)):
+        _forget_files(sources)
+    watch(name, afresh=True)
     module = sys.modules[name] = ModuleType(name)
-    module.__file__ = str(path)
-    folder, wrote_bytecode = str(path.parent), sys.dont_write_bytecode
+    module.__file__, folder, before = str(path), str(path.parent), {*sys.modules}
     sys.path.insert(0, folder)
-    sys.dont_write_bytecode = True  # cached bytecode misses an edit within the same second
     try:
-        exec(compile(sources[path], path, "exec"), vars(module))
+        with _without_bytecode():
+            exec(compile(read_source(path), path, "exec"), vars(module))
+        _note(module)
     except BaseException:
         del sys.modules[name]
         raise
     finally:
-        sys.dont_write_bytecode = wrote_bytecode
+        files = {*_files_of(module)} - {path}
+        _brought_along.update(file for file in files if file.is_relative_to(folder))
+        _brought_along.update(file for other, file in _imported(files).items() if other not in before)
         sys.path.remove(folder)
         if folder not in sys.path:  # for imports inside its functions
             sys.path.append(folder)
@@ -46,11 +48,15 @@ def import_file(path: Path) -> ModuleType:
 
 
 def import_package(name: str) -> ModuleType:
-    """Import a module, and import it again if its source has changed since, so that the code matches its key."""
-    module = sys.modules.get(name)
-    if module and name.partition(".")[0] not in ("__main__", "harness") and _has_changed(module):
+    module, is_fixed = sys.modules.get(name), name.partition(".")[0] in ("__main__", "harness")
+    if module and not is_fixed and _has_changed(module):
+        _forget_files(_files_of(module))
         forget(name)
-    return _noted(importlib.import_module(name))
+    watch(name, afresh=not is_fixed and name.partition(".")[0] not in sys.modules)
+    with _without_bytecode():
+        module = importlib.import_module(name)
+    _note(module)
+    return module
 
 
 def forget(name: str) -> dict[str, ModuleType]:
@@ -61,62 +67,75 @@ def forget(name: str) -> dict[str, ModuleType]:
     return taken
 
 
+def module_sources(module: ModuleType) -> dict[Path, Source]:
+    """Its file and the user's own that it imports. There are none for a notebook."""
+    path = Path(getattr(module, "__file__", None) or "")
+    if path.suffix != ".py" or module.__name__.partition(".")[0] == "harness":
+        return {}
+    return sources_of(path, import_root(path, module.__name__))
+
+
+@contextmanager
+def _without_bytecode() -> Iterator[None]:
+    """Cached bytecode misses an edit within the same second."""
+    before, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    try:
+        yield
+    finally:
+        sys.dont_write_bytecode = before
+
+
+def _note(module: ModuleType) -> None:
+    sources = _sources_at_import[module] = module_sources(module)
+    for name, file in _imported(sources).items():
+        _text_at_import[sys.modules[name]] = sources[file].text
+
+
+def _files_of(module: ModuleType) -> list[Path]:
+    return [*(_sources_at_import.get(module) or ()), *files_opened_by(module.__name__)]
+
+
 def _has_changed(module: ModuleType) -> bool:
-    """One that the user imported has changed if a file of their own is newer than this process."""
-    if module in _source_at_import:
-        return _source_at_import[module] != module_sources(module)
+    if any(content not in (None, content_of(path)) for path, content in files_opened_by(module.__name__).items()):
+        return True
+    if module not in _sources_at_import:  # the user imported it
+        _sources_at_import[module] = module_sources(module)
+        return _are_edited(_sources_at_import[module])
+    return _sources_at_import[module] != module_sources(module)
+
+
+def _are_edited(sources: dict[Path, Source]) -> bool:
+    """One that the user imported counts as edited if its file is newer than this process."""
     import psutil
 
-    files = [path for path in _files_of(module) if not any(map(is_installed, path.parents))]
-    return any(path.stat().st_mtime > psutil.Process().create_time() for path in files)
+    return any(
+        _text_at_import[module] != sources[file].text
+        if (module := sys.modules[name]) in _text_at_import
+        else not is_library(file) and file.stat().st_mtime > psutil.Process().create_time()
+        for name, file in _imported(sources).items()
+    )
 
 
-def _noted(module: ModuleType) -> ModuleType:
-    _source_at_import[module] = module_sources(module)
-    return module
+def _forget_files(files: Iterable[Path]) -> None:
+    """A package's other modules go with it, or Python would not put them in the new one."""
+    names = [*_imported(files)]
+    beginnings = tuple(f"{name}." for name in names)
+    for other in [other for other in sys.modules if f"{other}.".startswith(beginnings)]:
+        del sys.modules[other]
+    for name in names:
+        parent, _, child = name.rpartition(".")
+        if parent in sys.modules:  # or `from parent import child` would find the old one
+            vars(sys.modules[parent]).pop(child, None)
+    importlib.invalidate_caches()
 
 
-def module_sources(module: ModuleType) -> list[str]:
-    return list(_files_of(module).values())
-
-
-def _files_of(module: ModuleType) -> dict[Path, str]:
-    path = Path(getattr(module, "__file__", None) or "")
-    return own_sources(path, import_root(path, module.__name__)) if path.suffix == ".py" else {}
-
-
-def import_root(path: Path, module: str) -> Path:
-    """The folder from which this file is imported under that name."""
-    return path.parents[module.count(".") + (path.name == "__init__.py")]
-
-
-def is_installed(root: Path) -> bool:
-    return root.name in ("site-packages", "dist-packages")
-
-
-def own_sources(path: Path, root: Path) -> dict[Path, str]:
-    """The text of a file, and of whatever it imports from under `root`. Other libraries are left out."""
-    package = path.relative_to(root).parts[0].removesuffix(".py")
-    sources: dict[Path, str] = {}
-    waiting = [path]
-    while waiting:
-        file = waiting.pop()
-        if file in sources or not file.is_file() or not file.is_relative_to(root):
-            continue
-        top = file.relative_to(root).parts[0].removesuffix(".py")
-        if top == package or not (is_installed(root) or top == "harness"):
-            sources[file] = importlib.util.decode_source(file.read_bytes())
-            waiting += _imported_files(ast.parse(sources[file], file), file, root)
-    return sources
-
-
-def _imported_files(tree: ast.AST, file: Path, root: Path) -> Iterator[Path]:
-    """Every file that an import statement could mean."""
-    for statement in ast.walk(tree):
-        if isinstance(statement, ast.Import | ast.ImportFrom):
-            level, module = getattr(statement, "level", 0), getattr(statement, "module", None) or ""
-            for alias in statement.names:
-                place = file.parents[level - 1] if level else root
-                for part in filter(None, f"{module}.{alias.name}".split(".")):
-                    place /= part
-                    yield from (place.with_name(f"{part}.py"), place / "__init__.py")
+def _imported(files: Iterable[Path]) -> dict[str, Path]:
+    """The modules that Python has imported from any of these files, by name."""
+    wanted, found = {*files}, {}
+    endings = tuple(file.parent.name + os.sep + file.name if file.stem == "__init__" else file.name for file in wanted)
+    for name, module in [*sys.modules.items()]:
+        written = vars(module).get("__file__") if isinstance(module, ModuleType) and name != "__main__" else None
+        if isinstance(written, str) and written.endswith(endings):
+            for file in wanted & {Path(written), Path(written).resolve()}:
+                found[name] = file
+    return found

@@ -2,10 +2,12 @@
 
 import inspect
 import json
+import re
 import sys
 import traceback
 import typing
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -16,26 +18,75 @@ from harness.recipe.compiled_code import compiled_code
 from harness.recipe.components import Component
 from harness.recipe.plugin_files import import_file, import_package, module_sources
 from harness.recipe.plugin_kinds import KINDS
+from harness.recipe.plugin_reads import files_opened_by, watch
+from harness.recipe.plugin_sources import Source, import_root, is_library, syntax_digest
 from harness.recipe.source import Node
 from harness.recipe.values import OPAQUE, REQUIRED, Setting, resolve_path
+from harness.recipe.verbatim_code import VerbatimCode
 
 
 @dataclass(frozen=True, eq=False)
 class Plugin(Component):
-    """`kind` is its section of a recipe, and `supplied` are the arguments that the harness fills in."""
+    """`kind` is its section of a recipe, and `supplied` are the arguments that the harness fills in.
+
+    `modules` are its own, first, and its bases'. `sources` has their files, and the user's own that they import.
+    """
 
     kind: str
     definition: type
-    source_digest: str
     supplied: tuple[str, ...]
+    modules: list[ModuleType]
+    sources: dict[Path, Source]
+    verbatim: VerbatimCode
 
     @property
     def portable_name(self) -> str:
         return self.class_name
 
-    @property
+    @cached_property
     def code(self) -> Any:
-        return self.source_digest
+        """A declared revision stands for all its source. Built-in bases count by their own revisions."""
+        if self.revision is None:
+            return self.source_digest
+        ours = (base for base in self.definition.__mro__ if base.__module__.partition(".")[0] == "harness")
+        return digest(["revision", str(self.revision), [getattr(base, "revision", 1) for base in ours]])
+
+    @property
+    def revision(self) -> int | float | str | None:
+        """An inherited one says nothing of the subclass's code."""
+        declared = vars(self.definition).get("revision")
+        is_own = self.definition.__module__.partition(".")[0] != "harness" and "revision" not in self.settings
+        return declared if is_own and isinstance(declared, int | float | str) else None
+
+    @cached_property
+    def source_digest(self) -> str:
+        """Its own file may have any name. Two helpers that swap their contents are other code."""
+        named = {
+            ("" if file == self.file else one.name.as_posix().removesuffix("/__init__.py"), syntax_digest(one.text))
+            for file, one in self.sources.items()
+        }
+        return digest([self.verbatim.of_bases, sorted(named)])
+
+    @property
+    def file(self) -> Path | None:
+        return next(iter(self.sources), None) if getattr(self.modules[0], "__file__", None) else None
+
+    @property
+    def opened_files(self) -> dict[Path, str | None]:
+        """The digest of each other file that this process has seen it read, or None for one that it writes."""
+        if self.kind == "dataset" or self.revision is not None:
+            return {}
+        opened = {path: found for module in self.modules for path, found in files_opened_by(module.__name__).items()}
+        sources = {path.resolve() for path in self.sources} if opened else set()
+        return {path: content for path, content in opened.items() if path not in sources and not self._is_sibling(path)}
+
+    def _is_sibling(self, path: Path) -> bool:
+        """Its package may import other plug-ins' modules, which matter only if it imports by a computed name."""
+        if path.suffix != ".py" or not self.file or self.module.endswith(".py"):
+            return False
+        package = import_root(self.file, self.module) / self.module.partition(".")[0]
+        is_dynamic = any(re.search("import_module|__import__", source.text) for source in self.sources.values())
+        return path.is_relative_to(package.resolve()) and not is_dynamic
 
     def load(self) -> Any:
         return self.definition
@@ -66,6 +117,10 @@ def read_plugin(key: str, node: Node) -> Plugin:
         message = f"{class_name} has an argument '{taken[0]}', a key that the harness applies itself"
         raise InputError(node.problem(key, message, "Remove or rename the argument."))
     supplied = tuple(name for name in kind.supplied if name in settings and settings[name].default is REQUIRED)
+    of_bases, modules = _bases(definition, module)
+    for one in modules:
+        if not is_library(Path(getattr(one, "__file__", None) or "")):
+            watch(one.__name__)
     return Plugin(
         name=f"{place}:{class_name}",
         summary="",
@@ -75,8 +130,10 @@ def read_plugin(key: str, node: Node) -> Plugin:
         class_name=class_name,
         kind=section,
         definition=definition,
-        source_digest=_source_digest(definition, module),
         supplied=supplied,
+        modules=modules or [module],
+        sources={file: source for one in modules for file, source in module_sources(one).items()},
+        verbatim=VerbatimCode.of(of_bases, modules),
     )
 
 
@@ -85,8 +142,8 @@ def describe_failure(error: BaseException, place: str) -> str:
     return f"{type(error).__name__}: {error}" + (f" (line {lines[-1]})" if lines else "")
 
 
-def _source_digest(definition: type, module: ModuleType) -> str:
-    """Covers the class's file, its bases' files and what they import; built-in bases count by revision."""
+def _bases(definition: type, module: ModuleType) -> tuple[list[Any], list[ModuleType]]:
+    """What stands for the classes that are ours or have no source, and the modules of those that are not ours."""
     code: list[Any] = []
     modules = [module]
     for base in definition.__mro__:
@@ -96,7 +153,7 @@ def _source_digest(definition: type, module: ModuleType) -> str:
         elif package != "torch" and package not in sys.stdlib_module_names:
             modules.append(sys.modules.get(base.__module__, module))
             code += [] if module_sources(modules[-1]) else [compiled_code(base)]
-    return digest([code, sorted({text for owner in modules if not _is_ours(owner) for text in module_sources(owner)})])
+    return code, [one for one in dict.fromkeys(modules) if not _is_ours(one)]
 
 
 def _is_ours(module: ModuleType) -> bool:

@@ -28,6 +28,8 @@ class ReportSettings(BaseModel):
     """What goes across the main table; by default the data set."""
     figures: tuple[str, ...] = FIGURES
     """Those to draw; `[]` for none."""
+    stale: bool = False
+    """Whether to show, marked, the results of runs whose code has changed since they were trained."""
 
     @field_validator("against", mode="before")
     @classmethod

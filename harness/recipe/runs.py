@@ -1,7 +1,7 @@
 """A run: one fully resolved set of settings with one seed, and the keys that identify it."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -117,8 +117,14 @@ class Run:
     @property
     def all_plugins(self) -> list[Plugin]:
         """Of every kind, in any of its stages."""
-        used = [one for run in self.stages for one in (*run.plugins.values(), *(term.component for term in run.terms))]
-        return [one for one in used if isinstance(one, Plugin)]
+        return [plugin for plugin, _ in self.plugin_uses]
+
+    @property
+    def plugin_uses(self) -> list[tuple[Plugin, dict[str, Any]]]:
+        """Each of `all_plugins` with its arguments."""
+        uses = [(plugin, run.arguments(kind)) for run in self.stages for kind, plugin in run.plugins.items()]
+        terms = (term for run in self.stages for term in run.terms)
+        return uses + [(term.component, term.arguments) for term in terms if isinstance(term.component, Plugin)]
 
     def arguments(self, section: str) -> dict[str, Any]:
         """The own settings of the run's `dataset` or `method`."""
@@ -206,8 +212,11 @@ class Run:
     @cached_property
     def key(self) -> str:
         """`settings_key` with the code's revisions and any plug-in's source."""
-        code = [self.reader.code, self.method.code, *(term.component.code for term in self.terms)]
-        return digest([self.settings_key, code, self.start and self.start.key])
+        return self.key_with(lambda component: component.code)
+
+    def key_with(self, code_of: Callable[[Component], Any]) -> str:
+        code = [*map(code_of, (self.reader, self.method, *(term.component for term in self.terms)))]
+        return digest([self.settings_key, code, self.start and self.start.key_with(code_of)])
 
     @cached_property
     def cell(self) -> str:

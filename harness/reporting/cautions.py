@@ -12,7 +12,7 @@ from harness.text import count
 _CONSEQUENCES = {
     "diverged": "diverged and so cannot count, which flatters the means of the other seeds",
     "failed": "failed and cannot count",
-    "stale": "cannot count until trained again",
+    "stale": "cannot count until trained again, though report.stale=true shows any earlier results",
     "pruned": "stopped early and cannot count",
     "running": "still in training",
     "pending": "still to be trained or scored",
@@ -26,7 +26,10 @@ def cautions(analysis: Analysis) -> list[str]:
 
 def _unfinished(analysis: Analysis) -> Iterator[str]:
     titles = {cell.run.cell: cell.title() for cell in analysis.cells}
-    stopped = (result for result in analysis.results if result.status != "finished")
+    if stale := [result for result in analysis.results if result.is_shown_stale]:
+        cells = listed((titles[result.run.cell] for result in stale), most=3)
+        yield f"The results of {count(len(stale), 'stale run')} are shown, from code that has since changed: {cells}."
+    stopped = (result for result in analysis.results if not result.counts)
     for status, results in grouped(stopped, lambda result: result.status).items():
         text = f"{count(len(results), 'run')} {_CONSEQUENCES.get(status, status)}"
         if reasons := [without_folders(result.message)[:200] for result in results if result.message]:
@@ -37,7 +40,7 @@ def _unfinished(analysis: Analysis) -> Iterator[str]:
 
 def _unlike(analysis: Analysis) -> Iterator[str]:
     """Any two runs in a table invite comparison, so these look further than the pairs."""
-    finished = [result for result in analysis.results if result.status == "finished"]
+    finished = [result for result in analysis.results if result.counts]
 
     def differing(alike: Callable[[Result], Hashable], fact: Callable[[Result], str | None]) -> list[str]:
         groups = ([*filter(None, map(fact, group))] for group in grouped(finished, alike).values())

@@ -31,7 +31,12 @@ class Cell:
 
     @property
     def finished(self) -> list[Result]:
-        return [result for result in self.results if result.status == "finished"]
+        return [result for result in self.results if result.counts]
+
+    @property
+    def is_stale(self) -> bool:
+        """Whether its numbers include some from code that has since changed."""
+        return any(result.is_shown_stale for result in self.results)
 
     @property
     def uses_hidden_labels(self) -> bool:

@@ -50,6 +50,7 @@ def comparisons_frame(analysis: Analysis) -> pd.DataFrame:
             names = [*ACCURACIES, *[TASK_AWARE] * (cell.run.dataset.task == "ncd")]
             for metric in (name + scoring.suffix for name in names):
                 row = settings[cell.run.cell] | {"metric": metric, "n": 0, "uses_hidden_labels": hidden}
+                row["stale"] = cell.is_stale or reference.is_stale
                 row["against"] = reference.run.regularizer_name
                 if test := scoring.difference(cell, metric):
                     row |= {"n": test.n, "delta": test.delta, "ci_low": test.low, "ci_high": test.high, "p": test.p}
@@ -57,7 +58,8 @@ def comparisons_frame(analysis: Analysis) -> pd.DataFrame:
                     row["p_holm"] = scoring.p_holm[cell] if metric == scoring.all else None
                 rows.append(row)
     numbers = [name for name in _STATISTICS if name not in ("metric", "n", "verdict")]
-    return _frame(rows, [*keys, *_STATISTICS, "against", "uses_hidden_labels"], numbers)
+    marks = ["uses_hidden_labels", *["stale"] * analysis.recipe.report.stale]
+    return _frame(rows, [*keys, *_STATISTICS, "against", *marks], numbers)
 
 
 def _setting_columns(runs: list[Run]) -> tuple[list[str], dict[str, Settings]]:

@@ -49,6 +49,8 @@ def write_report(
 
     `editions` are the recipe's runs under every tag, for the trend.
     """
+    if recipe.report.stale:
+        results = [result.former or result for result in results]
     analysis = analyse(recipe, results)
     if len(editions) > 1:
         sections = [*sections, trend_section(analysis, editions)]

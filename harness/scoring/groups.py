@@ -82,6 +82,7 @@ class Groups:
             if (logits := method.logits(row)) is not None:
                 confidences[at], groups[at] = (logits[0] / method.logit_scale).softmax(0).max(0)
             else:
+                assert centres is not None
                 distances = (method.embed(row).cpu().double() - centres).norm(dim=1)
                 nearest, which = pad(distances, (0, 1), value=torch.inf).topk(2, largest=False)
                 groups[at], confidences[at] = which[0], 1 - nearest[0] / nearest[1].clamp_min(1e-12)

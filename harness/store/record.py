@@ -61,8 +61,8 @@ class Record:
     def description(self) -> dict[str, Any]:
         """`uid`, `key`, `recipe`, `title`, `settings`, `seed`, `epochs`, `data`, `weights`, `start`, `locations`.
 
-        Also `tag`, `created` (seconds since 1970) and its latest launch's `tracker` and `plugins`, which an older
-        record may lack.
+        Also `tag`, `created` (seconds since 1970), `changed_files` (see `PluginNotes`) and its latest launch's
+        `tracker` and `plugins`, which an older record may lack.
         """
         path = self.folder / "run.json"
         with suppress(FileNotFoundError, ValueError):

@@ -1,6 +1,6 @@
 """A recipe's runs beside what the store holds for them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -38,17 +38,31 @@ class Result:
     heat_maps: tuple[Path, list[str]] | None = None
     # What has been noted in the run's journal, by name.
     notes: dict[str, Any] = field(default_factory=dict)
+    # For a stale run that had finished: this result with what its earlier code gave, which a report may ask for.
+    former: "Result | None" = None
+
+    @property
+    def is_shown_stale(self) -> bool:
+        return self.status == "stale" and bool(self.metrics)
+
+    @property
+    def counts(self) -> bool:
+        """Whether its numbers go into tables."""
+        return self.status == "finished" or self.is_shown_stale
 
 
 def read_results(runs: list[Run], store: Store) -> list[Result]:
-    results = []
+    results, notes = [], store.plugin_notes()
     for run, record in zip(runs, store.match(runs), strict=True):
         if record is None:
             results.append(Result(run))
-        elif record.description["key"] != run.key:
-            results.append(Result(run, "stale", record.run_id, "its code has changed since it was trained"))
-        else:
+        elif notes.is_current(run, record):
             results.append(_result(run, History.of(record)))
+        else:
+            changed = next(iter(notes.changed_since(run, record)), "its code")
+            message, then = f"{changed} has changed since it was trained", _result(run, History.of(record))
+            former = replace(then, status="stale", message=message) if then.status == "finished" else None
+            results.append(Result(run, "stale", record.run_id, message, former=former))
     return results
 
 

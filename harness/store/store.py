@@ -5,6 +5,7 @@ import time
 import uuid
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from filelock import FileLock
 from harness.errors import InputError, Problem
 from harness.files import digest, read_json, write_json
 from harness.recipe import Run
+from harness.store.plugin_notes import PluginNotes
 from harness.store.record import Record
 
 log = logging.getLogger(__name__)
@@ -81,8 +83,21 @@ class Store:
 
     def record_for(self, run: Run, data: dict[str, Any], weights: str) -> Record:
         """The folder for this run on exactly these images and weights, whether or not it exists."""
-        inputs = digest([run.key, data["fingerprint"], data.get("test_fingerprint"), weights])
-        return self.record(f"{run.settings_key[:20]}-{inputs[:12]}")
+        notes = self.plugin_notes()
+        inputs = [notes.key_of(run), data["fingerprint"], data.get("test_fingerprint"), weights]
+        inputs += filter(None, [notes.changed_files(run)])
+        return self.record(f"{run.settings_key[:20]}-{digest(inputs)[:12]}")
+
+    def plugin_notes(self) -> PluginNotes:
+        return PluginNotes(self.folder, lambda: self._has_older_records)
+
+    @cached_property
+    def _has_older_records(self) -> bool:
+        return any(not one.is_described or "changed_files" not in one.description for one in self.folders())
+
+    def key_of(self, run: Run) -> str:
+        """The key in the run's record. It is the run's own, unless this store knows a plug-in by an older digest."""
+        return self.plugin_notes().key_of(run)
 
     def enrol(
         self,
@@ -96,6 +111,8 @@ class Store:
     ) -> Record:
         """Make the run's record if it is new, and note where its data and weights were last seen, and where it logs."""
         with FileLock(self.folder / "store.lock"):
+            notes = self.plugin_notes()
+            notes.keep(run)
             record = self.record_for(run, data, weights)
             if record.is_described:
                 description = record.description
@@ -104,7 +121,8 @@ class Store:
                     log.warning("%s could not be read, and is written again.", record.folder / "run.json")
                 description = {
                     "uid": uuid.uuid4().hex,
-                    "key": run.key,
+                    "key": notes.key_of(run),
+                    "changed_files": notes.changed_files(run),
                     "recipe": recipe,
                     "title": str(run),
                     "settings": run.settings,
@@ -133,7 +151,7 @@ class Store:
 
         That is the record last used with the run's paths. Failing that it is the latest with the run's key,
         as after a move, unless the recipe itself sets several paths side by side. Failing that it is one made
-        by other code, which the caller can tell by its key.
+        by other code, which the caller can tell by `plugin_notes().is_current`.
         """
         by_settings = defaultdict(list)
         for record in self.records():
@@ -143,17 +161,18 @@ class Store:
         siblings = defaultdict(list)
         for run in runs:
             siblings[run.settings_key].append(run)
-        return [_best(run, by_settings[run.settings_key[:20]], siblings[run.settings_key]) for run in runs]
+        notes = self.plugin_notes()
+        return [_best(run, by_settings[run.settings_key[:20]], siblings[run.settings_key], notes) for run in runs]
 
 
-def _best(run: Run, records: list[Record], siblings: list[Run]) -> Record | None:
+def _best(run: Run, records: list[Record], siblings: list[Run], notes: PluginNotes) -> Record | None:
     if any(sibling.location != run.location for sibling in siblings):
         records = [record for record in records if run.location in record.description["locations"]]
-    others = {sibling.key for sibling in siblings} - {run.key}
+    others = {notes.key_of(sibling) for sibling in siblings} - {notes.key_of(run)}
 
     def preference(record: Record) -> tuple[bool, float, float]:
         seen = {place: entry["time"] for place, entry in record.description["locations"].items()}
-        return record.description["key"] == run.key, seen.get(run.location, 0), max(seen.values())
+        return notes.is_current(run, record), seen.get(run.location, 0), max(seen.values())
 
     return max(
         (record for record in records if record.description["key"] not in others),

@@ -61,6 +61,10 @@ def is_whole(store: Store, thorough: bool = False) -> bool:
 
 def give_id(store: Store, new_run: str, held_id: str) -> None:
     """MLflow draws each run's id itself, and the user may hold the one that this run had before."""
+    from mlflow.tracking._tracking_service import utils
+
+    # MLflow remembers where each id's artifacts lie, and this process may have seen the id in another store.
+    getattr(utils, "_artifact_repos_cache", {}).pop(held_id, None)
     with _opened(database_path(store)) as connection:
         ids = {"drawn": new_run, "held": held_id}
         connection.execute("UPDATE tags SET run_uuid = :held WHERE run_uuid = :drawn", ids)

@@ -40,7 +40,8 @@ def has_lost_weights(record: Record) -> bool:
 
 
 def are_whole(record: Record) -> bool:
-    readers = {record.weights: checkpoints.read, record.groups: Groups.read, first_predictions(record): np.load}
+    readers: dict[Path, Callable[[Path], object]] = {record.weights: checkpoints.read, record.groups: Groups.read}
+    readers[first_predictions(record)] = np.load
     return all(read_if_whole(read, path) is not None for path, read in readers.items())
 
 

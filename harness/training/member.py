@@ -24,6 +24,7 @@ from harness.scoring.selection import RULES, Merit
 from harness.store.history import History
 from harness.store.journal import Event, event
 from harness.store.record import Record
+from harness.store.store import Store
 from harness.training import checkpoints, final_files
 from harness.training.checkpoints import State
 from harness.training.learner import DivergedError, Learner
@@ -113,6 +114,7 @@ class Member:
             epoch = min(self.epoch + 1, self.run.epochs)
             message = f"its loss or weights stopped being finite in epoch {epoch}; try a lower train.lr"
             message = message if epoch else "the backbone's features are not finite; check its weights"
+            self._note_files_read()
             self.record.append(*self._unsaved, event("diverged", message=message))
             self.record.checkpoint.unlink(missing_ok=True)
             log.warning("%s diverged: %s", self.run, message)
@@ -178,8 +180,13 @@ class Member:
 
     def _save(self, path: Path, state: State) -> None:
         progress = {"epoch": self.epoch, "seconds": self.seconds, "best": self.best}
+        self._note_files_read()
         checkpoints.save(self.record, path, state | progress, self._unsaved)
         self._unsaved = []
+
+    def _note_files_read(self) -> None:
+        if self.run.all_plugins:
+            Store(self.record.folder.parents[1]).plugin_notes().keep(self.run)
 
     def save_weights(self) -> None:
         if not self.trained:
@@ -221,6 +228,7 @@ class Member:
                         score.heat_maps.save(partial, "JPEG", quality=88)
                 self.record.append(event("scored", step=self.epoch, scoring=name, **score.fields))
                 done.add(name)
+        self._note_files_read()
         self.record.traceback.unlink(missing_ok=True)
         self.active = False
         del self.learner

@@ -129,7 +129,7 @@ def test_a_worker_a_resumed_run_and_a_search_have_them_too(bia):  # noqa: F811
 def test_an_edit_makes_the_runs_stale_and_they_still_load_as_they_were(file, bia):  # noqa: F811
     (result,) = train("runs", OWN)
     before = harness.load(result.run_id).predict(sorted(Path("flat").iterdir()))
-    Path(file).write_text(f"{Path(file).read_text()}# edited\n")
+    Path(file).write_text(f"{Path(file).read_text()}EDITED = True\n")
     assert read_results(load_recipe(TINY, OWN).runs, Store("runs"))[0].status == "stale"
     Path(file).unlink()
     assert harness.load(result.run_id).features.shape == (32, 64)
