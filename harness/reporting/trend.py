@@ -9,7 +9,8 @@ import pandas as pd
 
 from harness.reporting.analysis import Analysis, hidden_label_mark
 from harness.reporting.cells import Cell
-from harness.reporting.figures.model import Chart, Lines, Series, Style
+from harness.reporting.figures.lines import Series, lines_panel
+from harness.reporting.figures.model import Chart, Style
 from harness.reporting.figures.selection import caption, panel_groups, panel_title
 from harness.reporting.figures.styles import Styles
 from harness.reporting.formats.spreadsheet import to_csv
@@ -108,7 +109,7 @@ def _chart(trend: _Trend, styles: Styles) -> list[Chart]:
     groups, left_out = panel_groups(trend.cells, lambda cell: cell.host, panels_each=2)
     axes = {trend.accuracy: "All accuracy (%)", SECONDS: "Seconds a run"}
     panels = [
-        Lines(
+        lines_panel(
             panel_title(group),
             "Tag, by its number in the table",
             label,
@@ -118,7 +119,7 @@ def _chart(trend: _Trend, styles: Styles) -> list[Chart]:
         for group in groups
         for metric, label in axes.items()
     ]
-    if not any(series.mean for panel in panels for series in panel.series):
+    if not any(panel.has_data for panel in panels):
         return []
     bands = "Means over the finished seeds; bands are one standard deviation." * (seed_count(trend.cells) > 1)
     text = caption(trend.cells, bands or "One seed.", _OF_TIME, left_out)

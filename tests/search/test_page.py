@@ -42,8 +42,8 @@ def test_the_page_shows_the_history_each_effect_and_the_importances(folder):
             *("History of the search ‡", "The effect of each setting ‡"),
         ]
         assert "1 diverged, 1 pruned" in page.inner_text("#table-search-winners")
-        assert page.locator("#figure-search-history .panels path[fill='var(--paper)']").count() == 2
-        assert page.locator("#figure-search-history .panels path[fill='#0072b2']").count() == 6
+        assert page.locator("#figure-search-history .panels use[style*='fill: var(--paper)']").count() == 2
+        assert page.locator("#figure-search-history .panels use[style*='fill: #0072b2']").count() == 6
         panels = page.locator("#figure-search-effects .panels svg")
         labels = [set(panel.locator("text").all_text_contents()) for panel in panels.all()]
         wanted = [{"train.lr", "0.01", "0.1"}, {"train.flip", "on", "off"}, {"regularizer.weight"}]

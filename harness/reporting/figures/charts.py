@@ -3,7 +3,7 @@
 from harness.reporting.analysis import Analysis
 from harness.reporting.figures import curves
 from harness.reporting.figures.forest import forests
-from harness.reporting.figures.model import Chart, Lines
+from harness.reporting.figures.model import Chart
 from harness.reporting.figures.regions import regions
 from harness.reporting.figures.sensitivity import sensitivities
 from harness.reporting.figures.styles import Styles
@@ -24,8 +24,5 @@ MAKERS = {
 def charts(analysis: Analysis) -> list[Chart]:
     styles = Styles(analysis.cells)
     return [
-        chart
-        for name in analysis.recipe.report.figures
-        for chart in MAKERS[name](analysis, styles)
-        if any(not isinstance(panel, Lines) or any(one.mean for one in panel.series) for panel in chart.panels)
+        chart for name in analysis.recipe.report.figures for chart in MAKERS[name](analysis, styles) if chart.has_data
     ]

@@ -8,7 +8,8 @@ import numpy as np
 
 from harness.reporting.analysis import Analysis, hidden_label_mark
 from harness.reporting.cells import Cell
-from harness.reporting.figures.model import Chart, Lines, Series
+from harness.reporting.figures.lines import Series, lines_panel
+from harness.reporting.figures.model import Chart
 from harness.reporting.figures.selection import MOST_PANELS, caption, of_bands, panel_groups, panel_title
 from harness.reporting.figures.styles import Styles, distinct_styles
 from harness.reporting.grouping import grouped
@@ -29,12 +30,13 @@ class _Logged:
 def spectra(analysis: Analysis, styles: Styles) -> Iterator[Chart]:
     cells = [cell for cell in analysis.main_cells if any(result.eigenvalues for result in cell.finished)]
     groups, left_out = panel_groups(cells, lambda cell: cell.host)
+    series = {cell: _spectrum(cell, styles) for group in groups for cell in group}
     panels = [
-        Lines(panel_title(group), "Rank", "Eigenvalue", [_spectrum(cell, styles) for cell in group], log_y=True)
+        lines_panel(panel_title(group), "Rank", "Eigenvalue", [series[cell] for cell in group], y_scale="log")
         for group in groups
     ]
     text = f"The {_SPECTRUM_LENGTH} largest eigenvalues of the final features' second-moment matrix."
-    if any(min(series.mean, default=1) <= _SMALLEST_EIGENVALUE for panel in panels for series in panel.series):
+    if any(min(one.mean, default=1) <= _SMALLEST_EIGENVALUE for one in series.values()):
         text += f" Those under {_SMALLEST_EIGENVALUE:g} are drawn at that value."
     accuracy = "Numbers are All accuracy (%) with K known."
     yield Chart("spectrum", "Eigenvalue spectrum", caption(cells, text, accuracy, of_bands(cells), left_out), panels)
@@ -61,7 +63,7 @@ def eigenvalues(analysis: Analysis, styles: Styles) -> Iterator[Chart]:
         series = [replace(one, sd=(), style=replace(one.style, dashes=())) for one in found if one.x]
         series = [replace(one, label=cell.place["regularizer"]) for one in series]
         title = f"{cell.title()} {hidden_label_mark([cell])}".strip()
-        panels.append(Lines(title, "Epoch", "Eigenvalue", series, log_y=True, y_group=cell.host))
+        panels.append(lines_panel(title, "Epoch", "Eigenvalue", series, y_scale="log", y_group=cell.host))
     text = caption(cells, "Each line is one of the ten largest eigenvalues, averaged over seeds.", left_out)
     yield Chart("eigenvalues", "Largest eigenvalues over training", text, panels, columns=2 if twins in (2, 4) else 3)
 
@@ -96,7 +98,7 @@ def phases(analysis: Analysis, styles: Styles) -> Iterator[Chart]:
         curves = {term: _over_epochs(stage, styles, _Logged(f"loss/{term}", "")) for term in terms[stage]}
         series = [replace(curve, label=term, style=term_styles[term]) for term, curve in curves.items()]
         phase = "second phase" if stage.run.start else "first phase"
-        panels.append(Lines(f"{cell.title()}: {phase}", "Epoch", "Loss term", series))
+        panels.append(lines_panel(f"{cell.title()}: {phase}", "Epoch", "Loss term", series))
     text = caption(staged, "Each term before its weight is applied.", of_bands(staged), left_out)
     yield Chart("phases", "Loss terms by phase", text, panels, columns=2)
 
@@ -114,7 +116,7 @@ def _chart(analysis: Analysis, styles: Styles, name: str, title: str, text: str,
     cells = _trained(analysis)
     groups, left_out = panel_groups(cells, lambda cell: cell.host, panels_each=len(logged))
     panels = [
-        Lines(panel_title(group), "Epoch", one.label, [_over_epochs(cell, styles, one) for cell in group])
+        lines_panel(panel_title(group), "Epoch", one.label, [_over_epochs(cell, styles, one) for cell in group])
         for group in groups
         for one in logged
     ]

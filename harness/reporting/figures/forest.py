@@ -1,16 +1,28 @@
 """Every Δ with its interval, on one scale."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from matplotlib.axes import Axes
 
 from harness.reporting.analysis import Analysis, Scoring, hidden_label_mark
-from harness.reporting.figures.model import Chart, Forest, Interval
+from harness.reporting.figures.labels import fitted
+from harness.reporting.figures.model import FAINT, INK, PAPER, Chart, Panel
 from harness.reporting.figures.selection import caption
 from harness.reporting.figures.styles import Styles
 from harness.reporting.grouping import even_parts, grouped
-from harness.reporting.statistics import INCONCLUSIVE
+from harness.reporting.statistics import INCONCLUSIVE, Difference
 from harness.reporting.wording import BEST_OF_SWEEP
 
 _MOST_ROWS = 16
+
+
+@dataclass(frozen=True)
+class _Interval:
+    label: str
+    colour: str
+    difference: Difference | None
+    conclusive: bool
 
 
 def forests(analysis: Analysis, styles: Styles) -> Iterator[Chart]:
@@ -22,7 +34,7 @@ def forests(analysis: Analysis, styles: Styles) -> Iterator[Chart]:
         ends = [0, *(end for test in tests for end in (test.low, test.delta, test.high) if end is not None)]
         x_label, x_range = f"Δ All{scoring.qualifier} (points)", (min(ends), max(ends))
         panels = [
-            Forest(title, x_label, part, x_range)
+            _panel(title, x_label, part, x_range)
             for title, intervals in groups
             for part in even_parts(intervals, _MOST_ROWS)
         ]
@@ -36,13 +48,34 @@ def forests(analysis: Analysis, styles: Styles) -> Iterator[Chart]:
         yield Chart(analysis.file_name("forest", scoring), f"Every Δ{scoring.qualifier}", text, panels)
 
 
-def _intervals(scoring: Scoring, styles: Styles) -> list[tuple[str, list[Interval]]]:
+def _panel(title: str, x_label: str, intervals: Sequence[_Interval], x_range: tuple[float, float]) -> Panel:
+    """Each label lies above its interval, so that the panel is as narrow as any other."""
+
+    def plot(axes: Axes) -> None:
+        axes.set(xlabel=x_label, yticks=[], ylim=(len(intervals) - 0.55, -0.65))
+        axes.update_datalim([(end, 0) for end in x_range])
+        axes.axvline(0, color=FAINT, linewidth=0.6)
+        axes.plot([0] * len(intervals), range(len(intervals)), "|", color=INK, markersize=8, markeredgewidth=0.6)
+        for row, one in enumerate(intervals):
+            test = one.difference
+            label = fitted(one.label + ("" if test else " (no finished pair)"), 56)
+            axes.text(0, row - 0.25, label, size=7.5, transform=axes.get_yaxis_transform(), in_layout=False)
+            if test and test.low is not None and test.high is not None:
+                axes.plot([test.low, test.high], [row, row], color=one.colour)
+            if test:
+                fill = one.colour if one.conclusive else PAPER
+                axes.plot(test.delta, row, "o", color=one.colour, markerfacecolor=fill)
+
+    return Panel(title, plot, height=37 + 22 * len(intervals))
+
+
+def _intervals(scoring: Scoring, styles: Styles) -> list[tuple[str, list[_Interval]]]:
     groups = []
     if len(scoring.effects) < len(scoring.references):
         overall = [
-            Interval(
+            _Interval(
                 f"{effect.title} {hidden_label_mark(effect.cells)}",
-                styles.of(effect.planned[0]),
+                styles.of(effect.planned[0]).colour,
                 effect.on_all,
                 effect.verdict != INCONCLUSIVE,
             )
@@ -54,6 +87,7 @@ def _intervals(scoring: Scoring, styles: Styles) -> list[tuple[str, list[Interva
         for cell in cells:
             test = scoring.difference(cell, scoring.all)
             label = f"{cell.title(without=['dataset'])} {scoring.marks(cell)}"
-            intervals.append(Interval(label, styles.of(cell), test, bool(test and test.verdict != INCONCLUSIVE)))
+            conclusive = bool(test and test.verdict != INCONCLUSIVE)
+            intervals.append(_Interval(label, styles.of(cell).colour, test, conclusive))
         groups.append((dataset, intervals))
     return groups

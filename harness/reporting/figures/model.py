@@ -1,83 +1,38 @@
-"""A figure, before it is drawn."""
+"""A figure before it is drawn: its words, and a function for each panel that plots on Matplotlib's axes."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
-from harness.reporting.statistics import Difference
+from matplotlib.axes import Axes
 
-# A curve may have marks on it. Steps are a bare line, and dots and rings are marks with no line.
-DrawnAs = Literal["curve", "steps", "dots", "rings"]
+# The page swaps these for its own colours, so that figures follow dark mode.
+INK, FAINT, PAPER = "#222222", "#dddddd", "#ffffff"
 
 
 @dataclass(frozen=True)
 class Style:
-    """`dashes` are the lengths of alternating strokes and gaps; none gives a solid line. Markers have `corners`."""
+    """`dashes` are the lengths of alternating strokes and gaps; none gives a solid line."""
 
     colour: str
     dashes: tuple[float, ...] = ()
-    corners: int = 20
+    marker: str = "o"
+
+    @property
+    def line(self) -> dict[str, Any]:
+        return {"color": self.colour, "linestyle": (0, self.dashes) if self.dashes else "-"}
 
 
 @dataclass(frozen=True)
-class Series:
-    """Means with their standard deviations. Without `x`, its one value is a level across the panel."""
-
-    label: str
-    style: Style
-    x: Sequence[float]
-    mean: Sequence[float]
-    sd: Sequence[float] = ()
-    note: str = ""
-    drawn_as: DrawnAs = "curve"
-
-
-@dataclass(frozen=True)
-class Lines:
-    """Panels with the same `y_group` have the same y range. `x_ticks` are for the few values of a swept axis.
-
-    `x_names` label the positions 0, 1, 2 and so on, for an axis that is not a quantity.
-    """
+class Panel:
+    """`height` is in points, without the title. Panels with the same `y_group` share their y axis."""
 
     title: str
-    x_label: str
-    y_label: str
-    series: list[Series]
-    x_ticks: Sequence[float] = ()
-    log_y: bool = False
+    plot: Callable[[Axes], None]
+    legend: Mapping[str, Style] = field(default_factory=dict)
+    height: float = 146
     y_group: object = None
-    log_x: bool = False
-    whole_x: bool = True
-    x_names: Sequence[str] = ()
-
-
-@dataclass(frozen=True)
-class Interval:
-    label: str
-    style: Style
-    difference: Difference | None
-    conclusive: bool
-
-
-@dataclass(frozen=True)
-class Forest:
-    title: str
-    x_label: str
-    intervals: Sequence[Interval]
-    x_range: tuple[float, float]
-
-
-@dataclass(frozen=True)
-class Photograph:
-    """A JPEG file's content, with a name under each of its equal columns."""
-
-    title: str
-    content: bytes
-    columns: Sequence[str]
-    aspect: float
-
-
-Panel = Lines | Forest | Photograph
+    has_data: bool = True
 
 
 @dataclass(frozen=True)
@@ -92,4 +47,8 @@ class Chart:
 
     @property
     def legend(self) -> dict[str, Style]:
-        return {one.label: one.style for panel in self.panels if isinstance(panel, Lines) for one in panel.series}
+        return {label: style for panel in self.panels for label, style in panel.legend.items()}
+
+    @property
+    def has_data(self) -> bool:
+        return any(panel.has_data for panel in self.panels)

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from harness.reporting.analysis import Analysis, Scoring
 from harness.reporting.cells import Cell, Place
-from harness.reporting.figures.model import Chart, Lines, Series, Style
+from harness.reporting.figures.lines import Series, lines_panel
+from harness.reporting.figures.model import Chart, Style
 from harness.reporting.figures.selection import caption, of_bands, panel_groups, panel_title
 from harness.reporting.figures.styles import Styles
 from harness.reporting.grouping import grouped
@@ -43,7 +44,7 @@ def _chart(name: str, key: str, scored: list[Cell], scoring: Scoring, styles: St
         return
     metrics = list(scoring.metrics.items())[: None if len(groups) <= _MOST_WITH_ALL_METRICS else 1]
     line_styles = styles.among(rest(cell.regularizer) for cell in cells)
-    panels = []
+    panels, level = [], False
     for group in groups:
         lines = grouped(group, lambda cell: rest(cell.regularizer))
         ticks = sorted({cell.place[key] for cell in group if _is_on_axis(cell, key)})
@@ -51,8 +52,8 @@ def _chart(name: str, key: str, scored: list[Cell], scoring: Scoring, styles: St
             found = (_series(describe(place), line_styles[place], line, key, metric) for place, line in lines.items())
             if series := [one for one in found if one.mean]:
                 labels = capitalised(setting_name(key)), f"{title} accuracy (%)"
-                panels.append(Lines(panel_title(group, without=key), *labels, series, ticks))
-    level = any(not series.x for panel in panels for series in panel.series)
+                panels.append(lines_panel(panel_title(group, without=key), *labels, series, ticks))
+                level |= any(not one.x for one in series)
     text = caption(cells, of_bands(cells), "A level line has no value of this setting." * level, left_out)
     columns = 2 if len(metrics) == 4 else 3
     yield Chart(name, f"Accuracy{scoring.qualifier} against {setting_name(key)}", text, panels, columns)

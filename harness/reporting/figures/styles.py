@@ -18,7 +18,7 @@ _BUILT_IN = {
 }
 _OTHERS = ("#d55e00", "#aa4499", "#999933", "#44aa99", "#cc6677")
 _DASHES = ((), (4, 1.5), (1, 1.2), (5, 1.2, 1, 1.2), (8, 2), (2, 2), (4, 1.2, 1, 1.2, 1, 1.2), (1, 3), (8, 1.2, 3, 1.2))
-_CORNERS = (Style.corners, 3, 4, 5)
+_MARKERS = "o^Dp"
 
 
 def distinct_styles(names: Iterable[str]) -> dict[str, Style]:
@@ -43,7 +43,7 @@ class Styles:
     def among(self, regularizers: Iterable[Place]) -> dict[Place, Style]:
         by_colour = grouped(dict.fromkeys(regularizers), lambda place: self._colours[dict(place)["regularizer"]])
         return {
-            place: Style(colour, dashes, corners)
+            place: Style(colour, dashes, marker)
             for colour, places in by_colour.items()
-            for place, dashes, corners in zip(places, cycle(_DASHES), cycle(_CORNERS))
+            for place, dashes, marker in zip(places, cycle(_DASHES), cycle(_MARKERS))
         }

@@ -10,7 +10,7 @@ from harness.reporting.figures.drawing import Drawing
 from harness.reporting.formats.latex import to_latex
 from harness.reporting.page import provenance
 from harness.reporting.page.runs import runs_listing
-from harness.reporting.page.svg import jpeg_address, paint, path_data
+from harness.reporting.page.svg import inline
 from harness.reporting.section import Section
 from harness.reporting.tables.model import Table
 from harness.text import count
@@ -20,8 +20,7 @@ from harness.text import count
 def templates() -> Environment:
     loader = FileSystemLoader(Path(__file__).parent)
     found = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-    found.filters |= {"latex": to_latex, "counted": count, "path_data": path_data, "paint": paint}
-    found.filters["jpeg_address"] = jpeg_address
+    found.filters |= {"latex": to_latex, "counted": count, "inline": inline}
     return found
 
 
