@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from harness import progress
 from harness.backbones.inputs import Inputs
 from harness.data.images import ImageFiles, in_rgb
-from harness.data.readers.partly_labelled import PartlyLabelled
+from harness.data.levels import PLAIN_LEVELS
 from harness.data.split import UNLABELLED, Split
 from harness.data.views import centre_crops
 from harness.devices import Machine
@@ -25,6 +25,7 @@ from harness.errors import InputError, Problem
 from harness.execution.plugin_copies import PluginCopy
 from harness.execution.resources import Resources
 from harness.methods.base import Method
+from harness.precision import full_float32
 from harness.recipe import Run, load_recipe
 from harness.recipe.schema import HOLD_OUT, NAMED_WEIGHTS, REGULARIZER_PLACEMENT, START, DatasetSettings
 from harness.recipe.values import OPAQUE
@@ -61,6 +62,7 @@ class Model(nn.Module):
         pixels = centre_crops((image.convert("RGB") for image in images), backbone.image_size)
         return backbone.normalised(pixels.to(next(self.parameters()).device))
 
+    @full_float32()
     def forward(self, pixels: Tensor) -> Tensor:
         return self.trained.features(Inputs(pixels if self.trained.reads_pixels else self.trained.trunk(pixels)))
 
@@ -70,6 +72,7 @@ class OpenedRun:
 
     def __init__(self, record: Record, device: str) -> None:
         self.record, self._resources = record, Resources(Machine.choose(device, loaders=0))
+        self._resources.recorded_weights = record.description["weights"]
 
     def _read(self, read: Callable[[Path], Any], path: Path) -> Any:
         if (content := read_if_whole(read, path)) is None:
@@ -103,6 +106,7 @@ class OpenedRun:
         return Model(method).eval()
 
     @cached_property
+    @full_float32()
     def features(self) -> np.ndarray:
         order, method = self._split.file_order, self.model.trained
         features = features_of(method.features, self._resources.feed(self._run).centre_views(), len(order))
@@ -130,11 +134,12 @@ class OpenedRun:
     def predict(self, images: Iterable[str | Path | Image.Image]) -> pd.DataFrame:
         given = [images] if isinstance(images, str | Path | Image.Image) else list(images)
         paths = [str(Path(one).expanduser()) for one in given if not isinstance(one, Image.Image)]
-        files = ImageFiles(Path.cwd(), paths, upright=True, on_grey=self.shows_transparency_as_grey)
+        levels = self.record.description["data"].get("levels", PLAIN_LEVELS)
+        files = ImageFiles(Path.cwd(), paths, upright=True, given_levels=levels)
         files.digests()  # names every file that cannot be read, before any work is done
         from_files = map(files.open, range(len(files)))
         opened = (
-            in_rgb(one, True, files.on_grey) if isinstance(one, Image.Image) else next(from_files) for one in given
+            in_rgb(one, True, levels=levels) if isinstance(one, Image.Image) else next(from_files) for one in given
         )
         parts = [torch.empty(0, self.model.trained.feature_dim)]
         with torch.no_grad(), progress.task("Computing features", len(given)) as advance:
@@ -143,11 +148,8 @@ class OpenedRun:
                 advance(1)
         return self.assignments(torch.cat(parts))
 
-    @property
-    def shows_transparency_as_grey(self) -> bool:
-        return self.record.description["settings"].get("dataset.name") == PartlyLabelled.name
-
     @torch.no_grad()
+    @full_float32()
     def assignments(self, features: Tensor) -> pd.DataFrame:
         groups = self.groups
         chosen, confidences = groups.choose(self.model.trained, features.to(self._resources.machine.device))
@@ -155,6 +157,7 @@ class OpenedRun:
         return pd.DataFrame({"group": names, "is_new": is_new, "confidence": confidences.double().numpy().round(4)})
 
     @cached_property
+    @full_float32()
     def groups(self) -> Groups:
         """A run whose file of them is missing or damaged needs its data once."""
         if groups := read_if_whole(Groups.read, self.record.groups):
@@ -184,6 +187,8 @@ class OpenedRun:
         """With the paths that were last used."""
         own = {key: value for key, value in self.record.description["settings"].items() if key.startswith("dataset.")}
         held_out = {key: own.pop(key) for key in [*own] if key.startswith(HOLD_OUT)}
+        if "images" in self.last_seen:
+            own["dataset.images"] = self.last_seen["images"]
         run = self._resolved(own | {"dataset.root": self.last_seen["root"]}, ("dataset", "method"))
         return replace(run, settings=run.settings | held_out)
 

@@ -69,7 +69,7 @@ def test_commands_and_python_run(page, reader, bia):  # noqa: F811
     run_id = None
     for language, example in examples(page, "sh|python"):
         if language == "python" and not file_name(example):
-            exec(example, {})
+            exec(example, {"__name__": "__main__"})
         for line in re.findall(r"^bia (.*)", example, re.MULTILINE):
             words = [run_id if word == "RUN" else word for word in shlex.split(line, comments=True)]
             words, target = (words[:-2], words[-1]) if ">" in words else (words, None)

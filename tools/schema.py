@@ -108,9 +108,9 @@ def _keys_of_components(section: str) -> list[Schema]:
 def _report() -> Schema:
     described, defaults = descriptions(ReportSettings), ReportSettings().model_dump(mode="json")
     items = {"rows": {"type": "string"}, "columns": {"type": "string"}, "figures": {"enum": list(FIGURES)}}
-    types = {"against": {"type": ["string", "null"]}} | {
-        key: {"anyOf": _one_or_more(one)} for key, one in items.items()
-    }
+    types: Schema = {"against": {"type": ["string", "null"]}}
+    types |= {key: {"anyOf": _one_or_more(one)} for key, one in items.items()}
+    types["stale"] = {"type": "boolean"}
     return {
         f"report.{key}": one | {"default": defaults[key], "description": described[key]} for key, one in types.items()
     }

@@ -14,6 +14,7 @@ from harness.data.images import ImageArray, ImageFiles
 from harness.data.levels import Levels, levels_for, span_of
 from harness.data.pool import Pool, in_class_order
 from harness.errors import InputError, Problem
+from harness.exits import exits_as_errors
 from harness.recipe.plugins import Plugin, describe_failure
 
 
@@ -36,8 +37,9 @@ class PluginReader:
 
     def _pool(self, function: str, root: Path) -> Pool | None:
         try:
-            found: Iterable[Any] = getattr(self.plugin.build(self.arguments), function)(root)
-            pairs = [] if found is None else list(found)
+            with exits_as_errors():
+                found: Iterable[Any] = getattr(self.plugin.build(self.arguments), function)(root)
+                pairs = [] if found is None else list(found)
         except Exception as error:
             raise self._refusal(function, f"failed: {describe_failure(error, self.plugin.module)}") from None
         if not pairs:

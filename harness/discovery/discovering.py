@@ -68,11 +68,12 @@ def discover(request: Request, store: Store, options: Options, out: Path) -> Dis
         if (history := History.of(record)).status() != "finished":
             raise DiscoveryError(f"training has {history.status()}: {history.message}")
         finished = OpenedRun(record, options.device)
+        levels = launcher.resources.data_summary(run)["levels"]
         images = finished.images.join(finished.assignments(torch.from_numpy(finished.features)))
     # A label that the user gave stands, whatever the model makes of the image.
     images.loc[images.labelled, ["is_new", "confidence"]] = False, 1.0
     images.loc[images.labelled, "group"] = images["class"]
-    pile = run.reader.build(run.arguments("dataset")).pile()
+    pile = run.reader.build(run.arguments("dataset")).pile(levels)
     rows = {content: at for at, content in enumerate(finished.contents)}
     in_pile = images.iloc[[rows[content] for content in pile.digests()]].reset_index(drop=True)
     files = [request.unlabelled / Path(path).relative_to(pile.root) for path in pile.paths]

@@ -89,7 +89,8 @@ def recipe_warnings(recipe: Recipe) -> list[str]:
             f"{title} is scored with an estimated K, but trains with the true one. Set method.k: estimated."
         )
     for run in recipe.runs:
-        if run.terms and not (run.backbone.trainable_blocks or run.backbone.feature_dim or run.start):
+        reads_features = any(term.arguments.get("reads") != "projections" for term in run.terms)
+        if reads_features and not (run.backbone.trainable_blocks or run.backbone.feature_dim or run.start):
             warnings.append(
                 "With backbone.trainable_blocks 0 the features are fixed, so no regularizer can change them."
             )

@@ -59,7 +59,7 @@ def _resources(device: str, loaders: int | None, exact: bool) -> Resources:
 
 def _check_sameness(jobs: list[Job], store: Store, resources: Resources) -> None:
     for job in jobs:
-        if job.run.key != job.record.description["key"]:
+        if store.key_of(job.run) != job.record.description["key"]:
             fix = "Install the same versions on every node, and launch again."
             raise InputError(Problem("the code of bia-harness or of a plug-in differs from the launcher's.", fix))
         if store.record_for(job.run, *resources.inputs(job.run)) != job.record:

@@ -25,6 +25,8 @@ class Resources:
     machine: Machine
     # What has been warned of, since a search checks its runs many times.
     warnings: set[str] = field(default_factory=set)
+    # For a finished run, the checksum that it recorded of its backbone.
+    recorded_weights: str = ""
     _opened: dict[tuple[str, str], Any] = field(default_factory=dict)
 
     def _once(self, kind: str, key: str, make: Any) -> Any:
@@ -65,7 +67,7 @@ class Resources:
         return summary | ({"test_fingerprint": held_out.fingerprint} if held_out else {})
 
     def backbone(self, run: Run) -> Backbone:
-        return self._once("backbone", backbone_key(run), lambda: load_backbone(run.backbone))
+        return self._once("backbone", backbone_key(run), lambda: load_backbone(run.backbone, self.recorded_weights))
 
     def inputs(self, run: Run) -> tuple[dict[str, Any], str]:
         """What, besides its key, decides a run's record: the data's summary and the weights' checksum."""

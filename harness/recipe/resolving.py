@@ -184,7 +184,7 @@ def _goes_with(assignment: Assignment, choice: Choice) -> bool:
     """Whether the value is dropped when its component is swapped for another."""
     if assignment.key == "backbone.weights":
         return assignment.node.text.lower() not in NAMED_WEIGHTS
-    if assignment.key in ("dataset.root", "regularizer.label"):
+    if assignment.key in ("dataset.root", "backbone.checkpoint_key", "regularizer.label"):
         return True
     own = settings_of(assignment.section, choice).keys() - common_settings(assignment.section).keys()
     return assignment.setting in own and assignment.key != "method.hidden_dim"

@@ -180,13 +180,20 @@ class Run:
     @property
     def location(self) -> str:
         """Where the data and the weights lie, which the key leaves out."""
-        return " and ".join(filter(None, (self.dataset.root, self.backbone.weights_file)))
+        return " and ".join(filter(None, (self.dataset.root, *self.table_places.values(), self.backbone.weights_file)))
+
+    @property
+    def table_places(self) -> dict[str, str | None]:
+        """Where a table's images lie, if the data is a table. A plug-in's setting of that name is like any other."""
+        is_table = "dataset.images" in self.settings and "dataset" not in self.plugins
+        return {"images": self.settings["dataset.images"]} if is_table else {}
 
     @cached_property
     def settings_key(self) -> str:
         """A hash of what is trained. Defaults are left out, so that a setting added later changes no key."""
         values = self.settings | {"dataset.split_seed": self.split_seed}
         values |= {f"{kind}.name": f"plug-in {plugin.portable_name}" for kind, plugin in self.plugins.items()}
+        values |= {f"dataset.{name}": None for name in self.table_places}
         if self.backbone.weights_file:
             values["backbone.weights"] = "file"
         defaults = {f"dataset.{name}": setting.default for name, setting in self.reader.settings.items()}

@@ -69,7 +69,7 @@ def _versions(result: Result) -> dict[str, str]:
 def _backbone(result: Result) -> Hashable:
     backbone = result.run.backbone
     drawn = (result.run.seed, backbone.image_size) if backbone.weights == "random" else None
-    return backbone.name, backbone.weights, drawn
+    return backbone.name, backbone.weights, backbone.checkpoint_key, drawn
 
 
 def _data(result: Result) -> Hashable:
@@ -100,7 +100,7 @@ def _of_comparisons(analysis: Analysis) -> Iterator[str]:
         cell.title()
         for scoring in analysis.scorings
         for cell in scoring.references
-        if (test := scoring.difference(cell, scoring.all)) and test.detectable is not None and test.detectable < 1e-9
+        if (test := scoring.difference(cell, scoring.all)) and test.sd is not None and test.sd < 1e-9
     ]
     if flat:
-        yield f"Every seed gave the same Δ for {listed(flat, most=3)}. An interval of no width proves little."
+        yield f"Every seed gave the same Δ for {listed(flat, most=3)}. The interval allows for a spread of one image."

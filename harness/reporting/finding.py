@@ -12,8 +12,8 @@ from harness.text import count
 
 def finding(analysis: Analysis) -> str:
     results = analysis.results
-    missing = unfinished(results)
-    if not any(result.status == "finished" for result in results):
+    missing = unfinished(result for result in results if not result.counts)
+    if not any(result.counts for result in results):
         return f"No run has finished{f': {missing}' if missing else ''}."
     if not any(result.run.reader.facts["has_truth"] for result in results):
         return "These images have no ground truth, so no accuracy can be given."
@@ -23,6 +23,8 @@ def finding(analysis: Analysis) -> str:
         sentences.append("An oracle search chose these settings on the hidden labels, so the scores are optimistic.")
     elif any(result.uses_hidden_labels for result in results):
         sentences.append("Some of these results were selected on hidden or test labels.")
+    if any(result.is_shown_stale for result in results):
+        sentences.append("Some of these results are stale: their code has changed since.")
     if missing:
         sentences.append(f"Some of the {len(results):,} runs have no result: {missing}.")
     return " ".join(sentences)

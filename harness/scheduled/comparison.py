@@ -9,6 +9,7 @@ from harness.recipe import Run
 from harness.reporting.analysis import ESTIMATED_K
 from harness.reporting.grouping import grouped
 from harness.reporting.statistics import BySeed, averaged
+from harness.reporting.steps import accuracy_step
 from harness.reporting.tags import ENDED, Edition
 from harness.reporting.trend import SECONDS
 from harness.scheduled.limits import LEAST_SECONDS, Limits
@@ -91,11 +92,18 @@ class Comparison:
             for metric in map(_ACCURACY_BY_K.__getitem__, runs[0].scorings())
             if (pair := self._pair(runs, metric))[0]
         }
-        p_values, p_overall = p_of_falls(list(pairs.values()))
+        p_values, p_overall = p_of_falls(list(pairs.values()), [self._step(*measure) for measure in pairs])
         for ((cell, metric), pair), p in zip(pairs.items(), p_values, strict=True):
             yield self._accuracy(cell, metric, pair, p)
         if len(pairs) > 1 and (overall := _averaged(list(pairs.values())))[0]:
             yield self._accuracy(None, "acc_all", overall, p_overall)
+
+    def _step(self, cell: str, metric: str) -> float:
+        runs = [run for run in self.cells[cell] if self.new.outcomes[run].metrics and run in self.new.records]
+        if not runs:  # simulated nights have no records
+            return 0.0
+        scores = [edition.outcomes[run].metrics for edition in (self.new, self.old) for run in runs]
+        return accuracy_step(metric, runs[0].dataset.task, self.new.records[runs[0]].description["data"], scores)
 
     def _accuracy(self, cell: str | None, metric: str, pair: Pair, p: float | None) -> Change:
         new, old = (fmean(side.values()) for side in pair)

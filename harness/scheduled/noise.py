@@ -21,12 +21,14 @@ class _Estimate(NamedTuple):
     freedom: int
 
 
-def p_of_falls(cells: Sequence[Pair]) -> tuple[list[float | None], float | None]:
+def p_of_falls(cells: Sequence[Pair], steps: Sequence[float] = ()) -> tuple[list[float | None], float | None]:
     """One-sided p values, corrected together, for each cell's (new, old) accuracies and for their average.
 
     Both sides of a cell have the same seeds. With one seed there is no p. A cell that has not changed at all, as on
-    one CPU, can raise no alarm and says nothing of the noise in those that have, so it is not counted.
+    one CPU, can raise no alarm and says nothing of the noise in those that have, so it is not counted. `steps`
+    has what one image is worth in each cell: seeds can agree by chance, so no spread is taken to be less than that.
     """
+    steps = steps or [0.0] * len(cells)
     found: list[float | None] = [1.0 if len(new) > 1 else None for new, _ in cells]
     changed = {
         place: (new, old)
@@ -34,10 +36,11 @@ def p_of_falls(cells: Sequence[Pair]) -> tuple[list[float | None], float | None]
         if len(new) > 1 and any(abs(change) > _ROUNDING for change in paired(new, old).values())
     }
     families = 1 + (len(changed) > 1)
-    for place, p in zip(changed, holm(_uncorrected(list(changed.values()))), strict=True):
+    uncorrected = _uncorrected(list(changed.values()), [steps[place] for place in changed])
+    for place, p in zip(changed, holm(uncorrected), strict=True):
         found[place] = min(1.0, families * (p or 0.0))
     mean = averaged([new for new, _ in cells]), averaged([old for _, old in cells])
-    return found, min(1.0, families * _uncorrected([mean])[0]) if len(mean[0]) > 1 else None
+    return found, min(1.0, families * _uncorrected([mean], [fmean(steps)])[0]) if len(mean[0]) > 1 else None
 
 
 def p_of_slowdowns(cells: Sequence[Pair]) -> list[float | None]:
@@ -56,7 +59,7 @@ def _speed_up(*sides: BySeed) -> _Estimate:
     return _Estimate(fmean(old) - fmean(new), (variance(new) + variance(old)) / len(new), 2 * (len(new) - 1))
 
 
-def _uncorrected(cells: list[Pair]) -> list[float]:
+def _uncorrected(cells: list[Pair], steps: list[float]) -> list[float]:
     """Noise is measured twice, and the better p is doubled.
 
     The spread of the paired differences finds a small, steady fall. A bug that hurts some seeds more than others
@@ -65,7 +68,7 @@ def _uncorrected(cells: list[Pair]) -> list[float]:
     changes = [list(paired(new, old).values()) for new, old in cells]
 
     def tested(variances: list[float]) -> list[float]:
-        spreads = zip(changes, variances, strict=True)
+        spreads = zip(changes, map(max, variances, (step**2 for step in steps)), strict=True)
         return _t_tests([_Estimate(fmean(own), spread / len(own), len(own) - 1) for own, spread in spreads])
 
     by_pairs, by_seeds = tested([*map(variance, changes)]), tested([2 * variance(old.values()) for _, old in cells])

@@ -71,7 +71,8 @@ def find_recorded(studies: list[Study], store: Store) -> None:
     places = Counter(key for key, _ in {(study.key, study.location) for study in studies})
     for study in studies:
         found = [Ledger.read(path) for path in sorted(folder_of(store).glob(f"{study.key}-*.json"))]
-        found = [ledger for ledger in found if ledger.about["code"] == study.code]
+        codes = study.code, digest(sorted(map(store.key_of, study.probes)))  # an older store may have its own keys
+        found = [ledger for ledger in found if ledger.about["code"] in codes]
         here = {ledger: ledger.about["used"].get(study.location, 0) for ledger in found}
         fitting = [ledger for ledger in found if here[ledger] or places[study.key] == 1]
         study.ledger = max(fitting, key=lambda ledger: (here[ledger], ledger.last_used), default=None)

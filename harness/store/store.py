@@ -136,7 +136,7 @@ class Store:
                     "created": earlier[0]["time"] / 1000 if earlier else time.time(),
                 }
             seen = {"time": time.time(), "root": run.dataset.root, "weights": run.backbone.weights}
-            locations = description["locations"] | {run.location: seen}
+            locations = description["locations"] | {run.location: seen | run.table_places}
             record.describe(description | {"locations": locations, "tracker": tracker, "plugins": list(plugins)})
         return record
 

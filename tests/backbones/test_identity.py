@@ -7,6 +7,7 @@ import timm
 import torch
 import transformers
 
+import harness
 from harness import InputError
 from harness.backbones import loading
 from harness.backbones.hugging_face_configs import read_description
@@ -106,6 +107,16 @@ def test_a_run_that_recorded_the_weights_alone_gets_its_backbone_with_a_warning(
     backbone = opened(folder, recorded)
     assert (backbone.checksum, backbone.mean) == (recorded, (0.25,) * 3)
     assert "did not record the configuration" in caplog.text
+
+
+def test_and_so_it_still_opens(folder, monkeypatch, tmp_path):
+    edit(folder / "config.json", num_attention_heads=2)
+    with monkeypatch.context() as earlier:
+        earlier.setattr(loading, "departures", lambda *_: {})
+        (result,) = train(
+            tmp_path / "runs", {"method": "kmeans", "backbone": {"name": "me/mine", "weights": str(folder)}}
+        )
+    assert harness.load(result.run_id, store=tmp_path / "runs").model.frozen.blocks[0].attn.num_heads == 2
 
 
 @pytest.fixture

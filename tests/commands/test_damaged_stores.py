@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import harness
+from harness.execution.executors.slurm_queue import Submission
 from harness.faults import DiskFullError, explaining_full_disk
 from harness.recipe import load_recipe
 from harness.store.store import Store
@@ -32,6 +33,8 @@ def test_a_cut_description_stops_nothing_and_is_written_again_without_training(b
         harness.load(result.run_id)
     assert train("runs", {"train.epochs": 1})[0].metrics == result.metrics
     assert record.events() == events
+    (record.folder / "slurm.json").write_text('{"job_')
+    assert Submission.of(record) is None
 
 
 def test_lost_files_are_named_and_a_repair_makes_the_same_again(bia):

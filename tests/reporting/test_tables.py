@@ -27,7 +27,8 @@ def test_the_main_table_has_the_fields_form(tmp_path):
     assert heading[7] == "Average All"
     assert [baseline[0], *baseline[1::3]] == ["SimGCD", "41.0 ± 1.0", "61.0 ± 1.0", "51.0 ± 1.0"]
     assert [bia[0], *bia[1::3]] == ["+ BIA", "**43.1** ± 1.1", "**63.1** ± 1.1", "**53.1** ± 1.1"]
-    assert [delta[0], *delta[1::3]] == ["Δ", *["+2.1 ▲ [+1.9, +2.3]"] * 3]
+    # The seeds spread by 0.1, which is less than one of the 700 scored images.
+    assert [delta[0], *delta[1::3]] == ["Δ", *["+2.1 ▲ [+1.7, +2.5]"] * 3]
 
 
 def test_presets_are_columns_of_the_results_but_not_axes(tmp_path):

@@ -41,6 +41,7 @@ def compare(bia):
         ((-1, -1, -1), [], 0, "over 6 runs."),
         ((-3, -3, -3), ["--tolerance", "4"], 0, "over 6 runs."),
         ((-0.5, -0.5, -0.5), ["--tolerance", "0"], 3, "(−0.5)"),
+        ((-1 / 7, -1 / 7, -1 / 7), ["--tolerance", "0"], 0, "may be noise"),  # one of 700 images in each seed
         ((-40, -40, -40), ["--tolerance", "inf"], 0, "No regression"),
         ((-5, 2, -2), [], 0, "beyond the tolerance, but may be noise"),
         ((-2.8, -3, -3.2), ["--alpha", "1e-6"], 0, "may be noise"),

@@ -189,6 +189,12 @@ def test_an_older_stores_runs_are_found_until_a_helper_changes(comment, caplog):
     assert found() == [("finished", True), ("stale", True)]
 
 
+def test_a_worker_trains_further_runs_of_a_plugin_that_an_older_store_knows():
+    zipfile.ZipFile(Path(__file__).with_name("older_store.zip")).extractall()
+    assert carry_out(assigned(Path("runs"), SHORT | {"regularizer": "pull.py:Pull"}))
+    assert [History.of(record).status() for record in Store("runs").records()] == ["finished"] * 3
+
+
 def test_a_report_shows_stale_runs_only_when_asked_and_marks_them(bia):  # noqa: F811
     plugin(value="1")
     given = ["seeds=[0]", "train.epochs=1", "grid.regularizer=[none, own/reg.py:Constant]"]
@@ -201,7 +207,8 @@ def test_a_report_shows_stale_runs_only_when_asked_and_marks_them(bia):  # noqa:
     assert "1 stale run are shown" in " ".join((shown.out + shown.err).split())
     stale = Path("reports/tiny/results.csv").read_text().splitlines()[2]
     assert (",stale," in stale, accuracy in stale) == (True, True)
-    assert "1 seed, 1 stale" in Path("reports/tiny/tables/main.md").read_text()
+    main = Path("reports/tiny/tables/main.md").read_text()
+    assert ("1 seed, 1 stale" in main, "Stale, from code" in main, "have no result" in shown.out) == (True, True, False)
     assert Path("reports/tiny/comparisons.csv").read_text().splitlines()[1].endswith(",True")
 
 
@@ -215,4 +222,4 @@ def test_an_exit_fails_its_own_runs_or_is_bad_input(bia):  # noqa: F811
         plugin(**written)
         assert bia("run", "tiny.yaml", grid).status == 2
     write("data.py", "import sys\nclass Data:\n needs_root = False\n def read(self, root): sys.exit(0)")
-    assert bia("run", "tiny.yaml", "dataset=data.py:Data").status in (1, 2)
+    assert bia("run", "tiny.yaml", "dataset=data.py:Data").status == 2

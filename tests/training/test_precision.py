@@ -4,10 +4,12 @@ from contextlib import suppress
 
 import pytest
 import torch
+from PIL import Image
 
+import harness
 from harness.devices import Machine
 from harness.precision import full_float32
-from tests.tiny import train
+from tests.tiny import record_of, train
 
 SHORT = {"train.epochs": 1, "dataset.max_per_class": 7, "evaluate.restarts": 1}
 
@@ -69,6 +71,8 @@ def test_every_layer_of_a_run_computes_in_full_float32_and_the_run_says_so(own_s
 
     with torch.nn.modules.module.register_module_forward_pre_hook(note):
         (result,) = train(tmp_path, SHORT | {"train.view_bank": 2})
+        loaded = harness.load(record_of(tmp_path, result).name, store=tmp_path)
+        assert (len(loaded.predict([Image.new("RGB", (8, 8))] * 2)), len(loaded.features)) == (2, len(loaded.images))
     assert (seen, result.environment["tf32"]) == ({"ieee"}, False)
     assert Machine.choose("cpu").environment()["tf32"] is True
 

@@ -27,10 +27,10 @@ class Submission:
 
     @classmethod
     def of(cls, record: Record) -> "Submission | None":
-        path = record.folder / _FILE
-        if not path.exists():
+        try:
+            noted = read_json(record.folder / _FILE)
+        except (FileNotFoundError, ValueError):  # the run's lock still keeps a second job from training it too
             return None
-        noted = read_json(path)
         # A job trains in the folder that it was given, and not in a copy.
         is_here = noted["folder"] == str(record.folder)
         return cls(noted["job_id"], noted["name"], noted.get("clusters", "")) if is_here else None

@@ -38,7 +38,7 @@ def _facts(result: Result, dataset: str) -> dict[str, str]:
         if key in data
     ]
     fingerprints = [f"{key} {data[key]}" for key in ("fingerprint", "split") if key in data]
-    weights = PurePath(backbone.weights).name
+    weights = ", ".join(filter(None, (PurePath(backbone.weights).name, backbone.checkpoint_key)))
     threads = f", threads: {environment['threads']}" if "threads" in environment else ""
     return {
         "Data": f"{dataset}: {', '.join(counts + fingerprints)}",

@@ -9,7 +9,7 @@ from harness.recipe.report_settings import ReportSettings
 from harness.reporting.analysis import Scoring, hidden_label_mark
 from harness.reporting.cells import Cell, Place
 from harness.reporting.settings import of_task
-from harness.reporting.statistics import averaged, t_test
+from harness.reporting.statistics import averaged
 from harness.reporting.tables import captions
 from harness.reporting.tables.entries import delta_entry, leading_entry, mean_entry
 from harness.reporting.tables.footnotes import Footnotes
@@ -102,9 +102,12 @@ class _Rows:
     def _deltas(self, line: Line) -> Row:
         scoring = self.scoring
         compared = replace(line, cells=[cell if cell in scoring.references else None for cell in line.cells])
+        columns = [[cell] if cell else [] for cell in compared.cells]
+        columns += [compared.present if all(compared.cells) else []] * self.with_average
         entries = [
-            Entry() if pairs is None else delta_entry(t_test(pairs.values()), self.seeds, metric == scoring.all)
-            for metric, pairs in self._values(compared, scoring.pairs)
+            delta_entry(scoring.mean_difference(cells, metric), self.seeds, metric == scoring.all) if cells else Entry()
+            for cells in columns
+            for metric in scoring.metrics
         ]
         reference = scoring.references[compared.present[0]]
         return Row(f"Δ from {reference.place['regularizer']}" if reference.run.terms else "Δ", entries, "delta")

@@ -70,7 +70,7 @@ def _test_images(cells: list[Cell], task: str) -> str:
 
 
 def of_seeds(cells: list[Cell]) -> str:
-    """What the seeds varied, and the view bank."""
+    """What the seeds varied, the view bank, and which results are stale."""
     runs = [cell.run for cell in cells]
     banked = [run for run in runs if run.banked_views]
     varied, fixed = ["initialisation", "batches"], []
@@ -83,7 +83,8 @@ def of_seeds(cells: list[Cell]) -> str:
     text = f"Seeds vary {listed(varied)}"
     if fixed:
         text += f"; {listed(fixed)} {'are' if len(fixed) > 1 else 'is'} fixed"
-    return f"{text}. {of_view_bank(cells)}"
+    stale = listed((cell.title() for cell in cells if cell.is_stale), most=3)
+    return f"{text}. {of_view_bank(cells)}" + f" Stale, from code that has since changed: {stale}." * bool(stale)
 
 
 def of_view_bank(cells: list[Cell]) -> str:
