@@ -108,6 +108,7 @@ def _keys_of_components(section: str) -> list[Schema]:
 def _report() -> Schema:
     described, defaults = descriptions(ReportSettings), ReportSettings().model_dump(mode="json")
     items = {"rows": {"type": "string"}, "columns": {"type": "string"}, "figures": {"enum": list(FIGURES)}}
+    items["departures"] = {"type": "string"}
     types: Schema = {"against": {"type": ["string", "null"]}}
     types |= {key: {"anyOf": _one_or_more(one)} for key, one in items.items()}
     types["stale"] = {"type": "boolean"}

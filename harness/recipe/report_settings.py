@@ -30,6 +30,13 @@ class ReportSettings(BaseModel):
     """Those to draw; `[]` for none."""
     stale: bool = False
     """Whether to show, marked, the results of runs whose code has changed since they were trained."""
+    departures: tuple[str, ...] = ()
+    """Ways in which the setting departs from a paper's that no other key shows, such as re-encoded images."""
+
+    @field_validator("departures", mode="before")
+    @classmethod
+    def _one_or_more(cls, value: Any) -> Any:
+        return [] if value is None else [value] if isinstance(value, str) else value
 
     @field_validator("against", mode="before")
     @classmethod

@@ -60,6 +60,20 @@ def _unlike(analysis: Analysis) -> Iterator[str]:
         yield f"Compared runs differ in the images of one data set: fingerprints {listed(images)}."
     elif tests := differing(_data, lambda result: result.data.get("test_fingerprint")):
         yield f"Compared runs differ in the test split of one data set: fingerprints {listed(tests)}."
+    elif banks := differing(_bank, _bank_checksum):
+        yield (
+            f"Compared runs read different view banks: checksums {listed(banks)}. A bank that was filled on another "
+            "device differs by rounding, and an unrecorded one has other crops. A new --tag trains all on one bank."
+        )
+
+
+def _bank(result: Result) -> Hashable:
+    run, train = result.run, result.run.train
+    return _data(result), run.backbone, run.banked_views, run.bank_seed, train.flip, train.augmentation
+
+
+def _bank_checksum(result: Result) -> str | None:
+    return result.notes.get("view_bank_checksum", "unrecorded") if result.run.banked_views else None
 
 
 def _versions(result: Result) -> dict[str, str]:

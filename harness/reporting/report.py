@@ -16,12 +16,14 @@ from harness.reporting.formats.markdown import to_markdown
 from harness.reporting.formats.spreadsheet import to_csv
 from harness.reporting.frame import comparisons_frame, results_frame
 from harness.reporting.page.page import page
+from harness.reporting.reproduction import reproductions
 from harness.reporting.section import Section
 from harness.reporting.tables.accuracy import accuracy_table
 from harness.reporting.tables.differences import comparisons_table, effects_table
 from harness.reporting.tables.matrices import matrix_tables
 from harness.reporting.tables.measures import geometry_table, k_table, overhead_table, stages_table
 from harness.reporting.tables.model import Table
+from harness.reporting.tables.published import quoted_table, reproduction_table
 from harness.reporting.tags import Edition
 from harness.reporting.trend import trend_section
 from harness.reporting.wording import printable
@@ -58,6 +60,9 @@ def write_report(
     main = [accuracy_table(analysis.file_name("main", one), one, recipe.report) for one in analysis.scorings]
     main += filter(None, [overhead_table(analysis)])
     effects = [effects_table(analysis.file_name("effects", one), one) for one in analysis.scorings if one.references]
+    for one in analysis.scorings:
+        found = [*reproductions(one, recipe.report.departures)]
+        effects += filter(None, [reproduction_table(analysis.file_name("reproduction", one), one, found)])
     others = _other_tables(analysis)
     drawings = [draw(chart) for chart in charts(analysis)]
     texts = {"results.csv": to_csv(results_frame(results)), "comparisons.csv": to_csv(comparisons_frame(analysis))}
@@ -77,5 +82,6 @@ def _other_tables(analysis: Analysis) -> list[Table]:
     for scoring in analysis.scorings:
         tables += matrix_tables(analysis.file_name("matrix", scoring), scoring)
         tables.append(comparisons_table(analysis.file_name("comparisons", scoring), scoring))
+        tables.append(quoted_table(analysis.file_name("other-methods", scoring), scoring))
     tables += [make(analysis) for make in (k_table, stages_table, geometry_table)]
     return [table for table in tables if table]

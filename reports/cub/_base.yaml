@@ -3,3 +3,5 @@
 dataset: cub
 backbone: {name: vit_base_patch16_224.dino, image_size: 224}
 train: {view_bank: 4}
+report:
+  departures: [a copy of the images that was re-encoded as JPEG at quality 75]

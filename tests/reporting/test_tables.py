@@ -109,7 +109,7 @@ def test_published_figures_stand_beside_ours_only_where_the_settings_match(tmp_p
     rows = {row[0]: row[1] for row in report.rows()}
     assert rows["SimGCD"] == "**1.0**"
     published = [rows.get(f"{label}, published") for label in ("SimGCD", "+ BIA", "ORCA")]
-    assert published == (["60.7", "62.1 a", "35.3"] if epochs == 200 else [None] * 3)
+    assert published == (["60.7", "62.1 a", None] if epochs == 200 else [None] * 3)
     assert ("(a) The gain of 2.6" in report.text("tables/main.md")) == (epochs == 200)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
-from harness.published import Published, published_for, quoted_rows
+from harness.published import published_for
 from harness.recipe.report_settings import ReportSettings
 from harness.reporting.analysis import Scoring, hidden_label_mark
 from harness.reporting.cells import Cell, Place
@@ -14,8 +14,8 @@ from harness.reporting.tables import captions
 from harness.reporting.tables.entries import delta_entry, leading_entry, mean_entry
 from harness.reporting.tables.footnotes import Footnotes
 from harness.reporting.tables.model import Entry, Group, Row, Table
-from harness.reporting.tables.pivot import Line, Pivot, pivot
-from harness.reporting.tables.quoted import published_row, quoted_block
+from harness.reporting.tables.pivot import Line, pivot
+from harness.reporting.tables.quoted import published_row
 from harness.reporting.wording import capitalised, describe, setting_value
 from harness.text import count
 
@@ -31,7 +31,6 @@ def accuracy_table(name: str, scoring: Scoring, settings: ReportSettings) -> Tab
     scores = {id(line): rows.scores(line) for block in layout.blocks for line in block}
     _embolden([(line, scores[id(line)]) for block in layout.blocks for line in block], len(scoring.metrics))
     blocks = [[row for line in block for row in (scores[id(line)], *rows.under(line))] for block in layout.blocks]
-    blocks += filter(None, [rows.quoted(layout)])
     titles = [_column_title(column) for column in layout.columns] + ["Average"] * with_average
     groups = [Group(title, list(scoring.metrics.values())) for title in titles]
     corner = f"{'Setting' if 'method' in across else 'Method'} ({count(rows.seeds, 'seed')})"
@@ -84,15 +83,7 @@ class _Rows:
             entries = [Entry() if values is None else mean_entry(values.values()) for _, values in found]
             rows.append(Row(f"started from {starts[0].method.title}", entries, "aside"))
         look_up = partial(published_for, estimated_k=bool(self.scoring.suffix))
-        return rows + self._padded(published_row(line, look_up, self._printed, len(self.scoring.metrics)))
-
-    def quoted(self, layout: Pivot) -> list[Row]:
-        look_up = partial(quoted_rows, estimated_k=bool(self.scoring.suffix))
-        return self._padded(quoted_block(layout, look_up, self._printed, len(self.scoring.metrics)))
-
-    def _printed(self, figure: Published) -> list[Entry]:
-        printed = [value for value in (figure.all, figure.old, figure.new) if value is not None]
-        return self.footnotes.entries(figure, *printed, style=f".{figure.decimals}f")
+        return rows + self._padded(published_row(line, look_up, self.footnotes.accuracies, len(self.scoring.metrics)))
 
     def _padded(self, rows: list[Row]) -> list[Row]:
         """Published figures stay as printed, so they get no average of ours."""

@@ -25,6 +25,10 @@ class Footnotes:
         texts = [MISSING if value is None else format(value, style) for value in values]
         return [Entry(text, marks="" if index else marks) for index, text in enumerate(texts)]
 
+    def accuracies(self, figure: Published) -> list[Entry]:
+        printed = [value for value in (figure.all, figure.old, figure.new) if value is not None]
+        return self.entries(figure, *printed, style=f".{figure.decimals}f")
+
     @property
     def notes(self) -> list[str]:
         if not self.sources:

@@ -18,7 +18,7 @@ def published_row(
     line: Line, look_up: Callable[[Run], Figure | None], entries: Callable[[Figure], list[Entry]], width: int
 ) -> list[Row]:
     """One row, or none if no cell of the line has a published figure."""
-    figures = [look_up(run) if run else None for run in map(_comparable_run, line.cells)]
+    figures = [look_up(run) if run else None for run in map(comparable_run, line.cells)]
     return _rows(f"{line.label}, published", figures, entries, width)
 
 
@@ -45,13 +45,13 @@ def _quoted_beside(
     return {
         describe({"method": one.method, "dataset.task": cell.place.get("dataset.task")}): one
         for cell in filter(None, cells)
-        if (run := _comparable_run(cell))
+        if (run := comparable_run(cell))
         for one in look_up(run)
         if one.method not in run_here
     }
 
 
-def _comparable_run(cell: Cell | None) -> Run | None:
+def comparable_run(cell: Cell | None) -> Run | None:
     """The cell's run, unless its copy of the data cannot give the reference split."""
     return cell.run if cell and not any(result.data.get("caveats") for result in cell.results) else None
 

@@ -1,0 +1,44 @@
+"""A run that has a paper's settings but for the usual savings, and how it departs from the paper."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from harness.published.figures import Published, published_for
+from harness.recipe import Run
+
+# The settings that people lower for lack of compute. A run that changes any other is another experiment.
+_SAVINGS = {
+    "train.view_bank": "a bank of {ours} fixed views of each image in place of fresh ones",
+    "train.epochs": "{ours} epochs in place of {theirs}",
+    "backbone.trainable_blocks": "{ours} of the backbone's blocks trained in place of {theirs}",
+}
+
+
+def published_but_for_savings(run: Run, estimated_k: bool = False) -> Published | None:
+    return published_for(without_savings(run), estimated_k)
+
+
+def without_savings(run: Run) -> Run:
+    restored = {key: value for key, value in run.overridden_presets.items() if key in _SAVINGS}
+    return replace(run, settings=run.settings | restored, start=run.start and without_savings(run.start))
+
+
+def departures(run: Run) -> list[str]:
+    """Name each way in which the run's settings are not those behind the published figure."""
+    found = [f"in the first stage, {saving}" for saving in _savings(run.start)] if run.start else []
+    found += _savings(run)
+    if run.method.facts["authors_rule"] and not run.selection_rule:
+        found.append("the last epoch, where the authors chose one with hidden or test labels")
+    if run.settings.get("method.pseudo_labels") == "aligned":
+        found.append("aligned pseudo-labels, where the authors' depended on the order of the files")
+    if run.epochs and run.train.precision != (theirs := "fp16" if run.method.name == "sptnet" else "fp32"):
+        found.append(f"training in {run.train.precision} in place of {theirs}")
+    if run.terms:
+        found.append(f"our reading of {run.terms[0].component.title}, since the paper's authors released no code")
+    return found
+
+
+def _savings(run: Run) -> Iterator[str]:
+    for key, theirs in run.overridden_presets.items():
+        if run.epochs and key in _SAVINGS and (key != "train.view_bank" or run.banked_views):
+            yield _SAVINGS[key].format(ours=run.settings[key], theirs=theirs)
