@@ -35,8 +35,8 @@ from harness.store.history import History
 from harness.store.record import Record
 from harness.store.store import Store
 from harness.training import checkpoints
+from harness.training.building import build_method, task_of
 from harness.training.final_files import first_predictions, read_if_whole
-from harness.training.learner import build_method, task_of
 from harness.training.passes import features_of
 from harness.training.random_state import restored_afterwards
 from harness.training.restoring import restore
@@ -52,8 +52,9 @@ def text_column(values: Iterable[str | None]) -> pd.Series:
 class Model(nn.Module):
     """The whole trained network: `model(model.prepare(images))` gives the features of PIL images."""
 
-    def __init__(self, method: Method) -> None:
+    def __init__(self, method: Method, reads_pixels: bool) -> None:
         super().__init__()
+        self._reads_pixels = reads_pixels
         self.frozen, self.trained = method.trunk.backbone.model, method
 
     def prepare(self, images: Iterable[Image.Image]) -> Tensor:
@@ -64,7 +65,7 @@ class Model(nn.Module):
 
     @full_float32()
     def forward(self, pixels: Tensor) -> Tensor:
-        return self.trained.features(Inputs(pixels if self.trained.reads_pixels else self.trained.trunk(pixels)))
+        return self.trained.features(Inputs(pixels if self._reads_pixels else self.trained.trunk(pixels)))
 
 
 class OpenedRun:
@@ -103,7 +104,7 @@ class OpenedRun:
         with restored_afterwards(device):
             method = build_method(run, task, trunk)
         restore(method, state["model"], device)
-        return Model(method).eval()
+        return Model(method, run.reads_pixels).eval()
 
     @cached_property
     @full_float32()
@@ -201,7 +202,7 @@ class OpenedRun:
     def _resolved(self, dataset: dict[str, Any], kinds: tuple[str, ...]) -> Run:
         """Without its regularizer, and with these kinds of plug-in as they were, whatever has become of their files."""
         description, weights = self.record.description, self.last_seen["weights"]
-        left_out = ("dataset.", "regularizer.", "tuned", START, *REGULARIZER_PLACEMENT)
+        left_out = ("dataset.", "regularizer.", "tuned", "evaluate.metrics", START, *REGULARIZER_PLACEMENT)
         written = {key: value for key, value in description["settings"].items() if not key.startswith(left_out)}
         settings = {key: value for key, value in (written | dataset).items() if value != OPAQUE}
         # A saved model has its weights beside it, under a relative path.

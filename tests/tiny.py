@@ -46,10 +46,11 @@ def forms(trained=False):
     """Overrides for every method: under its authors' task, and under GCD too if it has a form for that."""
     found = {}
     for name, component in built_in("method").items():
-        facts, is_for_ncd = component.facts, component.facts["sampler"] in ("labelled", "shuffled")
+        declared = component.declared
+        is_for_ncd = declared.trains_on and declared.trains_on.sampler in ("labelled", "shuffled")
         if is_for_ncd:
             found[name] = {"method": method(name), "dataset.task": "ncd"} | RESNET
-        if "gcd" in facts["tasks"] and not facts["is_pretraining"] and (facts["trains"] or not trained):
+        if "gcd" in declared.tasks and not name.endswith("_pretrain") and (declared.trains_on or not trained):
             found[f"{name} under gcd" if is_for_ncd else name] = {"method": method(name)}
     return found
 

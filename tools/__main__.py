@@ -1,7 +1,9 @@
 import json
 from pathlib import Path
 
+from harness.recipe.components import BUILT_IN_TABLE
 from harness.recipe.shipped import SCHEMA
+from tools.built_in import built_in_table
 from tools.reference import reference
 from tools.schema import recipe_schema
 
@@ -18,9 +20,11 @@ def generated() -> dict[Path, str]:
         for name, one in schema.items()
     ]
     text = "{\n" + ",\n".join(lines) + "\n}\n"
-    return {SCHEMA: text, Path(__file__).parents[1] / "docs" / "reference.md": reference(json.loads(text))}
+    reference_page = Path(__file__).parents[1] / "docs" / "reference.md"
+    return {BUILT_IN_TABLE: built_in_table(), SCHEMA: text, reference_page: reference(json.loads(text))}
 
 
 if __name__ == "__main__":
+    BUILT_IN_TABLE.write_text(built_in_table(), encoding="utf-8")  # first, since the others are made from it
     for path, content in generated().items():
         path.write_text(content, encoding="utf-8")

@@ -14,6 +14,7 @@ from tools.descriptions import descriptions
 Schema = dict[str, Any]
 _NOTHING = {"type": "null"}
 _PLUGIN = {"type": "string", "pattern": r"^.+:\w+$"}
+_OF_EVERY_LATER_STAGE = {"start_regularizer": "With `same`, the earlier stage has the run's regularizer too."}
 _OF_RUN_KEYS = {
     "vary": "What the seed changes besides initialisation, batches and label noise.",
     "tuned": "Settings in which a regularised cell may differ from its baseline, as in a search's best.yaml.",
@@ -50,7 +51,7 @@ def _own_settings(section: str) -> Schema:
     """By dotted key. Components may give one key different meanings or defaults, so each key has its variants."""
     variants: dict[str, list[Schema]] = {}
     for component in built_in(section).values():
-        described = descriptions(component.load())
+        described = descriptions(component.load()) | _OF_EVERY_LATER_STAGE
         for name, setting in component.settings.items():
             own, known = _of(setting, described[name]), variants.setdefault(f"{section}.{name}", [])
             alike = next((one for one in known if one | own == one), None)
@@ -75,7 +76,9 @@ def _settings() -> Schema:
         found |= _own_settings(section) if section in COMPONENTS else {}
     found["dataset.known_classes"]["anyOf"].append({"type": "array", "items": {"type": ["string", "number"]}})
     terms = "In place of `name`: a list of regularizers to add up, each with its own weight."
-    start = "For a method with two stages, `train.*` and `method.*` keys for the first alone."
+    start = (
+        "For a method that starts from another: `train.*` and `method.*` keys, and `method` itself, for that one alone."
+    )
     return found | {
         "regularizer.terms": {"type": "array", "items": _ref("regularizer"), "description": terms},
         "method.start": {"type": "object", "description": start},
@@ -95,7 +98,7 @@ def _keys_of_components(section: str) -> list[Schema]:
     rules = []
     for one in built_in(section).values():
         allowed = {"enum": ["name", *common_settings(section), *one.settings]}
-        names = {"anyOf": [allowed, {"pattern": r"^start(\.|$)"}]} if one.facts.get("starts_from") else allowed
+        names = {"anyOf": [allowed, {"pattern": r"^start(\.|$)"}]} if one.declared.start else allowed
         rules.append(
             {
                 "if": {"properties": {"name": {"const": one.name}}, "required": ["name"]},

@@ -26,7 +26,7 @@ from harness.execution.resources import Resources
 from harness.precision import full_float32
 from harness.randomness import generator
 from harness.recipe import Run, load_recipe
-from harness.training.learner import build_method, task_of
+from harness.training.building import build_method, task_of
 
 
 @dataclass(eq=False)

@@ -42,17 +42,17 @@ class Prices:
 
     def plain(self, run: Run, images: int) -> float:
         """It evaluates only the unlabelled images, which are about three quarters."""
-        facts, blocks = run.method.facts, run.backbone.trainable_blocks
+        blocks = run.backbone.trainable_blocks
         # Half of SPTNet's steps train the prompts, through every block.
-        backward = (self.depth + 2 * blocks) / 2 if facts["reads_pixels"] else 2 * blocks
-        epoch = 2 * (self.depth + backward) + facts["views_before_epoch"] * self.depth
+        backward = (self.depth + 2 * blocks) / 2 if run.reads_pixels else 2 * blocks
+        epoch = 2 * (self.depth + backward) + run.views_before_epoch * self.depth
         return images * (run.epochs * epoch + 0.75 * evaluation_count(run) * self.depth) * self.plain_block
 
     def cohort(self, cohort: Cohort, images: int, cached: set[str]) -> float:
         runs, leader = [runs[0] for runs in cohort.trainings], cohort.leader
         views = 0
-        if not leader.method.facts["reads_pixels"]:
-            passes = sum({run.method.facts["views_before_epoch"] for run in runs})
+        if not leader.reads_pixels:
+            passes = sum({run.views_before_epoch for run in runs})
             views = max(run.epochs for run in runs) * (2 + passes) + (trunk_key(leader) not in cached)
             cached.add(trunk_key(leader))
         frozen = self.depth - max(leader.backbone.trainable_blocks, 1)
@@ -60,12 +60,11 @@ class Prices:
 
     def _own(self, run: Run, frozen: int) -> float:
         """For one image. Blocks of a run's own that work on every token are priced as the plain loop's."""
-        facts = run.method.facts
         whole = self.depth - frozen - (run.backbone.features == "cls")
         step = max(self.own_step.get(name, 0) for name in ("simgcd", run.method.name, run.regularizer_name))
-        trunk = frozen * self.plain_block * facts["reads_pixels"]
+        trunk = frozen * self.plain_block * run.reads_pixels
         forward = whole * self.plain_block + self.own_step["simgcd"] / 3 + trunk
-        epoch = 2 * (3 * whole * self.plain_block + step + 1.5 * trunk) + facts["views_before_epoch"] * forward
+        epoch = 2 * (3 * whole * self.plain_block + step + 1.5 * trunk) + run.views_before_epoch * forward
         return run.epochs * epoch + evaluation_count(run) * forward
 
 

@@ -11,12 +11,12 @@ from typing import Any
 
 # The innermost of these is charged, so the trunk's time within an evaluation pass is the trunk's.
 WATCHED = {
-    "trunk": ["harness.training.feed:Feed._through_trunk"],
-    "tails": ["harness.training.stepping:Stepper.step"],
-    "loading": ["harness.training.cohort:CohortLoop._steps", "harness.training.feed:Feed._fill"],
-    "evaluation": ["harness.training.cohort:CohortLoop._evaluate", "harness.training.cohort:CohortLoop._finish"],
-    "checkpoints": ["harness.training.member:Member._save"],
-    "other work in the loop": ["harness.training.cohort:CohortLoop.train"],
+    "trunk": ["harness.training.view_feed:Feed._through_trunk"],
+    "tails": ["harness.training.epoch_steps:Stepper.step"],
+    "loading": ["harness.training.loop:CohortLoop._steps", "harness.training.view_feed:Feed._fill"],
+    "evaluation": ["harness.training.loop:CohortLoop._evaluate", "harness.training.loop:CohortLoop._finish"],
+    "checkpoints": ["harness.training.cohort_member:Member._save"],
+    "other work in the loop": ["harness.training.loop:CohortLoop.train"],
     "opening the data and weights": ["harness.execution.launching:Launcher.check"],
     "MLflow and the store": ["harness.execution.launching:Launcher.train"],
     "report": ["harness.api.report"],

@@ -24,9 +24,9 @@ from harness.recipe import load_recipe
 from harness.regularizers import BIA, Context
 from harness.scoring.scorer import Scorer
 from harness.store.store import Store
-from harness.training.cohort import CohortLoop
-from harness.training.learner import Learner
-from harness.training.member import Job
+from harness.training.job import Job
+from harness.training.loop import CohortLoop
+from harness.training.trainer import Trainer
 
 
 class Enough(BaseException):
@@ -85,11 +85,11 @@ def cohort_steps(settings: dict[str, Any], device: str, steps: int, store: Path)
     resources, first = Resources(machine), recipe.runs[0]
     opened.create()
     jobs = [Job([run], record) for run, record in enrol(recipe, opened, resources).items()]
-    laps, taken, descend = Laps(machine), [], Learner._descend
+    laps, taken, descend = Laps(machine), [], Trainer.descend
 
-    def noting_the_loss(learner: Learner, optimizers: list[Any], losses: dict[str, Tensor]) -> None:
-        descend(learner, optimizers, losses)
-        taken.append((learner.run, losses["loss"].detach()))
+    def noting_the_loss(trainer: Trainer, batch: Any, losses: dict[str, Tensor], names: list[str]) -> None:
+        descend(trainer, batch, losses, names)
+        taken.append((trainer.run, losses["loss"].detach()))
 
     def advance(share: float) -> None:
         if share:
@@ -101,7 +101,7 @@ def cohort_steps(settings: dict[str, Any], device: str, steps: int, store: Path)
 
     resources.backbone(first).model.to(machine.device)
     split = resources.split(first)
-    with machine.computing(), patch.object(Learner, "_descend", noting_the_loss), suppress(Enough):
+    with machine.computing(), patch.object(Trainer, "descend", noting_the_loss), suppress(Enough):
         CohortLoop(split.training, resources.feed(first), Scorer(split), None, advance).train(jobs)
     if len(taken) != steps * len(jobs):
         raise RuntimeError(f"{len(jobs)} runs took {len(taken)} steps between them, and not {steps} each")

@@ -58,12 +58,13 @@ def whole_output(block: Any, tokens: Tensor, standardised: Tensor) -> Tensor:
 def _reading_standardised(block: Any) -> tuple[Tensor, Tensor]:
     """The weight and bias of queries, keys and values, with γ and β taken in."""
     layer, norm = block.attn.qkv, block.norm1
-    weight = layer.weight * norm.weight
-    if isinstance(layer.weight, nn.Parameter):
-        return weight, functional.linear(norm.bias, layer.weight, layer.bias)
-    # These are stacked runs' weights. The gradient of `linear` would be a batch of outer products, for which torch
-    # compiles a kernel on CUDA, and so needs a C compiler.
-    shift = (layer.weight * norm.bias).sum(1)
+    own = layer.weight
+    weight = own * norm.weight
+    if isinstance(own, nn.Parameter):
+        return weight, functional.linear(norm.bias, own, layer.bias)
+    # These are stacked runs' weights, or LoRA's. When stacked, the gradient of `linear` would be a batch of outer
+    # products, for which torch compiles a kernel on CUDA, and so needs a C compiler.
+    shift = (own * norm.bias).sum(1)
     return weight, shift if layer.bias is None else shift + layer.bias
 
 

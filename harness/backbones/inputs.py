@@ -55,6 +55,13 @@ class Inputs:
             self._standardised[eps, dtype] = self._standardise(eps).to(dtype=dtype)
         return self._standardised[eps, dtype]
 
+    def for_one_run(self) -> "Inputs":
+        return _OwnInputs(self)
+
+    def current(self) -> "Inputs":
+        """What the harness computes from, without changing it."""
+        return self
+
     def _standardise(self, eps: float) -> Tensor:
         first = self._pieces[0]
         if first.device.type != "cpu" or first.requires_grad or first.dtype == torch.float64:
@@ -65,3 +72,24 @@ class Inputs:
         for part, place in zip(parts, whole.split(sizes), strict=True):
             place.copy_(layer_norm(part.float(), first.shape[-1:], eps=eps))
         return whole
+
+
+class _OwnInputs(Inputs):
+    """A run's view of the cohort's inputs. Reading them makes a copy, which the run may change in place."""
+
+    def __init__(self, shared: Inputs) -> None:
+        self._shared = shared
+
+    @cached_property
+    def values(self) -> Tensor:
+        return self._shared.values.clone()
+
+    @cached_property
+    def class_tokens(self) -> Tensor:
+        return self.values[:, 0]
+
+    def standardised(self, eps: float) -> Tensor:
+        return self.current().standardised(eps).clone()
+
+    def current(self) -> Inputs:
+        return Inputs(self.values) if "values" in vars(self) else self._shared

@@ -3,6 +3,7 @@
 import copy
 import math
 from dataclasses import dataclass
+from itertools import chain, repeat
 from typing import Any
 
 import torch
@@ -11,11 +12,20 @@ from torch import Tensor, nn
 from harness.backbones import class_token
 from harness.backbones.backbone import Backbone, ConvNet, Transformer
 from harness.backbones.inputs import Inputs, joined, slices
+from harness.backbones.lora import add_lora
 from harness.recipe.schema import BackboneSettings
 
 
 def _eps(block: Any) -> float:
     return block.norm1.eps
+
+
+def _make_up(block: nn.Module) -> list[object]:
+    """This changes when a layer is replaced, wrapped or hooked."""
+    return [
+        (name, type(part).forward, "forward" in vars(part), len(part._forward_hooks), len(part._forward_pre_hooks))
+        for name, part in block.named_modules()
+    ]
 
 
 def _through(block: nn.Module, tokens: Tensor, rotary: Tensor | None) -> Tensor:
@@ -67,9 +77,13 @@ class Trunk:
 class Tail(nn.Module):
     """A run's own copy of what follows the trunk. It gives the feature that methods and regularizers read."""
 
-    # Whether all its work is on the class token, and whether an image's output depends on the rest of its batch.
-    is_light = False
+    # Whether an image's output depends on the rest of its batch.
     has_batch_norm = False
+
+    @property
+    def is_light(self) -> bool:
+        """Whether all its work is on the class token."""
+        return False
 
     def add_resize(self, backbone: Backbone, settings: BackboneSettings) -> None:
         self.width = backbone.feature_width(settings.features)
@@ -105,7 +119,7 @@ class ConvTail(Tail):
         return super().train(mode and not self.is_frozen)
 
     def maps(self, inputs: Inputs) -> Tensor:
-        return self.network.forward_features(inputs.values.contiguous(memory_format=torch.channels_last))
+        return self.network.forward_features(inputs.current().values.contiguous(memory_format=torch.channels_last))
 
     def forward(self, inputs: Inputs) -> Tensor:
         return self.pooled(self.maps(inputs))
@@ -135,10 +149,12 @@ class WholeTransformer(_TransformerTail):
     def __init__(self, backbone: Transformer, settings: BackboneSettings) -> None:
         super().__init__(backbone, settings)
         self.network = copy.deepcopy(backbone.model).requires_grad_()
+        if settings.lora_rank:
+            add_lora(self.network.requires_grad_(False).blocks, settings.lora_rank)
         self.add_resize(backbone, settings)
 
     def tokens(self, inputs: Inputs) -> Tensor:
-        return self.network.fc_norm(self.network.forward_features(inputs.values))
+        return self.network.fc_norm(self.network.forward_features(inputs.current().values))
 
 
 class LastBlocks(_TransformerTail):
@@ -148,20 +164,34 @@ class LastBlocks(_TransformerTail):
         self.blocks = nn.ModuleList(copy.deepcopy(block) for block in model.blocks[trunk.depth :])
         self.blocks.requires_grad_(settings.trainable_blocks != 0)
         self.norm = copy.deepcopy(model.fc_norm if isinstance(model.norm, nn.Identity) else model.norm)
-        self.takes_shortcut = not self.joins_patches and class_token.fits(self.blocks[-1])
-        self.is_light = self.takes_shortcut and len(self.blocks) == 1
-        self.reads_standardised = class_token.fits(self.blocks[0])
+        self._fits = [class_token.fits(block) for block in self.blocks]
+        if settings.lora_rank:
+            add_lora(self.blocks, settings.lora_rank)
+        self._as_built = [_make_up(block) for block in self.blocks]
         blank = next(model.parameters()).new_zeros(1, 3, backbone.image_size, backbone.image_size)
         self.rotaries = backbone.embedded(blank)[1][trunk.depth :]
         self.add_resize(backbone, settings)
 
+    def _may_bypass(self, place: int) -> bool:
+        """The shortcuts read a block's weights and call none of its layers, so an altered block gets none."""
+        is_unaltered = len(self.blocks) == len(self._as_built) and _make_up(self.blocks[place]) == self._as_built[place]
+        return is_unaltered and self._fits[place]
+
+    @property
+    def takes_shortcut(self) -> bool:
+        return not self.joins_patches and self._may_bypass(-1)
+
+    @property
+    def is_light(self) -> bool:
+        return self.takes_shortcut and len(self.blocks) == 1
+
     def tokens(self, inputs: Inputs) -> Tensor:
-        return self.norm(self._through_first(len(self.blocks), inputs).values)
+        return self.norm(self._through_first(len(self.blocks), inputs.current()).values)
 
     def forward(self, inputs: Inputs) -> Tensor:
         if not self.takes_shortcut:
             return super().forward(inputs)
-        last, inputs = self.blocks[-1], self._through_first(len(self.blocks) - 1, inputs)
+        last, inputs = self.blocks[-1], self._through_first(len(self.blocks) - 1, inputs.current())
         output = class_token.class_token_output(last, inputs.class_tokens, inputs.standardised(_eps(last)))
         return self.resize(self.norm(output))
 
@@ -171,11 +201,11 @@ class LastBlocks(_TransformerTail):
             return inputs
         tokens, first = inputs.values, self.blocks[0]
         parts = slices(tokens, tokens[0].numel())
-        if self.reads_standardised:
+        if self._may_bypass(0):
             standardised = slices(inputs.standardised(_eps(first)), tokens[0].numel())
             outputs = [class_token.whole_output(first, *part) for part in zip(parts, standardised, strict=True)]
         else:
             outputs = [_through(first, part, self.rotaries[0]) for part in parts]
-        for block, rotary in zip(self.blocks[1:count], self.rotaries[1:], strict=False):
+        for block, rotary in zip(self.blocks[1:count], chain(self.rotaries[1:], repeat(None)), strict=False):
             outputs = [_through(block, part, rotary) for part in outputs]
         return Inputs(*outputs)

@@ -28,13 +28,12 @@ _Task = tuple[Order, list[Image.Image] | None]
 class _Cutter(Dataset[torch.Tensor]):
     images: Images
     size: int
-    augmentation: str
 
     def __getitem__(self, task: _Task) -> torch.Tensor:
         order, sent = task
         crops = [None] * len(order.indices) if order.crops is None else order.crops
         views = [
-            cut_views(image, self.size, own, self.augmentation)
+            cut_views(image, self.size, own, order.augmentations)
             for image, own in zip(sent or map(self.images.open, order.indices), crops, strict=True)
         ]
         return torch.from_numpy(np.array(list(zip(*views, strict=True))))
@@ -55,11 +54,11 @@ class _Tasks:
 class ViewLoader:
     """Every random choice is in the orders, so the number of processes changes no pixel."""
 
-    def __init__(self, images: Images, size: int, augmentation: str, processes: int, pin_memory: bool) -> None:
+    def __init__(self, images: Images, size: int, processes: int, pin_memory: bool) -> None:
         self._spawns = processes > 0 and _START_METHOD == "spawn"
         self._tasks = _Tasks(images if self._spawns and isinstance(images, ImageArray) else None)
         self._loader = DataLoader(
-            _Cutter(ImageArray([]) if self._tasks.sent else images, size, augmentation),
+            _Cutter(ImageArray([]) if self._tasks.sent else images, size),
             batch_size=None,
             sampler=self._tasks,
             num_workers=processes,

@@ -1,4 +1,4 @@
-"""RAPL's training views for novel class discovery: a resized crop, flips, and changes of colour and sharpness."""
+"""Strong views, as RAPL takes them: a resized crop, flips, and changes of colour and sharpness."""
 
 from functools import cache
 
@@ -7,19 +7,22 @@ import torch
 from PIL import Image, ImageFilter
 from torchvision import transforms
 
+# The least and the largest share of the image that each augmentation's crop covers.
+AREAS = {"strong": (0.67, 1.0), "small_crop": (0.05, 0.4)}
 
-def strong_view(image: Image.Image, size: int, draw: float) -> np.ndarray:
+
+def strong_view(image: Image.Image, size: int, draw: float, augmentation: str = "strong") -> np.ndarray:
     """Before any flip. Every random choice follows from `draw`, a number from 0 to 1."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(int(draw * 2**32))
-        return np.asarray(_transform(size)(image))
+        return np.asarray(_transform(size, augmentation)(image))
 
 
 @cache
-def _transform(size: int) -> transforms.Compose:
+def _transform(size: int, augmentation: str) -> transforms.Compose:
     return transforms.Compose(
         [
-            transforms.RandomResizedCrop(size, scale=(0.67, 1.0)),
+            transforms.RandomResizedCrop(size, scale=AREAS[augmentation]),
             transforms.RandomApply([transforms.ColorJitter(0.4, 0.4, 0.2, 0.1)], p=0.5),
             transforms.RandomGrayscale(p=0.2),
             transforms.RandomApply([_blurred], p=0.2),

@@ -1,6 +1,6 @@
 """Cutting views out of images."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,34 +8,40 @@ import torch
 from PIL import Image
 
 from harness.data.cropping import squares
-from harness.data.strong_views import strong_view
+from harness.data.strong_views import AREAS, strong_view
 
 
 @dataclass(frozen=True)
 class Order:
-    """Images to cut, with their `crops`. None is the centre."""
+    """Images to cut, with their `crops` and each view's augmentation. None is the centre."""
 
     indices: np.ndarray
     crops: np.ndarray | None
+    augmentations: Sequence[str] = ()
 
 
-def random_crops(
-    random: np.random.Generator, images: int, views: int, flip: bool, augmentation: str = "crop"
-) -> np.ndarray:
+def random_crops(random: np.random.Generator, images: int, augmentations: Sequence[str], flip: bool) -> np.ndarray:
     """Images × views × (top, left, mirror), each from 0 to 1. The other augmentations add an upside-down flip."""
-    crops = random.random((images, views, 3 if augmentation == "crop" else 4))
+    crops = random.random((images, len(augmentations), 3 if set(augmentations) == {"crop"} else 4))
     crops[..., 2:] *= flip
     return crops
 
 
-def cut_views(image: Image.Image, size: int, crops: np.ndarray | None, augmentation: str = "crop") -> list[np.ndarray]:
-    """Resize once, then crop for each view."""
-    if crops is not None and augmentation == "strong":
-        return [_flipped(strong_view(image, size, draw), *flips) for draw, _, *flips in crops]
+def cut_views(
+    image: Image.Image, size: int, crops: np.ndarray | None, augmentations: Sequence[str] = ()
+) -> list[np.ndarray]:
+    """The plain crops, which are all of them unless `augmentations` says otherwise, share one resizing."""
     if crops is None:
         return squares(image, size)
+    kinds = augmentations or ["crop"] * len(crops)
+    plain = [kind not in AREAS for kind in kinds]
+    plain_crops = iter(squares(image, size, crops[plain, :2]) if any(plain) else ())
     return [
-        _flipped(view, *flips) for view, flips in zip(squares(image, size, crops[:, :2]), crops[:, 2:], strict=True)
+        _flipped(
+            strong_view(image, size, draw, kind) if kind in AREAS else next(plain_crops),
+            *flips[: 1 if kind == "crop" else 2],
+        )
+        for kind, (draw, _, *flips) in zip(kinds, crops, strict=True)
     ]
 
 

@@ -19,7 +19,7 @@ from harness.reporting.wording import listed
 from harness.store.history import History
 from harness.store.store import Store
 from harness.text import count
-from harness.training.cohort import LEAST_MEAN_SIZE
+from harness.training.loop import LEAST_MEAN_SIZE
 
 DEFAULTS = FOLDER / "_discover.yaml"
 # A small set gets more epochs than the defaults have, and a tiny one smaller batches.
@@ -89,7 +89,7 @@ def discover(request: Request, store: Store, options: Options, out: Path) -> Dis
 
 
 def _sizes(run: Run, data: dict[str, Any]) -> dict[str, int]:
-    drawn = data["labelled"] if run.stages[0].method.facts["sampler"] == "labelled" else data["images"]
+    drawn = data["labelled"] if run.stages[0].batches.sampler == "labelled" else data["images"]
     batch_size = max(min(run.train.batch_size, drawn // _LEAST_BATCHES), 2)
     needed = -(-_LEAST_STEPS // max(data["images"] // batch_size, 1))
     return {"train.batch_size": batch_size, "train.epochs": max(run.train.epochs, min(needed, _MOST_EPOCHS))}

@@ -10,7 +10,7 @@ from harness.recipe import Run
 from harness.recipe.components import Component, built_in
 from harness.recipe.runs import Term
 from harness.store.store import Store
-from harness.training.member import Job
+from harness.training.job import Job
 
 Packed = dict[str, Any]
 
@@ -44,7 +44,11 @@ class Assignment:
         def run(packed: Packed) -> Run:
             terms = tuple(Term(components[name], *values) for name, *values in packed["terms"])
             own = {kind: plugins[name] for kind, name in packed["plugins"].items()}
-            return replace(Run(**packed), terms=terms, plugins=own, start=packed["start"] and run(packed["start"]))
+            metrics, start = (
+                tuple(plugins[name] for name in packed["metrics"]),
+                packed["start"] and run(packed["start"]),
+            )
+            return replace(Run(**packed), terms=terms, plugins=own, metrics=metrics, start=start)
 
         return [
             replace(Job(**job), runs=[*map(run, job["runs"])], record=store.record(job["record"])) for job in self.jobs
@@ -67,11 +71,12 @@ class Packer:
 
     def pack(self, work: Work, device: str, threads: int | None, loaders: int | None) -> Assignment:
         jobs = [vars(job) | {"runs": [*map(_packed, job.runs)], "record": job.record.name} for job in work.jobs]
-        plugins = self.copy_plugins([job.run for job in work.jobs])
+        plugins = self.copy_plugins([run for job in work.jobs for run in job.runs])
         return Assignment(str(work), self.store.folder, jobs, plugins, work.waits, device, threads, loaders, self.exact)
 
 
 def _packed(run: Run) -> Packed:
     terms = [(term.component.name, term.weight, term.warmup_epochs, term.arguments) for term in run.terms]
     plugins = {kind: plugin.name for kind, plugin in run.plugins.items()}
-    return vars(replace(run)) | {"terms": terms, "plugins": plugins, "start": run.start and _packed(run.start)}
+    metrics, start = [metric.name for metric in run.metrics], run.start and _packed(run.start)
+    return vars(replace(run)) | {"terms": terms, "plugins": plugins, "metrics": metrics, "start": start}

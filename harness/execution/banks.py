@@ -13,7 +13,7 @@ from harness.text import size
 def check_banks(runs: list[Run], resources: Resources, were_granted: bool = False) -> None:
     """A view bank is part of a run's identity, so one that cannot be kept is refused, not done without."""
     distinct = {
-        (trunk_key(run), run.banked_views, run.bank_seed, run.train.flip, run.train.augmentation): run for run in runs
+        (trunk_key(run), run.banked_views, run.bank_seed, run.train.flip, run.augmentations): run for run in runs
     }
     missing: dict[tuple[str, int], set[str]] = defaultdict(set)
     for bank in filter(None, (resources.feed(run).bank for run in distinct.values() if run.banked_views)):

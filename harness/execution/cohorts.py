@@ -55,17 +55,17 @@ def trunk_key(run: Run) -> str:
 
 
 def _stream_key(run: Run) -> str:
-    facts, train = run.method.facts, run.train
-    views = [train.flip, train.augmentation, train.precision, run.banked_views, run.bank_seed]
+    train = run.train
+    views = [train.flip, run.augmentations, train.precision, run.banked_views, run.bank_seed]
     alone = run.key if train.profile else None
-    method = [facts["trains"], facts["sampler"], facts["reads_pixels"], bool(run.start)]
+    method = [bool(run.epochs), run.batches.sampler, run.reads_pixels, len(run.stages)]
     return digest([trunk_key(run), run.seed, views, method, alone])
 
 
 def form_cohorts(runs: list[Run], max_cohort: int = DEFAULT_MAX_COHORT) -> list[Cohort]:
     """In an order to train in: every run after the one that it starts from."""
     streams: dict[str, dict[str, list[Run]]] = defaultdict(lambda: defaultdict(list))
-    for run in sorted(runs, key=lambda run: run.start is not None):
+    for run in sorted(runs, key=lambda run: len(run.stages)):
         streams[_stream_key(run)][run.key].append(run)
     groups = [list(by_key.values()) for by_key in streams.values()]
     return [Cohort(group[first : first + max_cohort]) for group in groups for first in range(0, len(group), max_cohort)]

@@ -36,7 +36,7 @@ class CachedRows:
 
     _counts: dict[tuple[str, str], int] = field(default_factory=dict)
 
-    def add(self, run: Run, view: int | None, images: int) -> int:
+    def add(self, run: Run, view: tuple[str, int] | None, images: int) -> int:
         """Return how many of the run's images are still to compute. Smaller sets are taken to lie in larger ones."""
         key = pool_key(run), name_prefix(run, tail_blocks(run), view)
         before = self._counts[key] if key in self._counts else rows_at_hand(run, tail_blocks(run), view)
@@ -49,17 +49,17 @@ def cohort_cost(cohort: Cohort, images: int, cached: CachedRows | None = None) -
     leader, runs = cohort.leader, [runs[0] for runs in cohort.trainings]
     shape = Shape.of(leader)
     trunk_flops = (shape.depth - _own_blocks(leader, shape)) * shape.block_flops
-    epochs, passes = max(run.epochs for run in runs), {run.method.facts["views_before_epoch"] for run in runs} - {0}
+    epochs, passes = max(run.epochs for run in runs), {run.views_before_epoch for run in runs} - {0}
     # For each image: how often it is decoded, and how many of its views go through the shared trunk.
     decodings, views, disk = 0.0 if leader.banked_views else epochs * (1 + len(passes)), 0.0, 0.0
-    if not leader.method.facts["reads_pixels"]:
-        banked = range(leader.banked_views if epochs else 0)
+    if not leader.reads_pixels:
+        banked = leader.bank_contents if epochs else []
         centre = [None] if tail_blocks(leader) else []  # an empty trunk's is not cached
         for view in (*centre, *banked):
             missing = cached.add(leader, view, images) / images if cached else 0
             decodings, views = decodings + missing, views + missing
             disk += images * missing * shape.input_bytes * (1 if view is None else 0.5)
-        views += 0 if leader.banked_views else epochs * (2 + sum(passes))
+        views += 0 if leader.banked_views else epochs * (len(leader.augmentations) + sum(passes))
     own = [_run_cost(run, shape, images, trunk_flops) for run in runs]
     working = max(_working_bytes(run, shape) for run in runs)
     loading = _drawn(leader, images) * decodings * (_IMAGE_SECONDS + _PIXEL_SECONDS * leader.backbone.image_size**2)
@@ -78,7 +78,7 @@ def _own_blocks(run: Run, shape: Shape) -> int:
 
 def _full_blocks(run: Run, shape: Shape) -> int:
     """How many of a run's own blocks work on every token."""
-    takes_shortcut = tail_blocks(run) and run.backbone.features == "cls" and not run.method.facts["reads_maps"]
+    takes_shortcut = tail_blocks(run) and run.backbone.features == "cls" and run.batches.reads != "maps"
     return _own_blocks(run, shape) - bool(takes_shortcut)
 
 
@@ -90,7 +90,7 @@ def _trained_share(run: Run, shape: Shape) -> float:
 def _drawn(run: Run, images: int) -> int:
     """In an epoch. About half the images are labelled under NCD, and a quarter under GCD."""
     labelled = {"gcd": images // 4, "ncd": images // 2, "supervised": images}[run.dataset.task]
-    return labelled if run.method.facts["sampler"] == "labelled" else images
+    return labelled if run.batches.sampler == "labelled" else images
 
 
 def evaluation_count(run: Run) -> int:
@@ -105,35 +105,35 @@ def _head_weights(method: dict[str, Any], width: int) -> int:
         hidden = hidden or 5 * width
         return hidden * (2 * width + max(method["hidden_layers"] - 1, 0) * hidden)
     if "heads" in method:
-        copies = method["heads"] * (1 + bool(method["overclustering"])) * (1 + ("queue_size" in method))
+        copies = method["heads"] * (1 + bool(method.get("overclustering"))) * (1 + ("queue_size" in method))
         return copies * hidden * (width + projection)
     return hidden * (width + hidden + projection)
 
 
 def _run_cost(run: Run, shape: Shape, images: int, trunk_flops: float) -> Cost:
-    facts = run.method.facts
+    base = run.method.declared.built_in_base
     # A plug-in's own arguments may have our settings' names and other meanings.
-    ours = built_in("method")[facts["name"]].settings if facts["name"] else {}
+    ours = built_in("method")[base].settings if base else {}
     method = {name: value for name, value in run.section("method").items() if name in ours}
     projection = method.get("projection_dim", 0)
     mlp_weights, wide_weights = _head_weights(method, shape.width), projection * method.get("output_dim", 0)
     weights = _own_blocks(run, shape) * shape.block_weights + mlp_weights + wide_weights
     forward = _full_blocks(run, shape) * shape.block_flops + shape.class_token_flops + 2 * mlp_weights
-    own_trunk = trunk_flops if facts["reads_pixels"] else 0
+    own_trunk = trunk_flops if run.reads_pixels else 0
     evaluations, drawn = evaluation_count(run), _drawn(run, images)
     # A test split is taken to be as large as the training set.
     evaluated = evaluations * images * (1 + (run.dataset.task != "gcd"))
     per_view = (1 + 2 * _trained_share(run, shape)) * forward + 1.5 * own_trunk
-    per_image = run.epochs * (2 * per_view + facts["views_before_epoch"] * forward)
+    per_image = run.epochs * (len(run.augmentations) * per_view + run.views_before_epoch * forward)
     per_step = _FLOPS_PER_UPDATE * weights + 5 * projection * wide_weights
     steps = run.epochs * (drawn // run.train.batch_size)
     flops = drawn * per_image + evaluated * (forward + own_trunk) + steps * per_step
     host = _RUN_SECONDS + steps * _STEP_SECONDS + evaluations * _EVALUATION_SECONDS
-    features = 4 * images * shape.width * (1 + facts["views_before_epoch"])
+    features = 4 * images * shape.width * (1 + run.views_before_epoch)
     return Cost(flops, 8 * weights + features, 4 * weights, host)
 
 
 def _working_bytes(run: Run, shape: Shape) -> float:
     """A batch's inputs, and what the backward pass keeps of each block that it goes through."""
-    blocks = shape.depth if run.method.facts["reads_pixels"] else _full_blocks(run, shape) * _trained_share(run, shape)
-    return 2 * run.train.batch_size * (6 * shape.input_bytes + blocks * shape.kept_bytes)
+    blocks = shape.depth if run.reads_pixels else _full_blocks(run, shape) * _trained_share(run, shape)
+    return len(run.augmentations) * run.train.batch_size * (6 * shape.input_bytes + blocks * shape.kept_bytes)

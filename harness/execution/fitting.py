@@ -9,8 +9,8 @@ from harness.execution.resources import Resources
 from harness.execution.sizing import fitting
 from harness.recipe import Run
 from harness.text import count, size
-from harness.training.feed import CHUNK
-from harness.training.member import Job
+from harness.training.job import Job
+from harness.training.view_feed import CHUNK
 
 log = logging.getLogger(__name__)
 # These two are rough: Python with torch's CUDA libraries, and what a loader does not share with its parent.
@@ -43,7 +43,7 @@ def _main_memory(cohort: Cohort, resources: Resources) -> float:
 
     def features(run: Run) -> int:
         width = run.backbone.feature_dim or resources.backbone(run).feature_width(run.backbone.features)
-        return 4 * len(resources.split(run).truth) * width * max(run.method.facts["views_before_epoch"], 1)
+        return 4 * len(resources.split(run).truth) * width * max(run.views_before_epoch, 1)
 
     loader = _LOADER_BYTES + _CHUNKS_IN_A_LOADER * CHUNK * 3 * cohort.leader.backbone.image_size**2
     return _PROCESS_BYTES + resources.machine.loaders * loader + sum(features(runs[0]) for runs in cohort.trainings)

@@ -13,7 +13,7 @@ from harness.text import count
 def idle_regularizers(run: Run) -> Iterator[str]:
     for term in run.terms:
         title = term.component.title
-        if run.method.facts["sampler"] == "labelled" and term.arguments.get("rows") == "unlabelled":
+        if run.batches.sampler == "labelled" and term.arguments.get("rows") == "unlabelled":
             yield (
                 f"{title} reads the unlabelled images, and {run.method.title} trains on none, "
                 "so it does nothing there. Set regularizer.rows: all."
@@ -27,6 +27,14 @@ def idle_regularizers(run: Run) -> Iterator[str]:
             )
 
 
+def idle_warmup(run: Run) -> Iterator[str]:
+    if max(run.epochs, 2) <= (run.train.warmup_epochs or 0):
+        yield (
+            f"The learning rate warms up for {run.train.warmup_epochs} epochs, so in {run.epochs} it never decays. "
+            "Lower train.warmup_epochs."
+        )
+
+
 def idle_label_noise(run: Run, labels: np.ndarray, known_classes: int) -> Iterator[str]:
     share = run.dataset.label_noise
     if share and known_classes > 1 and np.array_equal(labels, with_label_noise(labels, known_classes, share, run.seed)):
@@ -36,9 +44,7 @@ def idle_label_noise(run: Run, labels: np.ndarray, known_classes: int) -> Iterat
 def untrained_feature(run: Run, backbone: Backbone) -> Iterator[str]:
     """A method that reads maps pools them in its own way."""
     is_mean = backbone.trained_feature == PATCH_MEAN
-    if backbone.trained_feature and not (
-        run.method.facts["reads_maps"] or (is_mean and run.backbone.features != "cls")
-    ):
+    if backbone.trained_feature and not (run.batches.reads == "maps" or (is_mean and run.backbone.features != "cls")):
         yield (
             f"The weights of {run.backbone.name} were trained to give {backbone.trained_feature}. That is not the "
             f"feature taken here, which may be weaker.{' backbone.features: cls_patch includes it.' * is_mean}"

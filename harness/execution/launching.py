@@ -34,7 +34,7 @@ from harness.tracking.connection import tracker_name
 from harness.tracking.feeding import check_connection, deleted_records, deliver_all, feeding
 from harness.tracking.tracker import Tracker
 from harness.training.final_files import has_lost_weights, rename_groups
-from harness.training.member import Job
+from harness.training.job import Job
 from harness.training.random_state import restored_afterwards
 
 log = logging.getLogger(__name__)

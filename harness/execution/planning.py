@@ -39,7 +39,8 @@ class Plan:
     @property
     def seconds(self) -> float:
         """Until the last worker ends, if the later stages wait for all the first. 0 if nothing is left to train."""
-        stages = [[one for one in self.cohorts if bool(one.cohort.leader.start) == later] for later in (False, True)]
+        depths = {len(one.cohort.leader.stages) for one in self.cohorts}
+        stages = [[one for one in self.cohorts if len(one.cohort.leader.stages) == depth] for depth in depths]
         training = sum(finishing_time((one.seconds or 0 for one in stage), self.workers) for stage in stages)
         return training and training + self.speed.launch_seconds
 

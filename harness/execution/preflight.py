@@ -3,16 +3,17 @@
 import logging
 from collections.abc import Iterator
 
-from harness.backbones.backbone import ConvNet
+from harness.backbones.backbone import Backbone, ConvNet
 from harness.backbones.cache_budget import budget_bytes
 from harness.errors import InputError, Problem, collecting
-from harness.execution.idle_settings import idle_label_noise, idle_regularizers, untrained_feature
+from harness.execution.idle_settings import idle_label_noise, idle_regularizers, idle_warmup, untrained_feature
 from harness.execution.resources import Resources
+from harness.exits import exits_as_errors
 from harness.methods import Method
 from harness.recipe import Run
 from harness.recipe.components import Component
 from harness.recipe.schema import BackboneSettings
-from harness.regularizers.spectral import Spectral
+from harness.text import count
 from harness.training.regularization import build_term
 
 log = logging.getLogger(__name__)
@@ -33,8 +34,8 @@ def check_runs(runs: list[Run], resources: Resources) -> None:
             method, backbone = _method(run), resources.backbone(run)
             summary = resources.data_summary(run)
             steps = run.steps_per_epoch(summary["images"], summary["labelled"])
-            problems += [*_misfits(run, resources, steps), *method.misfits(backbone)]
-            warnings += [*method.warnings(backbone, run.epochs, steps), *idle_regularizers(run)]
+            problems += _misfits(run, resources, steps)
+            warnings += [*_checked(method, run, backbone, steps), *idle_regularizers(run), *idle_warmup(run)]
             data = resources.split(run).training
             warnings += idle_label_noise(run, data.labels, data.known_classes)
             warnings += [*backbone.file_warnings, *untrained_feature(run, backbone)]
@@ -56,6 +57,17 @@ def _method(run: Run) -> Method:
     return method
 
 
+def _checked(method: Method, run: Run, backbone: Backbone, steps: int) -> list[str]:
+    """The method's own warnings."""
+    try:
+        with exits_as_errors():
+            return list(method.check_settings(backbone, run.epochs, steps) or ())
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(Problem(f"{run.method.portable_name} refuses its settings: {error}", key="method")) from None
+
+
 def _cannot_be_built(component: Component, error: Exception, key: str) -> Problem:
     return Problem(f"{component.portable_name} cannot be built: {type(error).__name__}: {error}", key=key)
 
@@ -64,7 +76,7 @@ def _misfits(run: Run, resources: Resources, steps: int) -> Iterator[Problem]:
     data = resources.split(run).training
     images, k = len(data.labels), run.settings.get("method.k")
     if run.epochs and not steps:
-        only_labelled = run.method.facts["sampler"] == "labelled"
+        only_labelled = run.batches.sampler == "labelled"
         drawn = f"{(data.labels >= 0).sum()} labelled images to pre-train on" if only_labelled else f"{images} images"
         yield Problem(f"is {run.train.batch_size}, but there are only {drawn}", "Lower it.", "train.batch_size")
     if isinstance(k, int) and not data.known_classes <= k <= images:
@@ -84,14 +96,28 @@ def _misfits(run: Run, resources: Resources, steps: int) -> Iterator[Problem]:
     if isinstance(backbone, ConvNet) and run.backbone.features != BackboneSettings.features:
         message = f"{run.backbone.name} has no tokens: its feature is the mean of its last map"
         yield Problem(message, "Remove this key.", "backbone.features")
+    if isinstance(backbone, ConvNet) and run.backbone.lora_rank:
+        yield Problem(
+            f"{run.backbone.name} has no transformer blocks to adapt", "Remove this key.", "backbone.lora_rank"
+        )
+    if run.backbone.lora_rank and not run.backbone.trainable_blocks:
+        yield Problem(
+            "adapts the trainable blocks, and there are none", "Raise trainable_blocks.", "backbone.lora_rank"
+        )
+    yield from _misfit_views(run)
     width = run.backbone.feature_dim or backbone.feature_width(run.backbone.features)
-    has_no_projections = not run.method.facts["has_projections"] and "method" not in run.plugins
     for term in run.terms:
         try:
-            built = build_term(term, width, data.classes or data.known_classes)
+            build_term(term, width, data.classes or data.known_classes)
         except Exception as error:
             yield _cannot_be_built(term.component, error, "regularizer")
-            continue
-        if has_no_projections and isinstance(built, Spectral) and built.reads == "projections":
-            fix = "Use features" + ", or keep it out of this stage" * run.method.facts["is_pretraining"] + "."
-            yield Problem(f"{run.method.title} has no projections", fix, "regularizer.reads")
+
+
+def _misfit_views(run: Run) -> Iterator[Problem]:
+    wanted, title = len(run.batches.views), run.method.title
+    if len(run.augmentations) != wanted:
+        yield Problem(f"has {count(len(run.augmentations), 'view')}, and {title} trains on {wanted}", key="train.views")
+    if 0 < run.banked_views < (most := max(wanted, run.views_before_epoch)):
+        yield Problem(
+            f"is {run.banked_views}, and {title} takes {most} different views", "Raise it.", "train.view_bank"
+        )

@@ -22,7 +22,7 @@ from harness.faults import DeviceTakenError, DiskFullError, WorkerLostError, exp
 from harness.store.history import History
 from harness.store.store import Store
 from harness.text import size
-from harness.training.member import Job
+from harness.training.job import Job
 
 log = logging.getLogger(__name__)
 FOR_THE_LAUNCHER = (InputError, DiskFullError, DeviceTakenError, WorkerLostError)

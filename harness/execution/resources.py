@@ -17,7 +17,7 @@ from harness.execution.cohorts import Cohort, backbone_key, pool_key, split_key
 from harness.execution.estimates import Cost, cohort_cost
 from harness.recipe import Run
 from harness.scoring.selection import RULES
-from harness.training.feed import Feed
+from harness.training.view_feed import Feed
 
 
 @dataclass(eq=False)

@@ -34,7 +34,8 @@ def sized(cohorts: list[Cohort], cost: Costing, capacity: Capacity) -> list[Coho
     """In the same order, so still with every run after the one that it starts from."""
     room = capacity.memory_bytes
     fitted = [piece for cohort in cohorts for piece in fitting(cohort, lambda one: cost(one).memory_bytes, room)]
-    stages = [[cohort for cohort in fitted if bool(cohort.leader.start) == later] for later in (False, True)]
+    depths = sorted({len(cohort.leader.stages) for cohort in fitted})
+    stages = [[cohort for cohort in fitted if len(cohort.leader.stages) == depth] for depth in depths]
     return [piece for stage in stages for piece in _spread(stage, cost, capacity.workers)]
 
 

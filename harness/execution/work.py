@@ -8,7 +8,7 @@ from typing import ClassVar
 from harness.execution.sizing import Capacity
 from harness.store.record import Record
 from harness.text import count
-from harness.training.member import Job
+from harness.training.job import Job
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,8 +61,12 @@ class Executor(ABC):
 def longest_first(works: list[Work]) -> list[Work]:
     """A cohort is as long as itself and the longest that waits for it, so it comes before that one too."""
     after: dict[Record, float] = defaultdict(float)
-    for work in works:
+
+    def length(work: Work) -> float:
+        return work.weight + max(after[record] for record in work.records)
+
+    for work in sorted(works, key=lambda work: -len(work.jobs[0].run.stages)):
         for record in work.needs:
-            after[record] = max(after[record], work.weight)
-    ordered = sorted(works, key=lambda work: -work.weight - max(after[record] for record in work.records))
+            after[record] = max(after[record], length(work))
+    ordered = sorted(works, key=lambda work: -length(work))
     return [replace(work, place=f"{place}/{len(works)}") for place, work in enumerate(ordered, start=1)]

@@ -13,8 +13,8 @@ from harness.progress import Advance
 from harness.scoring.scorer import Scorer
 from harness.store.history import History
 from harness.text import count
-from harness.training.cohort import CohortLoop
-from harness.training.member import Job
+from harness.training.job import Job
+from harness.training.loop import CohortLoop
 
 log = logging.getLogger(__name__)
 _CACHE_REPAIRS = 3

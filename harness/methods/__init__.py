@@ -1,5 +1,53 @@
-"""One method to a file. A class with a `name` here is a method that recipes can use; a user's derives from `Method`."""
+"""One method to a file, and all that is needed to write another. docs/writing-a-method.md describes these names."""
 
-from harness.methods.base import Batch, Method, Step
+from harness.backbones.backbone import Backbone
+from harness.backbones.inputs import Inputs
+from harness.errors import InputError, Problem
+from harness.evaluation.hierarchy import build_hierarchy
+from harness.methods.base import Method
+from harness.methods.clusterers import (
+    BalancedKMeans,
+    Classifier,
+    KMeans,
+    MeanShiftWard,
+    Request,
+    SemiSupervisedKMeans,
+    Ward,
+)
+from harness.methods.given import Batch, Epoch, FinishedStage, Step, Task
+from harness.methods.optimizers import Group, Optimizer
+from harness.methods.shared_settings import ChoosesEpoch, NeedsK
+from harness.methods.teacher import Teacher
+from harness.precision import at_least_float32
+from harness.recipe.declarations import Batches, Form, Pass, Stage
 
-__all__ = ["Batch", "Method", "Step"]
+__all__ = [
+    "Backbone",
+    "BalancedKMeans",
+    "Batch",
+    "Batches",
+    "ChoosesEpoch",
+    "Classifier",
+    "Epoch",
+    "FinishedStage",
+    "Form",
+    "Group",
+    "InputError",
+    "Inputs",
+    "KMeans",
+    "MeanShiftWard",
+    "Method",
+    "NeedsK",
+    "Optimizer",
+    "Pass",
+    "Problem",
+    "Request",
+    "SemiSupervisedKMeans",
+    "Stage",
+    "Step",
+    "Task",
+    "Teacher",
+    "Ward",
+    "at_least_float32",
+    "build_hierarchy",
+]

@@ -1,32 +1,35 @@
-from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
-
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
 from harness.bounds import Count, Fraction, Positive
-from harness.evaluation.estimate_k import estimate_k_by_ward
-from harness.evaluation.mean_shift import mean_shift_clusters
-from harness.evaluation.ward import ward_tree
-from harness.methods.base import Batch, Step
+from harness.methods import (
+    Batch,
+    Batches,
+    ChoosesEpoch,
+    Epoch,
+    MeanShiftWard,
+    Pass,
+    Step,
+)
 from harness.methods.contrastive import Contrastive
 from harness.methods.heads import ROWS_AT_ONCE, Directions
 from harness.methods.losses import contrast, other_rows, other_view, sup_con
-from harness.recipe.schema import EvaluateSettings
+
+# The authors ran CIFAR-100 and ImageNet-100. The other coarse sets take the same settings.
+_COARSE = {"train.lr": 0.01, "train.lr_floor_ratio": 0.001, "method.unsup_temperature": 0.3}
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class CMS(Contrastive):
+class CMS(ChoosesEpoch, Contrastive, stackable=True):
     """Contrastive learning on mean-shifted embeddings, then Ward clustering (Choi, Kang and Cho, CVPR 2024)."""
 
-    name: ClassVar[str] = "cms"
-    title: ClassVar[str] = "CMS"
-    views_before_epoch: ClassVar[int] = 2
-    scoring_options: ClassVar[tuple[str, ...]] = ("mean_shift",)
-    clusters_by: ClassVar[str] = "mean shift and Ward clustering"
-    groups_by: ClassVar[str] = "Ward clustering"
-    authors_rule: ClassVar[str] = "test_ward_scan"
+    name, title = "cms", "CMS"
+    presets = {
+        "any": {"train.lr": 0.05, "train.lr_floor_ratio": 0.005},
+        **dict.fromkeys(["cifar100", "imagenet100", "cifar10", "fashion_mnist"], _COARSE),
+    }
+    trains_on = Batches(before_epoch=Pass(views=2))
+    authors_rule = "test_ward_scan"
 
     unsup_temperature: Positive = 0.25
     output_dim: Count = 768
@@ -35,8 +38,6 @@ class CMS(Contrastive):
     """The mean shift's reach, in training and inference."""
     alpha: Fraction = 0.5
     """The mean shift's step."""
-    selection: Literal["last", "authors"] = "last"
-    """`authors` chooses the epoch by their rule, which reads hidden or test labels."""
 
     def build(self) -> None:
         super().build()
@@ -46,36 +47,27 @@ class CMS(Contrastive):
         parts = [self.directions(self.project(part)) for part in features.split(ROWS_AT_ONCE)]
         return normalize(torch.cat(parts), dim=1)
 
-    def begin_epoch(self, epoch: int, features: Tensor) -> None:
-        self.bank = self.embed(features.flatten(0, 1))
-
-    def epoch_state(self) -> dict[str, Any]:
-        return {"bank": self.bank}
-
-    def resume_epoch(self, state: dict[str, Any]) -> None:
-        self.bank = state["bank"]
-
-    def end_epoch(self) -> None:
-        del self.bank
+    def begin_epoch(self, epoch: Epoch) -> dict[str, Tensor]:
+        return {"bank": self.embed(epoch.features.flatten(0, 1))}
 
     def step(self, batch: Batch) -> Step:
         features = self.features(batch.inputs)
         projections = self.project(features)
         embeddings = normalize(self.directions(projections), dim=1)
-        return Step(*self.loss(embeddings, batch.labels), features, {"projections": projections})
+        return Step(*self.loss(embeddings, batch.labels, batch.state["bank"]), features, {"projections": projections})
 
-    def loss(self, embeddings: Tensor, labels: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
-        neighbour_mean = self.bank[self.nearest(embeddings)].mean(1)
+    def loss(self, embeddings: Tensor, labels: Tensor, bank: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+        neighbour_mean = bank[self.nearest(embeddings, bank)].mean(1)
         terms = {
             "cms": self.mean_shift_loss(embeddings, neighbour_mean),
             "sup_con": sup_con(embeddings @ embeddings.T / self.sup_temperature, labels),
         }
         return self.mixed(terms["cms"], terms["sup_con"]), terms
 
-    def nearest(self, embeddings: Tensor) -> Tensor:
+    def nearest(self, embeddings: Tensor, bank: Tensor) -> Tensor:
         """The authors drop the best match as if it were the query, although the query is not in the bank."""
-        count = min(self.neighbours + 1, len(self.bank))
-        return (embeddings.detach() @ self.bank.T).topk(count).indices[:, 1:]
+        count = min(self.neighbours + 1, len(bank))
+        return (embeddings.detach() @ bank.T).topk(count).indices[:, 1:]
 
     def mean_shift_loss(self, embeddings: Tensor, neighbour_mean: Tensor) -> Tensor:
         shifted = (1 - self.alpha) * embeddings + self.alpha * neighbour_mean
@@ -84,17 +76,5 @@ class CMS(Contrastive):
         positives = other_view(scores)
         return contrast(scores, positives, other_rows(scores) & ~positives)
 
-    def group(self, embeddings: Tensor, k: int, options: EvaluateSettings, quick: bool = False) -> Tensor:
-        """Without mean shift, which needs labels to tell when to stop."""
-        return ward_tree(embeddings).cut(k)
-
-    def cluster(self, embeddings: Tensor, k: int, options: EvaluateSettings, quick: bool = False) -> Tensor:
-        if quick:
-            return self.group(embeddings, k, options)
-        labels, in_place = self.task.labels, options.mean_shift == "in_place"
-        return mean_shift_clusters(
-            embeddings, labels, k, neighbours=self.neighbours, alpha=self.alpha, in_place=in_place
-        )
-
-    def estimate_k(self, embeddings: Tensor, options: EvaluateSettings) -> int:
-        return estimate_k_by_ward(embeddings, self.task.labels, self.task.known_classes)
+    def build_clusterer(self) -> MeanShiftWard:
+        return MeanShiftWard(neighbours=self.neighbours, alpha=self.alpha)

@@ -1,12 +1,13 @@
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize, pad
 
 from harness.bounds import Count, Fraction, NonNegative, Positive
-from harness.methods.base import Batch
+from harness.methods import (
+    Batch,
+)
 from harness.methods.swapping import joined_logits, swap_targets, swapped_prediction
 from harness.methods.uno import UNO, Losses, Outputs, Prototypes
 
@@ -31,13 +32,11 @@ class Queue(nn.Module):
         self.seen += keys.shape[2]
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
 class ComEx(UNO):
     """UNO with experts that see all classes, and pseudo-labels mixed with neighbours' (Yang et al., CVPR 2022)."""
 
-    name: ClassVar[str] = "comex"
-    title: ClassVar[str] = "ComEx"
-    tasks: ClassVar[tuple[str, ...]] = ("ncd",)
+    name, title = "comex", "ComEx"
+    tasks = ("ncd",)
 
     reg_weight: NonNegative = 1.0
     """Of the penalty on an expert's logits for the other kind of class."""

@@ -1,23 +1,18 @@
 """The settings, projector and clustering that GCD and its descendants share."""
 
-from dataclasses import dataclass
-from typing import ClassVar
-
 from torch import Tensor
 
 from harness.bounds import Count, Fraction, Positive
-from harness.evaluation.kmeans import semi_supervised_kmeans
-from harness.methods.base import Method
+from harness.methods import (
+    KMeans,
+    Method,
+    SemiSupervisedKMeans,
+    at_least_float32,
+)
 from harness.methods.heads import projector
-from harness.precision import at_least_float32
-from harness.recipe.schema import EvaluateSettings
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
 class Contrastive(Method):
-    stacks: ClassVar[bool] = True
-    clusters_by: ClassVar[str] = "semi-supervised k-means"
-
     hidden_dim: Count = 2048
     """The width of the head's hidden layers."""
     projection_dim: Count = 256
@@ -39,6 +34,5 @@ class Contrastive(Method):
     def mixed(self, unsupervised: Tensor, supervised: Tensor) -> Tensor:
         return (1 - self.sup_weight) * unsupervised + self.sup_weight * supervised
 
-    def cluster(self, embeddings: Tensor, k: int, options: EvaluateSettings, quick: bool = False) -> Tensor:
-        restarts = 1 if quick else options.restarts or 100
-        return semi_supervised_kmeans(embeddings, self.task.labels, k, seed=self.task.seed, restarts=restarts)
+    def build_clusterer(self) -> KMeans:
+        return SemiSupervisedKMeans()

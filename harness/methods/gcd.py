@@ -1,27 +1,24 @@
-from dataclasses import dataclass
-from typing import ClassVar, Literal
-
 from torch import Tensor
 
 from harness.bounds import Count
-from harness.methods.base import Batch, Step
+from harness.methods import (
+    Batch,
+    ChoosesEpoch,
+    Step,
+)
 from harness.methods.contrastive import Contrastive
 from harness.methods.heads import Directions
 from harness.methods.losses import info_nce, sup_con
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class GCD(Contrastive):
+class GCD(ChoosesEpoch, Contrastive, stackable=True):
     """Contrastive training, then semi-supervised k-means (Vaze et al., CVPR 2022)."""
 
-    name: ClassVar[str] = "gcd"
-    title: ClassVar[str] = "GCD"
-    authors_rule: ClassVar[str] = "test_kmeans"
+    name, title = "gcd", "GCD"
+    authors_rule = "test_kmeans"
 
     output_dim: Count = 65536
     """The width of the head's last layer."""
-    selection: Literal["last", "authors"] = "last"
-    """`authors` chooses the epoch by their rule, which reads hidden or test labels."""
 
     def build(self) -> None:
         super().build()

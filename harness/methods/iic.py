@@ -1,22 +1,20 @@
-from dataclasses import dataclass
 from itertools import combinations
-from typing import ClassVar
 
 import torch
 from torch import Tensor
 
 from harness.bounds import NonNegative
-from harness.methods.base import Batch
+from harness.methods import (
+    Batch,
+)
 from harness.methods.uno import UNO, Losses, Outputs
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
 class IIC(UNO):
     """UNO with old and new classes pushed apart, and an image's views pulled together (Li et al., CVPR 2023)."""
 
-    name: ClassVar[str] = "iic"
-    title: ClassVar[str] = "IIC"
-    tasks: ClassVar[tuple[str, ...]] = ("ncd",)
+    name, title = "iic", "IIC"
+    tasks = ("ncd",)
 
     inter_weight: NonNegative = 0.05
     """Of the divergence between old and new images."""

@@ -1,30 +1,33 @@
 """What RAPL and its baselines share: each pre-trains on the labelled images, and then discovers on all of them."""
 
-from dataclasses import dataclass
-from typing import ClassVar, Literal
+from collections.abc import Iterator
 
 import torch
 from torch import Tensor
 
-from harness.backbones.backbone import Backbone
-from harness.backbones.inputs import Inputs
-from harness.bounds import Count, Whole
-from harness.methods.base import Method
-from harness.methods.optimising import cosine_rate, set_rate
+from harness.bounds import Whole
+from harness.methods import Backbone, Batches, Inputs, Method, NeedsK, Optimizer
+
+# How the RAPL paper ran its baselines. Under GCD they keep the other GCD methods' backbone, views and batch.
+_AS_IN_RAPL = {
+    "backbone.name": "resnet50.tv_in1k",
+    "backbone.image_size": 448,
+    "backbone.trainable_blocks": "all",
+    "train.batch_size": 32,
+    "train.augmentation": "strong",
+}
+BASELINE_PRESETS = {
+    "any": {"train.epochs": 200, "train.lr": 0.01, "train.lr_floor_ratio": 0.1, "train.weight_decay": 0.0001},
+    "ncd": _AS_IN_RAPL,
+    "supervised": _AS_IN_RAPL,
+}
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class Phase(Method):
+class Phase(NeedsK, Method):
     """As it stands, a pre-training."""
 
-    tasks: ClassVar[tuple[str, ...]] = ("gcd", "ncd", "supervised")
-    sampler: ClassVar[str] = "labelled"
-    is_pretraining: ClassVar[bool] = True
-
-    k: Count | Literal["known", "estimated"] = "known"
-    """The number of classes to train with under GCD: the true one, a number, or an estimate."""
-    k_max: Count = 1000
-    """The upper end of the search for an estimated `k`."""
+    tasks = ("gcd", "ncd", "supervised")
+    trains_on = Batches(sampler="labelled")
 
     def features_by_view(self, inputs: Inputs) -> Tensor:
         """Views × images × d. Each view has batch-norm statistics of its own."""
@@ -33,30 +36,23 @@ class Phase(Method):
         return self.features(inputs).unflatten(0, (2, -1))
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
 class Discovering:
     """Listed before a phase among a method's bases, this makes it the second."""
 
-    tasks: ClassVar[tuple[str, ...]] = ("gcd", "ncd")
-    sampler: ClassVar[str] = "shuffled"
-    is_pretraining: ClassVar[bool] = False
-
-    start_regularizer: Literal["none", "same"] = "none"
-    """`same` gives the first stage the run's regularizer too."""
+    tasks = ("gcd", "ncd")
+    trains_on = Batches(sampler="shuffled")
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
 class WarmingUp(Phase):
     lr_warmup_epochs: Whole = 10
-    """The rate rises from its floor over this many epochs, before the cosine."""
+    """The learning rate rises from its floor over this many epochs, and then follows the cosine."""
 
-    def schedule(self, optimizers: dict[str, torch.optim.Optimizer], epoch: int, step: int) -> None:
-        set_rate(optimizers["model"], cosine_rate(self.task.train, epoch, self.lr_warmup_epochs))
+    def build_optimizers(self) -> dict[str, Optimizer]:
+        return {"model": Optimizer(warmup_epochs=self.lr_warmup_epochs)}
 
-    def warnings(self, backbone: Backbone, epochs: int, steps_per_epoch: int) -> list[str]:
-        if epochs > self.lr_warmup_epochs or self.lr_warmup_epochs < 2:
-            return []
-        return [
-            f"The rate warms up for {self.lr_warmup_epochs} epochs, so in {epochs} it never decays. "
-            "Lower method.lr_warmup_epochs."
-        ]
+    def check_settings(self, backbone: Backbone, epochs: int, steps_per_epoch: int) -> Iterator[str]:
+        if max(epochs, 2) <= self.lr_warmup_epochs:
+            yield (
+                f"The learning rate warms up for {self.lr_warmup_epochs} epochs, so in {epochs} it never decays. "
+                "Lower method.lr_warmup_epochs."
+            )

@@ -1,34 +1,40 @@
 """RankStats (Han et al., ICLR 2020), with incremental learning; under GCD, as Vaze et al.'s RankStats+."""
 
 import math
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from harness.backbones.inputs import Inputs
 from harness.bounds import Count, Fraction, NonNegative, Whole
-from harness.methods.base import Among, Batch, Step
+from harness.methods import (
+    Batch,
+    Batches,
+    Classifier,
+    FinishedStage,
+    Form,
+    Optimizer,
+    Stage,
+    Step,
+)
 from harness.methods.losses import labelled_cross_entropy, mean_or_zero
-from harness.methods.optimising import set_rate
-from harness.methods.phases import Discovering, Phase
+from harness.methods.phases import BASELINE_PRESETS, Discovering, Phase
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
 class _Linear(Phase):
-    ignores: ClassVar[tuple[str, ...]] = ("train.lr_floor_ratio",)
-    keeps_short_batch: ClassVar[bool] = True
-    has_projections: ClassVar[bool] = False
+    presets = {
+        task: values | {"train.epochs": 100, "backbone.trainable_blocks": 1}
+        for task, values in BASELINE_PRESETS.items()
+    }
+    ignores = ("train.lr_floor_ratio",)
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
 class RankStatsPretraining(_Linear):
     """RankStats' first phase: a linear classifier of the old classes."""
 
-    name: ClassVar[str] = "rankstats_pretrain"
-    title: ClassVar[str] = "RankStats pre-training"
+    name, title = "rankstats_pretrain", "RankStats pre-training"
+    trains_on = Batches(sampler="labelled", keeps_short_batch=True)
 
     lr_halving_epochs: Count = 10
     """The rate halves after every so many epochs."""
@@ -36,12 +42,13 @@ class RankStatsPretraining(_Linear):
     def build(self) -> None:
         self.head = nn.Linear(self.tail.width, self.task.known_classes)
 
-    def schedule(self, optimizers: dict[str, torch.optim.Optimizer], epoch: int, step: int) -> None:
-        set_rate(optimizers["model"], self.task.train.lr / 2 ** (epoch // self.lr_halving_epochs))
+    def build_optimizers(self) -> dict[str, Optimizer]:
+        lr = self.task.train.lr
+        return {"model": Optimizer(schedule=lambda epoch, _: lr / 2 ** (epoch // self.lr_halving_epochs))}
 
     def step(self, batch: Batch) -> Step:
         """It trains on one view, which stands for both before a regularizer."""
-        features = self.features(Inputs(batch.inputs.values[: len(batch.labels)]))
+        features = self.features(batch.view(0))
         logits = self.head(features)
         loss = labelled_cross_entropy(logits, batch.labels)
         return Step(loss, {"ce": loss}, features.repeat(2, 1), {"logits": logits.repeat(2, 1)})
@@ -50,18 +57,14 @@ class RankStatsPretraining(_Linear):
         return self.head(features) if self.task.kind == "supervised" else None
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
 class RankStats(Discovering, _Linear):
     """Images are alike if their features have the same largest coordinates (Han et al., ICLR 2020)."""
 
-    name: ClassVar[str] = "rankstats"
-    title: ClassVar[str] = "RankStats IL"
-    under_gcd: ClassVar[dict[str, Any]] = {
-        "title": "RankStats+",
-        "ignores": ("train.lr_floor_ratio", "method.incremental_weight"),
-    }
-    starts_from: ClassVar[str] = "rankstats_pretrain"
-    inherits: ClassVar[tuple[str, ...]] = ("k", "k_max")
+    name, title = "rankstats", "RankStats IL"
+    presets = {"any": {"train.epochs": 200, "train.lr": 0.1}}
+    tasks = {"gcd": Form(title="RankStats+", ignores=("method.incremental_weight",)), "ncd": Form()}
+    trains_on = Batches(sampler="shuffled", keeps_short_batch=True)
+    earlier_stages = (Stage(RankStatsPretraining, shares=("k", "k_max"), is_pretraining=True),)
 
     top_k: Count = 5
     """Two images are alike if this many largest coordinates are the same."""
@@ -78,18 +81,18 @@ class RankStats(Discovering, _Linear):
         self.head = nn.Linear(self.tail.width, self.task.classes)
         self.new_head = None if self.task.kind == "gcd" else nn.Linear(self.tail.width, self.task.new_classes)
 
-    def continue_from(self, first_stage: dict[str, Tensor]) -> None:
+    def continue_from(self, earlier: FinishedStage) -> None:
         """The head grows by a row for each new class, which starts less likely than any old one."""
-        weight, bias = (first_stage[f"head.{name}"].to(self.head.weight.device) for name in ("weight", "bias"))
+        weight, bias = (earlier.weights[f"head.{name}"].to(self.head.weight.device) for name in ("weight", "bias"))
         widened = {
             "head.weight": torch.cat([weight, self.head.weight.detach()[len(weight) :]]),
             "head.bias": torch.cat([bias, (bias.min() - 1).expand(self.task.new_classes)]),
         }
-        super().continue_from(first_stage | widened)
+        super().continue_from(replace(earlier, weights=earlier.weights | widened))
 
-    def schedule(self, optimizers: dict[str, torch.optim.Optimizer], epoch: int, step: int) -> None:
-        train = self.task.train
-        set_rate(optimizers["model"], train.lr * (0.1 if epoch >= round(self.lr_drop_at * train.epochs) else 1))
+    def build_optimizers(self) -> dict[str, Optimizer]:
+        lr, drop = self.task.train.lr, round(self.lr_drop_at * self.task.train.epochs)
+        return {"model": Optimizer(schedule=lambda epoch, _: lr * (0.1 if epoch >= drop else 1))}
 
     def ramp(self, epoch: int) -> float:
         return math.exp(-5 * (1 - epoch / self.ramp_epochs) ** 2) if epoch < self.ramp_epochs else 1.0
@@ -121,8 +124,8 @@ class RankStats(Discovering, _Linear):
     def logits(self, features: Tensor) -> Tensor:
         return self.head(features)
 
-    def logits_among(self, features: Tensor, among: Among) -> Tensor | None:
-        return self.new_head(features) if among == "new" and self.new_head else super().logits_among(features, among)
+    def build_classifier(self) -> Classifier:
+        return Classifier(new_logits=self.new_head)
 
 
 def pair_targets(features: Tensor, top_k: int) -> Tensor:

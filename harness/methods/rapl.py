@@ -1,43 +1,72 @@
 """Region-Aligned Proxy Learning (Liu et al., CVPR 2024)."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import pairwise
-from typing import Any, ClassVar, Literal
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from harness.backbones.backbone import Backbone
-from harness.backbones.inputs import Inputs
 from harness.bounds import Count, Fraction, NonNegative, Positive, Whole
-from harness.errors import Problem
-from harness.evaluation.kmeans import kmeans_with_centres
-from harness.methods.base import Batch, Step
+from harness.methods import (
+    Backbone,
+    Batch,
+    Batches,
+    Classifier,
+    Epoch,
+    Form,
+    InputError,
+    Inputs,
+    KMeans,
+    Pass,
+    Problem,
+    Request,
+    Stage,
+    Step,
+    at_least_float32,
+)
 from harness.methods.heads import ROWS_AT_ONCE
 from harness.methods.phases import Discovering, WarmingUp
 from harness.methods.proxies import proxy_classification, proxy_contrast, proxy_regularisation
 from harness.methods.regions import region_alignment
-from harness.precision import at_least_float32
-from harness.recipe.schema import EvaluateSettings
 
 # Each term's weight, and how to compute it if that is not 0.
 Terms = dict[str, tuple[float, Callable[[], Tensor]]]
+_FIRST_LOOK = Pass(once=True)
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+class UnlabelledKMeans(KMeans):
+    """Only the unlabelled images are clustered. A labelled one then goes to the nearest centre."""
+
+    def cluster(self, embeddings: Tensor, request: Request) -> Tensor:
+        unlabelled = request.labels < 0
+        rows = embeddings[unlabelled]
+        found, centres = self.centres(rows, replace(request, k=min(request.k, len(rows))))
+        return torch.cdist(embeddings, centres).argmin(1).masked_scatter(unlabelled, found)
+
+
 class RAPLPretraining(WarmingUp):
     """RAPL's first phase: a proxy for each old class, learnt from the labelled images."""
 
-    name: ClassVar[str] = "rapl_pretrain"
-    title: ClassVar[str] = "RAPL pre-training"
-    ignores: ClassVar[tuple[str, ...]] = ("backbone.features",)
-    keeps_short_batch: ClassVar[bool] = True
-    reads_maps: ClassVar[bool] = True
-    predicts_by: ClassVar[str] = "most similar proxy"
-    logit_scale: ClassVar[float] = 0.1
-    kmeans_restarts: ClassVar[int] = 1
+    name, title = "rapl_pretrain", "RAPL pre-training"
+    presets = {
+        "any": {
+            "backbone.name": "resnet50.tv_in1k",
+            "backbone.image_size": 448,
+            "backbone.trainable_blocks": "all",
+            "train.epochs": 100,
+            "train.batch_size": 24,
+            "train.lr": 0.01,
+            "train.lr_floor_ratio": 0.01,
+            "train.weight_decay": 0.0001,
+            "train.augmentation": "strong",
+        },
+        "gcd": {"train.augmentation": "crop_upend"},
+    }
+    ignores = ("backbone.features",)
+    trains_on = Batches(sampler="labelled", reads="maps", keeps_short_batch=True)
 
     hidden_dim: Count | None = None
     """The width of the head's hidden layers; by default five times the feature's."""
@@ -59,18 +88,18 @@ class RAPLPretraining(WarmingUp):
         self.head = nn.Sequential(*(layer for block in hidden for layer in block), nn.Linear(widths[-1], width))
         self.old_proxies = nn.Parameter(torch.empty(known, width).uniform_(-(known**-0.5), known**-0.5))
 
-    def misfits(self, backbone: Backbone) -> list[Problem]:
+    def check_settings(self, backbone: Backbone, epochs: int, steps_per_epoch: int) -> Iterator[str]:
+        yield from super().check_settings(backbone, epochs, steps_per_epoch)
         channels, rows, columns = backbone.map_shape
-        if channels >= rows * columns or not self.cra_weight:
-            return []
-        message = f"region alignment needs a channel for each of {rows} × {columns} regions, and there are {channels}"
-        return [Problem(message, "Use smaller images, or set method.cra_weight: 0.", "backbone.image_size")]
-
-    def warnings(self, backbone: Backbone, epochs: int, steps_per_epoch: int) -> list[str]:
-        found = super().warnings(backbone, epochs, steps_per_epoch)
-        if self.cra_weight and backbone.map_shape[1:] == (1, 1):
-            found.append("The last map has one cell, so region alignment does nothing. Raise backbone.image_size.")
-        return found
+        if self.cra_weight and channels < rows * columns:
+            message = (
+                f"region alignment needs a channel for each of {rows} × {columns} regions, and there are {channels}"
+            )
+            raise InputError(
+                Problem(message, "Use smaller images, or set method.cra_weight: 0.", "backbone.image_size")
+            )
+        if self.cra_weight and rows * columns == 1:
+            yield "The last map has one cell, so region alignment does nothing. Raise backbone.image_size."
 
     def maps_and_features(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
         with self.autocast():
@@ -90,12 +119,11 @@ class RAPLPretraining(WarmingUp):
     def logits(self, features: Tensor) -> Tensor | None:
         return self.similarities(self.embed(features)) if self.task.kind == "supervised" else None
 
-    def cluster(self, embeddings: Tensor, k: int, options: EvaluateSettings, quick: bool = False) -> Tensor:
-        """Only the unlabelled images are clustered. A labelled one then goes to the nearest centre."""
-        unlabelled, restarts = self.task.labels < 0, self._restarts(options, quick)
-        rows = embeddings[unlabelled]
-        found, centres = kmeans_with_centres(rows, min(k, len(rows)), seed=self.task.seed, restarts=restarts)
-        return torch.cdist(embeddings, centres).argmin(1).masked_scatter(unlabelled, found)
+    def build_classifier(self) -> Classifier:
+        return Classifier("most similar proxy", temperature=0.1)
+
+    def build_clusterer(self) -> KMeans:
+        return UnlabelledKMeans(restarts=1)
 
     def similarities(self, embeddings: Tensor) -> Tensor:
         return embeddings @ normalize(self.old_proxies, dim=1).T
@@ -122,25 +150,24 @@ class RAPLPretraining(WarmingUp):
         return proxy_classification(self.similarities(embeddings), labels, self.keep_fraction)
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
 class RAPL(Discovering, RAPLPretraining):
     """Class proxies and region-aligned channels, for ultra-fine-grained data (Liu et al., CVPR 2024)."""
 
-    name: ClassVar[str] = "rapl"
-    title: ClassVar[str] = "RAPL"
-    tasks: ClassVar[tuple[str, ...]] = ("gcd", "ncd", "supervised")
-    under_gcd: ClassVar[dict[str, Any]] = {"sampler": "half_labelled", "keeps_short_batch": False}
-    looks_before_training: ClassVar[bool] = True
-    starts_from: ClassVar[str] = "rapl_pretrain"
-    inherits: ClassVar[tuple[str, ...]] = (
-        "k",
-        "k_max",
-        "hidden_dim",
-        "hidden_layers",
-        "pretrain_pc_weight",
-        "reg_weight",
+    name, title = "rapl", "RAPL"
+    tasks = {
+        "gcd": Form(trains_on=Batches(reads="maps", before_epoch=_FIRST_LOOK)),
+        "ncd": Form(),
+        "supervised": Form(),
+    }
+    trains_on = Batches(sampler="shuffled", reads="maps", keeps_short_batch=True, before_epoch=_FIRST_LOOK)
+    earlier_stages = (
+        Stage(
+            RAPLPretraining,
+            shares=("k", "k_max", "hidden_dim", "hidden_layers", "pretrain_pc_weight", "reg_weight"),
+            passes=("lr_warmup_epochs", "keep_fraction", "cra_weight"),
+            is_pretraining=True,
+        ),
     )
-    passes_down: ClassVar[tuple[str, ...]] = ("lr_warmup_epochs", "keep_fraction", "cra_weight")
 
     pc_weight: NonNegative = 1.0
     """Of proxy classification in discovery."""
@@ -159,13 +186,15 @@ class RAPL(Discovering, RAPLPretraining):
         count = self.task.classes if self.task.kind == "gcd" else self.task.new_classes
         self.new_proxies = nn.Parameter(torch.zeros(count, self.tail.width))
 
-    def begin_training(self, features: Tensor) -> None:
+    def begin_epoch(self, epoch: Epoch) -> None:
         """Where the unlabelled images are fewer than the proxies, the labelled ones are clustered too."""
-        unlabelled = features[self.task.labels < 0]
-        embeddings = self.embed(unlabelled if len(unlabelled) >= len(self.new_proxies) else features)
-        self.place_new_proxies(
-            kmeans_with_centres(embeddings, len(self.new_proxies), seed=self.task.seed, restarts=1)[1]
-        )
+        if epoch.index:
+            return
+        task, (features,), count = self.task, epoch.features, len(self.new_proxies)
+        unlabelled = features[task.labels < 0]
+        embeddings = self.embed(unlabelled if len(unlabelled) >= count else features)
+        request = Request(count, task.labels, task.known_classes, task.seed)
+        self.place_new_proxies(KMeans(restarts=1).centres(embeddings, request)[1])
 
     def place_new_proxies(self, centres: Tensor) -> None:
         """The authors' code normalises each coordinate across the centres, and not each centre."""

@@ -1,42 +1,36 @@
 """rKD: class-relation knowledge distillation (Gu et al., ICCV 2023)."""
 
-import copy
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from dataclasses import replace
+from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from harness.backbones.inputs import Inputs
 from harness.bounds import Count, NonNegative, Positive, Whole
-from harness.methods.base import Batch
+from harness.methods import Batch, Inputs, Optimizer, Teacher, at_least_float32
 from harness.methods.losses import mean_or_zero
-from harness.methods.optimising import adamw
 from harness.methods.uno import UNO, Losses, Outputs, UNOPretraining
-from harness.precision import at_least_float32
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
 class RKDPretraining(UNOPretraining):
     """rKD's first phase: UNO's, with AdamW."""
 
-    name: ClassVar[str] = "rkd_pretrain"
-    title: ClassVar[str] = "rKD pre-training"
-    ignores: ClassVar[tuple[str, ...]] = ("train.momentum",)
+    name, title = "rkd_pretrain", "rKD pre-training"
+    presets = {"any": {"train.epochs": 100, "train.lr_floor_ratio": 0.01, "train.weight_decay": 0.00015}}
+    ignores = ("train.momentum",)
 
-    def optimizers(self) -> dict[str, torch.optim.Optimizer]:
-        return {"model": adamw(self.parameters(), self.task.train)}
+    def build_optimizers(self) -> dict[str, Optimizer]:
+        return {"model": Optimizer(rule="adamw", warmup_epochs=self.lr_warmup_epochs)}
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
 class RKD(UNO):
     """UNO that keeps how the pre-trained model relates new images to the old classes (Gu et al., ICCV 2023)."""
 
-    name: ClassVar[str] = "rkd"
-    title: ClassVar[str] = "rKD"
-    tasks: ClassVar[tuple[str, ...]] = ("ncd",)
-    ignores: ClassVar[tuple[str, ...]] = ("train.momentum",)
-    starts_from: ClassVar[str] = "rkd_pretrain"
+    name, title = "rkd", "rKD"
+    presets = {"any": {"train.epochs": 500, "train.lr": 0.001, "train.lr_floor_ratio": 0.1}}
+    tasks = ("ncd",)
+    ignores = ("train.momentum",)
+    earlier_stages = (replace(UNO.earlier_stages[0], method=RKDPretraining),)
 
     heads: Count = 2
     overclustering: Whole = 0
@@ -47,22 +41,10 @@ class RKD(UNO):
 
     def build(self) -> None:
         super().build()
-        self.teacher = self._frozen_copy()
+        self.teacher = Teacher(self.tail, self.old_head)
 
-    def _frozen_copy(self) -> nn.ModuleList:
-        return copy.deepcopy(nn.ModuleList([self.tail, self.old_head])).requires_grad_(False).eval()
-
-    def continue_from(self, first_stage: dict[str, Tensor]) -> None:
-        super().continue_from(first_stage)
-        self.teacher = self._frozen_copy()
-
-    def train(self, mode: bool = True) -> "RKD":
-        super().train(mode)
-        self.teacher.eval()
-        return self
-
-    def optimizers(self) -> dict[str, torch.optim.Optimizer]:
-        return {"model": adamw(self.parameters(), self.task.train)}
+    def build_optimizers(self) -> dict[str, Optimizer]:
+        return {"model": Optimizer(rule="adamw", warmup_epochs=self.lr_warmup_epochs)}
 
     @torch.no_grad()
     def teacher_logits(self, batch: Batch) -> Tensor:

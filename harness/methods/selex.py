@@ -1,35 +1,30 @@
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
 
 from harness.bounds import Count, Fraction
-from harness.evaluation.balanced_kmeans import balanced_kmeans
-from harness.evaluation.hierarchy import Hierarchy, build_hierarchy
-from harness.methods.base import Batch, Step
+from harness.methods import BalancedKMeans, Batch, Batches, ChoosesEpoch, Epoch, NeedsK, Pass, Step, build_hierarchy
 from harness.methods.contrastive import Contrastive
 from harness.methods.heads import Directions
 from harness.methods.losses import log_odds, other_rows, other_view, sup_con
-from harness.randomness import derived_seed
-from harness.recipe.schema import EvaluateSettings
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class SelEx(Contrastive):
+class SelEx(NeedsK, ChoosesEpoch, Contrastive, stackable=True):
     """Contrastive targets from a hierarchy of balanced clusterings (Rastegar et al., ECCV 2024)."""
 
-    name: ClassVar[str] = "selex"
-    title: ClassVar[str] = "SelEx"
-    sampler: ClassVar[str] = "mostly_labelled"
-    views_before_epoch: ClassVar[int] = 1
-    clusters_by: ClassVar[str] = "balanced semi-supervised k-means"
-    authors_rule: ClassVar[str] = "test_kmeans_one_start"
+    name, title = "selex", "SelEx"
+    presets = {
+        "any": {"train.weight_decay": 0.0001, "backbone.trainable_blocks": 2},
+        "cars": {"backbone.trainable_blocks": 3},
+        "herbarium19": {"method.balanced": False},
+        **{name: {"method.alpha": 0.5} for name in ("aircraft", "pets")},
+        # The authors did not run Fashion-MNIST. It takes the settings of the other coarse sets.
+        **{name: {"method.alpha": 0.1} for name in ("cifar10", "cifar100", "imagenet100", "fashion_mnist")},
+    }
+    trains_on = Batches(sampler="mostly_labelled", before_epoch=Pass(views=1))
+    authors_rule = "test_kmeans_one_start"
 
-    k: Count | Literal["known", "estimated"] = "known"
-    """The number of classes to train with under GCD: the true one, a number, or an estimate."""
-    k_max: Count = 1000
-    """The upper end of the search for an estimated `k`."""
     output_dim: Count = 65536
     """The width of the head's last layer."""
     alpha: Fraction = 1.0
@@ -38,46 +33,35 @@ class SelEx(Contrastive):
     """Start clusters at equal sizes. Turn it off for long-tailed data."""
     pseudo_labels: Literal["aligned", "published"] = "aligned"
     """`published` restores the authors' misaligned ones, which leak classes through file order."""
-    selection: Literal["last", "authors"] = "last"
-    """`authors` chooses the epoch by their rule, which reads hidden or test labels."""
 
     def build(self) -> None:
         super().build()
         self.directions = Directions(self.projection_dim, self.output_dim)
+        self.file_order = self.task.file_order() if self.pseudo_labels == "published" else None
 
-    @property
-    def reads_file_order(self) -> bool:
-        return self.pseudo_labels == "published"
-
-    def begin_epoch(self, epoch: int, features: Tensor) -> None:
+    def begin_epoch(self, epoch: Epoch) -> dict[str, Any]:
         task = self.task
         order = torch.arange(len(task.labels), device=task.labels.device)
-        if task.file_order is not None:
-            order = (task.file_order + len(order) * (task.labels < 0)).argsort()
+        if self.file_order is not None:
+            order = (self.file_order + len(order) * (task.labels < 0)).argsort()
         hierarchy = build_hierarchy(
-            self.embed(features[0])[order],
+            self.embed(epoch.features[0])[order],
             task.labels[order],
             task.known_classes,
             task.classes,
-            seed=derived_seed(task.seed, "hierarchy", epoch),
+            seed=task.seed_for("hierarchy", epoch.index),
             balanced=self.balanced,
-            aligned=not self.reads_file_order,
+            aligned=self.pseudo_labels == "aligned",
         )
-        self.hierarchy = replace(hierarchy, labels=hierarchy.labels[:, order.argsort()])
-
-    def epoch_state(self) -> dict[str, Any]:
-        return vars(self.hierarchy)
-
-    def resume_epoch(self, state: dict[str, Any]) -> None:
-        self.hierarchy = Hierarchy(**state)
+        return vars(hierarchy) | {"labels": hierarchy.labels[:, order.argsort()]}
 
     def step(self, batch: Batch) -> Step:
         features = self.features(batch.inputs)
         projections = self.project(features)
-        pseudo_labels = self.hierarchy.labels[:, batch.indices]
+        pseudo_labels = batch.state["labels"][:, batch.indices]
         widths = [self.output_dim // 2 ** (level + 1) for level in range(len(pseudo_labels))]
         similarities = self.directions.similarities(projections, widths)
-        targets = soft_targets(separations(features.detach(), pseudo_labels, self.hierarchy.gaps))
+        targets = soft_targets(separations(features.detach(), pseudo_labels, batch.state["gaps"]))
         loss, terms = self.loss(similarities, targets, batch.labels, pseudo_labels)
         return Step(loss, terms, features, {"projections": projections})
 
@@ -100,9 +84,8 @@ class SelEx(Contrastive):
         terms |= {f"level_{level}": loss for level, loss in enumerate(levels)}
         return self.mixed(terms["unsupervised"], supervised / 2), terms
 
-    def cluster(self, embeddings: Tensor, k: int, options: EvaluateSettings, quick: bool = False) -> Tensor:
-        task, restarts = self.task, 1 if quick else options.restarts or 10
-        return balanced_kmeans(embeddings, task.labels, k, seed=task.seed, balanced=self.balanced, restarts=restarts)
+    def build_clusterer(self) -> BalancedKMeans:
+        return BalancedKMeans(balanced=self.balanced)
 
 
 def distances(products: Tensor) -> Tensor:

@@ -1,31 +1,28 @@
 import math
-from dataclasses import dataclass
-from typing import ClassVar, Literal
 
-import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, normalize
 
-from harness.bounds import Count, NonNegative, Positive, Whole
-from harness.methods.base import Batch, Step
+from harness.bounds import NonNegative, Positive, Whole
+from harness.methods import (
+    Batch,
+    Classifier,
+    Group,
+    NeedsK,
+    Optimizer,
+    Step,
+)
 from harness.methods.contrastive import Contrastive
 from harness.methods.heads import Directions
 from harness.methods.losses import info_nce, labelled_cross_entropy, sup_con
-from harness.methods.optimising import sgd
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class SimGCD(Contrastive):
+class SimGCD(NeedsK, Contrastive, stackable=True):
     """A cosine classifier over all classes, trained by self-distillation (Wen, Zhao and Qi, ICCV 2023)."""
 
-    name: ClassVar[str] = "simgcd"
-    title: ClassVar[str] = "SimGCD"
-    logit_scale: ClassVar[float] = 0.1
+    name, title = "simgcd", "SimGCD"
+    presets = {"cub": {"method.entropy_weight": 2.0}, "cifar100": {"method.entropy_weight": 4.0}}
 
-    k: Count | Literal["known", "estimated"] = "known"
-    """The number of classes to train with under GCD: the true one, a number, or an estimate."""
-    k_max: Count = 1000
-    """The upper end of the search for an estimated `k`."""
     entropy_weight: NonNegative = 1.0
     """Of the term that spreads the mean prediction."""
     student_temperature: Positive = 0.1
@@ -41,9 +38,8 @@ class SimGCD(Contrastive):
         super().build()
         self.prototypes = Directions(self.tail.width, self.task.classes)
 
-    def optimizers(self) -> dict[str, torch.optim.Optimizer]:
-        parameters = [*self.tail.parameters(), *self.projector.parameters(), *self.prototypes.parameters()]
-        return {"model": sgd(parameters, self.task.train, decay_vectors=False)}
+    def build_optimizers(self) -> dict[str, Optimizer]:
+        return {"model": Optimizer([Group(decay_vectors=False)])}
 
     def step(self, batch: Batch) -> Step:
         return self.step_from(self.features(batch.inputs), batch)
@@ -74,6 +70,9 @@ class SimGCD(Contrastive):
 
     def logits(self, features: Tensor) -> Tensor:
         return self.prototypes(features)
+
+    def build_classifier(self) -> Classifier:
+        return Classifier(temperature=self.student_temperature)
 
 
 def distillation(student: Tensor, teacher: Tensor) -> Tensor:

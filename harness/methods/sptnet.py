@@ -1,16 +1,25 @@
 import math
-from dataclasses import dataclass, replace
-from typing import ClassVar, Literal
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
 
-from harness.backbones.backbone import Backbone, Transformer
-from harness.backbones.inputs import Inputs
 from harness.bounds import Count, Positive, Whole
-from harness.errors import Problem
-from harness.methods.base import Batch, Step
-from harness.methods.optimising import set_rate, sgd
+from harness.methods import (
+    Backbone,
+    Batch,
+    Batches,
+    ChoosesEpoch,
+    Group,
+    InputError,
+    Inputs,
+    Optimizer,
+    Problem,
+    Stage,
+    Step,
+)
 from harness.methods.simgcd import SimGCD
 
 
@@ -34,17 +43,28 @@ def _border_mask(size: int, period: int, width: int) -> Tensor:
     return on_border[:, None] | on_border
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class SPTNet(SimGCD):
+class SPTNet(ChoosesEpoch, SimGCD):
     """Continues a SimGCD run, training pixel prompts and the model in turns (Wang, Vaze and Han, ICLR 2024)."""
 
-    name: ClassVar[str] = "sptnet"
-    title: ClassVar[str] = "SPTNet"
-    stacks: ClassVar[bool] = False
-    reads_pixels: ClassVar[bool] = True
-    starts_from: ClassVar[str] = "simgcd"
-    inherits: ClassVar[tuple[str, ...]] = ("hidden_dim", "projection_dim", "k", "k_max")
-    authors_rule: ClassVar[str] = "unlabelled_accuracy"
+    name, title = "sptnet", "SPTNet"
+    presets = {
+        "any": {
+            "train.epochs": 1000,
+            "train.lr": 0.05,
+            "train.lr_floor_ratio": 0.1,
+            "train.weight_decay": 0.0005,
+            "method.entropy_weight": 1.0,
+        },
+        "cifar10": {"method.prompt_lr": 1.0, "train.lr": 0.003, "method.prompts": "patch"},
+        "cifar100": {"method.prompt_lr": 5.0, "train.lr": 0.003, "method.prompts": "patch"},
+        "imagenet100": {"method.prompt_lr": 5.0, "train.lr": 0.003},
+        "cub": {"method.prompt_lr": 25.0, "method.entropy_weight": 2.0},
+        "cars": {"method.prompt_lr": 10.0},
+        "aircraft": {"method.prompt_lr": 1.0},
+        "herbarium19": {"method.prompt_lr": 0.5, "train.lr": 0.01},
+    }
+    trains_on = Batches(reads="pixels")
+    earlier_stages = (Stage(SimGCD, shares=("hidden_dim", "projection_dim", "k", "k_max")),)
 
     teacher_warmup_epochs: Whole = 10
     prompts: Literal["both", "patch"] = "both"
@@ -61,10 +81,6 @@ class SPTNet(SimGCD):
     """Steps between turns. A shorter epoch never trains the model."""
     regularize_in: Literal["both", "prompt", "model"] = "both"
     """The kind of step in which the regularizer acts."""
-    start_regularizer: Literal["none", "same"] = "none"
-    """`same` gives the first stage the run's regularizer too."""
-    selection: Literal["last", "authors"] = "last"
-    """`authors` chooses the epoch by their rule, which reads hidden or test labels."""
 
     def build(self) -> None:
         super().build()
@@ -72,28 +88,22 @@ class SPTNet(SimGCD):
         frame_width = (self.frame_width or round(30 * backbone.image_size / 224)) if self.prompts == "both" else 0
         self.prompter = Prompts(backbone.image_size, backbone.patch_size, self.patch_border, frame_width)
 
-    def misfits(self, backbone: Backbone) -> list[Problem]:
-        if isinstance(backbone, Transformer):
-            return []
-        return [Problem("SPTNet's prompts frame a transformer's patches", "Use a vision transformer.", "backbone.name")]
+    def check_settings(self, backbone: Backbone, epochs: int, steps_per_epoch: int) -> Iterator[str]:
+        if not hasattr(backbone, "patch_size"):
+            message = "SPTNet's prompts frame a transformer's patches"
+            raise InputError(Problem(message, "Use a vision transformer.", "backbone.name"))
+        if steps_per_epoch < self.period:
+            yield (
+                f"SPTNet will train its prompts and never the model: an epoch has {steps_per_epoch} steps, "
+                f"and the first model step is step {self.period}. Lower method.period or train.batch_size."
+            )
 
-    def warnings(self, backbone: Backbone, epochs: int, steps_per_epoch: int) -> list[str]:
-        if steps_per_epoch >= self.period:
-            return []
-        return [
-            f"SPTNet will train its prompts and never the model: an epoch has {steps_per_epoch} steps, "
-            f"and the first model step is step {self.period}. Lower method.period or train.batch_size."
-        ]
+    def build_optimizers(self) -> dict[str, Optimizer]:
+        prompts = Optimizer([Group(self.prompter, weight_decay=0.0)], schedule=self.prompt_rate)
+        return super().build_optimizers() | {"prompt": prompts}
 
-    def optimizers(self) -> dict[str, torch.optim.Optimizer]:
-        undecayed = replace(self.task.train, weight_decay=0.0)
-        return super().optimizers() | {"prompt": sgd(self.prompter.parameters(), undecayed)}
-
-    def schedule(self, optimizers: dict[str, torch.optim.Optimizer], epoch: int, step: int) -> None:
-        super().schedule(optimizers, epoch, step)
-        set_rate(optimizers["prompt"], self.prompt_rate(epoch * self.task.steps_per_epoch + step))
-
-    def prompt_rate(self, steps_done: int) -> float:
+    def prompt_rate(self, epoch: int, step: int) -> float:
+        steps_done = epoch * self.task.steps_per_epoch + step
         warmup, total = self.prompt_warmup_steps, self.task.train.epochs * self.task.steps_per_epoch
         if steps_done < warmup:
             return self.prompt_lr * (steps_done + 1) / warmup
@@ -115,7 +125,7 @@ class SPTNet(SimGCD):
         if kind == "prompt":
             features = self.features(batch.inputs)
         else:
-            first_view = batch.inputs.values[: len(batch.labels)]
+            first_view = batch.view(0).values
             features = self._features_of(torch.cat([first_view, self.prompter(first_view).detach()]))
         return replace(
             self.step_from(features, batch), optimizer=kind, regularized=self.regularize_in in ("both", kind)

@@ -1,20 +1,25 @@
 """UNO (Fini et al., ICCV 2021), on which IIC, rKD and ComEx build."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from harness.bounds import Count, Positive, Whole
-from harness.methods.base import Among, Batch, Step
+from harness.methods import (
+    Batch,
+    Classifier,
+    Form,
+    Stage,
+    Step,
+    at_least_float32,
+)
 from harness.methods.heads import ROWS_AT_ONCE
 from harness.methods.losses import labelled_cross_entropy
-from harness.methods.phases import Discovering, WarmingUp
+from harness.methods.phases import BASELINE_PRESETS, Discovering, WarmingUp
 from harness.methods.swapping import joined_logits, sinkhorn, swap_targets, swapped_prediction
-from harness.precision import at_least_float32
 
 # A step's logits and projections by name. Those of repeated heads are views × heads × images × width.
 Outputs = dict[str, Tensor]
@@ -59,14 +64,11 @@ class Heads(nn.Module):
         return torch.stack([layer(own) for layer, own in zip(self.prototypes, projections.unbind(1), strict=True)], 1)
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
 class UNOPretraining(WarmingUp):
     """The first phase of UNO, IIC and ComEx: a cosine classifier of the old classes."""
 
-    name: ClassVar[str] = "uno_pretrain"
-    title: ClassVar[str] = "UNO pre-training"
-    has_projections: ClassVar[bool] = False
-    logit_scale: ClassVar[float] = 0.1
+    name, title = "uno_pretrain", "UNO pre-training"
+    presets = BASELINE_PRESETS
 
     temperature: Positive = 0.1
     """Of the cosine logits."""
@@ -92,19 +94,19 @@ class UNOPretraining(WarmingUp):
     def logits(self, features: Tensor) -> Tensor | None:
         return self.old_head(features) if self.task.kind == "supervised" else None
 
+    def build_classifier(self) -> Classifier:
+        return Classifier(temperature=self.temperature)
 
-@dataclass(kw_only=True, eq=False, repr=False)
+
 class UNO(Discovering, UNOPretraining):
     """One cross-entropy for labels and for balanced pseudo-labels of the other view (Fini et al., ICCV 2021)."""
 
-    name: ClassVar[str] = "uno"
-    title: ClassVar[str] = "UNO"
-    under_gcd: ClassVar[dict[str, Any]] = {"title": "UNO+"}
-    has_projections: ClassVar[bool] = True
-    starts_from: ClassVar[str] = "uno_pretrain"
-    inherits: ClassVar[tuple[str, ...]] = ("k", "k_max")
-    passes_down: ClassVar[tuple[str, ...]] = ("lr_warmup_epochs", "temperature")
-    predicts_by: ClassVar[str] = "largest logit of the head with the lowest loss"
+    name, title = "uno", "UNO"
+    presets = {"any": {"train.lr": 0.1, "train.lr_floor_ratio": 0.01, "train.weight_decay": 0.00015}}
+    tasks = {"gcd": Form(title="UNO+"), "ncd": Form()}
+    earlier_stages = (
+        Stage(UNOPretraining, shares=("k", "k_max"), passes=("lr_warmup_epochs", "temperature"), is_pretraining=True),
+    )
 
     hidden_dim: Count = 2048
     """The width of the head's hidden layers."""
@@ -187,7 +189,9 @@ class UNO(Discovering, UNOPretraining):
     def logits(self, features: Tensor) -> Tensor:
         return self.logits_of_heads(features)[int(self.head_losses.argmin())]
 
-    def logits_among(self, features: Tensor, among: Among) -> Tensor | None:
-        if among != "new":
-            return super().logits_among(features, among)
+    def new_logits(self, features: Tensor) -> Tensor:
         return self._of_each_head(self.new_class_scores, features)[int(self.head_losses.argmin())]
+
+    def build_classifier(self) -> Classifier:
+        name = "largest logit of the head with the lowest loss"
+        return Classifier(name, self.temperature, self.new_logits, self.logits_of_heads)

@@ -14,7 +14,15 @@ from harness.recipe.schema import NO_REGULARIZER, RUN_KEYS, START, BackboneSetti
 _SAME_BACKBONE = {"facebook/dino-vitb16": BackboneSettings.name}
 _FREE = {
     # These do not change what is trained or how it is scored.
-    *("dataset.root", "regularizer.label", "train.profile", "evaluate.every", "evaluate.k", *RUN_KEYS),
+    *(
+        "dataset.root",
+        "regularizer.label",
+        "train.profile",
+        "evaluate.every",
+        "evaluate.k",
+        "evaluate.metrics",
+        *RUN_KEYS,
+    ),
     # These opt in to what the authors' code does.
     *("method.selection", "method.pseudo_labels"),
     # The paper leaves these open.

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from harness.errors import Problem, suggest
-from harness.recipe.schema import NAMED_SECTIONS, RUN_KEYS, SECTIONS, START
+from harness.recipe.schema import NAMED_SECTIONS, RUN_KEYS, SECTIONS, START, START_METHOD
 from harness.recipe.source import Node
 from harness.recipe.values import common_settings
 
@@ -21,12 +21,16 @@ _MISPLACED = {
 
 @dataclass(eq=False)
 class Assignment:
-    """One written value. `beside_name` is true where its mapping also names the component."""
+    """One written value. `beside_name` is true where its mapping also names the component.
+
+    In an earlier stage, a method's name `stands_for` that of the later stage's method.
+    """
 
     key: str
     node: Node
     beside_name: bool = False
     values: dict[Any, Any] = field(default_factory=dict)
+    stands_for: str = ""
 
     @property
     def section(self) -> str:
@@ -55,6 +59,8 @@ def flatten(key: str, node: Node, problems: list[Problem]) -> list[Assignment]:
     if section not in SECTIONS:
         problems.append(node.problem(key, "unknown key", likely_key(key, [*SECTIONS, *RECIPE_KEYS, *RUN_KEYS])))
         return []
+    if key == START_METHOD.removesuffix(".name") and not isinstance(node.value, dict):
+        return [Assignment(START_METHOD, node)]
     if key != section and not (f"{key}.".startswith(START) and isinstance(node.value, dict)):
         return [Assignment(key, node)]
     if isinstance(node.value, dict):

@@ -1,9 +1,11 @@
 """Which component a written name means, and which settings a section has with it."""
 
+from dataclasses import replace
+
 from harness.errors import InputError, suggest
 from harness.recipe.assignments import Assignment
 from harness.recipe.components import Component, built_in, find_built_in
-from harness.recipe.plugins import read_plugin
+from harness.recipe.plugins import Plugin, read_plugin
 from harness.recipe.schema import NO_REGULARIZER, START
 from harness.recipe.values import Setting, common_settings
 from harness.text import plain_name
@@ -18,6 +20,26 @@ def chosen(assignment: Assignment) -> Choice:
     if None not in assignment.values:
         assignment.values[None] = _look_up(assignment)
     return assignment.values[None]
+
+
+def with_chosen_start(method: Component, assignment: Assignment) -> Component:
+    """The method as it is when it starts from the one that `method.start.method` names."""
+    if method not in assignment.values:
+        start, named = method.declared.start, chosen(assignment)
+        assignment.values[method] = method.starting_from(replace(start, method=named)) if start else method
+    return assignment.values[method]
+
+
+def metrics_named(assignment: Assignment) -> tuple[Plugin, ...]:
+    if "metrics" not in assignment.values:
+        nodes = assignment.node.value if isinstance(assignment.node.value, list) else [assignment.node]
+        if misnamed := [node for node in nodes if node.value is not None and ":" not in node.text]:
+            raise InputError(misnamed[0].problem(assignment.key, "should name a class", "Write file.py:MyMetric."))
+        found = [read_plugin(assignment.key, node, "metric") for node in nodes if node.value is not None]
+        if len({plugin.portable_name for plugin in found}) < len(found):
+            raise InputError(assignment.node.problem(assignment.key, "has two metrics of one name", "Rename one."))
+        assignment.values["metrics"] = tuple(found)
+    return assignment.values["metrics"]
 
 
 def choice_name(choice: Choice) -> str:
@@ -52,10 +74,10 @@ def settings_of(section: str, choice: Choice | None) -> dict[str, Setting]:
     if not isinstance(choice, Component):
         return common_settings(section)
     settings = common_settings(section) | choice.settings
-    if first := choice.facts.get("starts_from"):
-        prefix = START.removeprefix("method.")
+    if start := choice.declared.start:
+        prefix, of_start = START.removeprefix("method."), settings_of("method", start.method) | {"name": _TEXT}
         settings |= {f"{prefix}train.{name}": setting for name, setting in common_settings("train").items()}
-        settings |= {f"{prefix}method.{name}": setting for name, setting in built_in("method")[first].settings.items()}
+        settings |= {f"{prefix}method.{name}": setting for name, setting in of_start.items()}
     return settings
 
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from harness.errors import InputError, Problem, collecting
 from harness.recipe.assignments import Assignment, likely_key
-from harness.recipe.catalogue import TERMS, Choice, chosen, settings_of, value_of
+from harness.recipe.catalogue import TERMS, Choice, chosen, settings_of, value_of, with_chosen_start
 from harness.recipe.components import Component, built_in
 from harness.recipe.resolving import RUN_SETTINGS, read_terms
-from harness.recipe.schema import DEFAULT_METHOD, NO_REGULARIZER
+from harness.recipe.schema import DEFAULT_METHOD, NO_REGULARIZER, START, START_METHOD
 
 _WITH_COMPONENTS = ("dataset", "method", "regularizer")
 
@@ -27,6 +27,7 @@ def check(groups: list[list[Assignment]], overrides: list[Assignment], problems:
             misnamed.add(assignment.section)
     named["method"] = named["method"] or [built_in("method")[DEFAULT_METHOD]]
     named = {section: list(dict.fromkeys(choices)) for section, choices in named.items()}
+    starts = [assignment for assignment in everything if assignment.key == START_METHOD]
     renamed = {assignment.section for assignment in overrides if assignment.is_name} & set(_WITH_COMPONENTS)
     for group in [*groups, overrides]:
         names = {assignment.section: assignment for assignment in group if assignment.is_name}
@@ -38,6 +39,10 @@ def check(groups: list[list[Assignment]], overrides: list[Assignment], problems:
             # The recipe may have written it for a component that the command line has replaced.
             orphaned = section in renamed and group is not overrides and bool(_owners(assignment))
             with collecting(problems):
+                if assignment.key.startswith(START) and starts:
+                    methods = [one for one in candidates if isinstance(one, Component)]
+                    chosen_starts = [with_chosen_start(one, start) for one in methods for start in starts]
+                    candidates = [*methods, *chosen_starts]
                 _check_setting(assignment, candidates, may_be_unknown=not beside and (section in misnamed or orphaned))
 
 
@@ -72,7 +77,7 @@ def _check_setting(assignment: Assignment, candidates: list[Choice], may_be_unkn
     message = "unknown key"
     if section in _WITH_COMPONENTS:
         titles = [choice.portable_name if isinstance(choice, Component) else choice for choice in candidates]
-        message = f"not a setting of {' or '.join(titles or [NO_REGULARIZER])}"
+        message = f"not a setting of {' or '.join(dict.fromkeys(titles) or [NO_REGULARIZER])}"
         if owners := _owners(assignment):
             fix = f"It is a setting of {', '.join(owners)}."
         if candidates == [TERMS]:

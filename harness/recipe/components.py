@@ -1,35 +1,45 @@
-"""The built-in methods, regularizers and data sets, read from their source without importing it.
+"""A method, regularizer, data set or metric as a recipe sees it, and the table of the built-in ones.
 
-A component is a class with a `name` in its kind's package. Its settings are its constructor's arguments or
-its dataclass fields, and its facts are its `ClassVar`s. Both must be literals. Parsing the files, and not
-running them, keeps torch out of `bia plan` while each component stays one file.
+`make generated` writes that table with the functions of `inspection`, which also read a user's class. Reading the
+table in place of importing the classes keeps torch out of `bia plan`.
 """
 
-import ast
 import importlib
+import inspect
+import pathlib
 import typing
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cache
-from pathlib import Path
-from typing import Any
+from typing import Any, Literal, Self
 
-from harness import bounds
+import annotated_types
+
 from harness.exits import exits_as_errors
-from harness.recipe.values import OPAQUE, REQUIRED, Setting
+from harness.files import read_json
+from harness.recipe import declarations
+from harness.recipe.declarations import MethodFacts, Stage
+from harness.recipe.values import OPAQUE, Setting
 from harness.text import plain_name
 
-_PACKAGES = {"dataset": "data.readers", "method": "methods", "regularizer": "regularizers"}
-_ANNOTATION_NAMES = vars(typing) | vars(bounds) | {"Path": Path}
+BUILT_IN_TABLE = pathlib.Path(__file__).with_name("built_in.json")
+# Every method that starts from another has this setting.
+START_REGULARIZER = {"start_regularizer": Setting(Literal["none", "same"], "none")}
+_NAMES_IN_TABLE = (
+    vars(typing) | vars(annotated_types) | vars(declarations) | {"pathlib": pathlib, "NoneType": type(None)}
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Component:
+    """`facts` has its title and revision, and a data set's sizes. Only a method has `declared` anything."""
+
     name: str
     summary: str
     settings: dict[str, Setting]
     facts: dict[str, Any]
     module: str
     class_name: str
+    declared: MethodFacts = field(default_factory=MethodFacts, kw_only=True)
 
     @property
     def title(self) -> str:
@@ -46,6 +56,9 @@ class Component:
         """What stands for the component's code in a run's key."""
         return self.facts.get("revision", 1)
 
+    def starting_from(self, stage: Stage) -> Self:
+        return replace(self, settings=self.settings | START_REGULARIZER, declared=replace(self.declared, start=stage))
+
     def load(self) -> Any:
         return getattr(importlib.import_module(self.module), self.class_name)
 
@@ -57,73 +70,70 @@ class Component:
             for name, value in values.items()
             if value not in (OPAQUE, self.settings[name].default)
         }
-        return self.load()(**changed, **supplied)
+        definition = self.load()
+        arguments, is_open = constructor_arguments(definition)
+        changed.pop("start_regularizer", None)
+        attributes = {name: changed.pop(name) for name in [*changed] if name not in arguments and not is_open}
+        if not attributes:
+            return definition(**changed, **supplied)
+        # These are a base's settings, of which the subclass's own constructor knows nothing.
+        instance = definition.__new__(definition)
+        vars(instance).update(attributes)
+        instance.__init__(**changed, **supplied)
+        if fixed := [name for name, value in attributes.items() if getattr(instance, name) != value]:
+            raise ValueError(
+                f"its constructor sets {fixed[0]}, which the recipe or a preset sets too. Make it an argument"
+            )
+        return instance
+
+
+def constructor_arguments(definition: type) -> tuple[dict[str, tuple[inspect.Parameter, Any]], bool]:
+    """Give its named arguments with their annotations, and its bases' too while it passes **kwargs on.
+
+    The second value says whether they pass all the way to a constructor of ours that takes any setting.
+    """
+    found: dict[str, tuple[inspect.Parameter, Any]] = {}
+    for base in definition.__mro__:
+        constructor = vars(base).get("__init__")
+        if base.__module__.startswith("torch.") or base is object:
+            break
+        if constructor is None:
+            continue
+        if base.__module__ == "harness.methods.base":
+            return found, True
+        try:
+            hints = typing.get_type_hints(constructor, include_extras=True)
+        except (NameError, TypeError):
+            hints = {}
+        arguments = list(inspect.signature(constructor).parameters.values())[1:]
+        for argument in arguments:
+            if argument.kind not in (argument.VAR_POSITIONAL, argument.VAR_KEYWORD):
+                found.setdefault(argument.name, (argument, hints.get(argument.name)))
+        if not any(argument.kind is argument.VAR_KEYWORD for argument in arguments):
+            break
+    return found, False
 
 
 @cache
 def built_in(kind: str) -> dict[str, Component]:
-    package = _PACKAGES[kind]
-    classes = {
-        statement.name: (f"harness.{package}.{path.stem}", statement)
-        for path in sorted(Path(__file__).parents[1].joinpath(*package.split(".")).glob("[!.]*.py"))
-        for statement in ast.parse(path.read_bytes()).body
-        if isinstance(statement, ast.ClassDef)
-    }
-    definitions = {name: definition for name, (_, definition) in classes.items()}
-    components = {}
-    for class_name, (module, definition) in classes.items():
-        if any(_target(statement) == "name" and _is_fact(statement) for statement in definition.body):
-            settings, facts = _declared(definition, definitions)
-            summary = (ast.get_docstring(definition) or "").partition("\n")[0]
-            components[facts["name"]] = Component(facts["name"], summary, settings, facts, module, class_name)
-    return components
+    entries = read_json(BUILT_IN_TABLE)[kind]
+
+    @cache
+    def component(name: str) -> Component:
+        entry = entries[name]
+        settings = {key: Setting(_evaluated(text), *default) for key, (text, *default) in entry["settings"].items()}
+        declared = _evaluated(entry.get("declared", "MethodFacts()"))
+        start = declared.start and replace(declared.start, method=component(declared.start.method))
+        return Component(name=name, **entry | {"settings": settings, "declared": replace(declared, start=start)})
+
+    return {name: component(name) for name in entries}
+
+
+@cache
+def _evaluated(text: str) -> Any:
+    """The table holds annotations and declarations as Python prints them."""
+    return eval(text, dict(_NAMES_IN_TABLE))
 
 
 def find_built_in(kind: str, name: str) -> Component | None:
     return next((found for found in built_in(kind).values() if plain_name(found.name) == plain_name(name)), None)
-
-
-def _target(statement: ast.stmt) -> str | None:
-    """The name that a statement gives an annotated value to."""
-    if isinstance(statement, ast.AnnAssign) and isinstance(statement.target, ast.Name) and statement.value:
-        return statement.target.id
-    return None
-
-
-def _is_fact(statement: Any) -> bool:
-    return ast.unparse(statement.annotation).startswith("ClassVar")
-
-
-def _declared(
-    definition: ast.ClassDef, definitions: dict[str, ast.ClassDef]
-) -> tuple[dict[str, Setting], dict[str, Any]]:
-    settings: dict[str, Setting] = {}
-    facts: dict[str, Any] = {}
-    for base in map(ast.unparse, reversed(definition.bases)):
-        if base in definitions:
-            inherited_settings, inherited_facts = _declared(definitions[base], definitions)
-            settings |= inherited_settings
-            facts |= inherited_facts
-    statement: Any
-    for statement in definition.body:
-        if (name := _target(statement)) and _is_fact(statement):
-            facts[name] = ast.literal_eval(statement.value)
-        elif name:
-            settings[name] = _setting(statement.annotation, statement.value)
-        elif isinstance(statement, ast.FunctionDef) and statement.name == "__init__":
-            arguments = statement.args
-            named = arguments.args[1:] + arguments.kwonlyargs
-            defaults = [*arguments.defaults, *arguments.kw_defaults]
-            defaults = [None] * (len(named) - len(defaults)) + defaults
-            settings = {
-                argument.arg: _setting(argument.annotation, default)
-                for argument, default in zip(named, defaults, strict=True)
-            }
-    return settings, facts
-
-
-def _setting(annotation: ast.expr | None, default: ast.expr | None) -> Setting:
-    return Setting(
-        eval(ast.unparse(annotation), dict(_ANNOTATION_NAMES)) if annotation else Any,
-        REQUIRED if default is None else ast.literal_eval(default),
-    )

@@ -1,11 +1,9 @@
-"""A user's own regularizer, method or data set, named `package.module:Class` or `file.py:Class`."""
+"""A user's own regularizer, method, data set or metric, named `package.module:Class` or `file.py:Class`."""
 
 import inspect
-import json
 import re
 import sys
 import traceback
-import typing
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,14 +13,19 @@ from typing import Any
 from harness.errors import InputError, suggest
 from harness.files import digest
 from harness.recipe.compiled_code import compiled_code
-from harness.recipe.components import Component
+from harness.recipe.components import Component, find_built_in
+from harness.recipe.declarations import MethodFacts
+from harness.recipe.inspection import declared_by, derives_from, facts_of, is_ours, settings_of_class
 from harness.recipe.plugin_files import import_file, import_package, module_sources
-from harness.recipe.plugin_kinds import KINDS
+from harness.recipe.plugin_kinds import KINDS, presets_objection
 from harness.recipe.plugin_reads import files_opened_by, watch
 from harness.recipe.plugin_sources import Source, import_root, is_library, syntax_digest
 from harness.recipe.source import Node
-from harness.recipe.values import OPAQUE, REQUIRED, Setting, resolve_path
+from harness.recipe.values import REQUIRED, resolve_path
 from harness.recipe.verbatim_code import VerbatimCode
+
+# The classes of this module have no code, and so no part in a key.
+_ONLY_SETTINGS = "harness.methods.shared_settings"
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +51,7 @@ class Plugin(Component):
         """A declared revision stands for all its source. Built-in bases count by their own revisions."""
         if self.revision is None:
             return self.source_digest
-        ours = (base for base in self.definition.__mro__ if base.__module__.partition(".")[0] == "harness")
+        ours = (base for base in self.definition.__mro__ if is_ours(base) and base.__module__ != _ONLY_SETTINGS)
         return digest(["revision", str(self.revision), [getattr(base, "revision", 1) for base in ours]])
 
     @property
@@ -92,9 +95,9 @@ class Plugin(Component):
         return self.definition
 
 
-def read_plugin(key: str, node: Node) -> Plugin:
-    """`key` begins with the plug-in's kind."""
-    section = key.partition(".")[0]
+def read_plugin(key: str, node: Node, section: str = "") -> Plugin:
+    """Unless `section` gives the plug-in's kind, `key` begins with it."""
+    section = section or key.partition(".")[0]
     kind, (place, _, class_name) = KINDS[section], node.text.rpartition(":")
     if place.endswith(".py"):
         path = resolve_path(key, place, node)
@@ -112,11 +115,14 @@ def read_plugin(key: str, node: Node) -> Plugin:
         raise InputError(node.problem(key, f"{place} has no class {class_name}", fix))
     if objection := kind.objection(definition):
         raise InputError(node.problem(key, f"{class_name} {objection[0]}", objection[1]))
-    settings = _constructor_settings(definition)
+    settings = settings_of_class(definition)
     if taken := sorted(settings.keys() & kind.reserved(definition)):
         message = f"{class_name} has an argument '{taken[0]}', a key that the harness applies itself"
         raise InputError(node.problem(key, message, "Remove or rename the argument."))
     supplied = tuple(name for name in kind.supplied if name in settings and settings[name].default is REQUIRED)
+    declared = _declared(definition, module, key, node) if section == "method" else MethodFacts()
+    if section == "method" and (objection := presets_objection(definition, settings)):
+        raise InputError(node.problem(key, f"{class_name} {objection[0]}", objection[1]))
     of_bases, modules = _bases(definition, module)
     for one in modules:
         if not is_library(Path(getattr(one, "__file__", None) or "")):
@@ -125,7 +131,8 @@ def read_plugin(key: str, node: Node) -> Plugin:
         name=f"{place}:{class_name}",
         summary="",
         settings={name: setting for name, setting in settings.items() if name not in supplied},
-        facts=kind.facts(definition),
+        facts=facts_of(section, definition),
+        declared=declared,
         module=place,
         class_name=class_name,
         kind=section,
@@ -149,10 +156,13 @@ def _bases(definition: type, module: ModuleType) -> tuple[list[Any], list[Module
     for base in definition.__mro__:
         package = base.__module__.partition(".")[0]
         if package == "harness":
-            code.append(getattr(base, "revision", 1))
+            code += [] if base.__module__ == _ONLY_SETTINGS else [getattr(base, "revision", 1)]
         elif package != "torch" and package not in sys.stdlib_module_names:
             modules.append(sys.modules.get(base.__module__, module))
             code += [] if module_sources(modules[-1]) else [compiled_code(base)]
+    # Results that are stored without this mark come from code in which such a subclass's own layers never trained.
+    own = {name for base in definition.__mro__ if not is_ours(base) for name in vars(base)}
+    code += ["its own layers train"] * ("build" in own and derives_from(definition, "harness.methods.simgcd"))
     return code, [one for one in dict.fromkeys(modules) if not _is_ours(one)]
 
 
@@ -160,34 +170,23 @@ def _is_ours(module: ModuleType) -> bool:
     return module.__name__.partition(".")[0] == "harness"
 
 
-def _constructor_settings(definition: type) -> dict[str, Setting]:
-    """The constructor's named arguments, and its bases' too while it passes **kwargs on."""
-    settings: dict[str, Setting] = {}
-    for base in definition.__mro__:
-        constructor = vars(base).get("__init__")
-        if base.__module__.startswith("torch.") or base is object:
-            break
-        if constructor is None:
-            continue
-        try:
-            hints = typing.get_type_hints(constructor, include_extras=True)
-        except (NameError, TypeError):
-            hints = {}
-        arguments = list(inspect.signature(constructor).parameters.values())[1:]
-        for argument in arguments:
-            if argument.kind not in (argument.VAR_POSITIONAL, argument.VAR_KEYWORD):
-                settings.setdefault(argument.name, _setting(argument, hints.get(argument.name)))
-        if not any(argument.kind is argument.VAR_KEYWORD for argument in arguments):
-            break
-    return settings
+def _stage_component(stage: Any, module: ModuleType, key: str, node: Node) -> Component:
+    """A stage is a built-in method, by its class or its name, or a class that the plug-in's own module has."""
+    if isinstance(stage, str) or (inspect.isclass(stage) and is_ours(stage)):
+        if found := find_built_in("method", stage if isinstance(stage, str) else vars(stage).get("name", "")):
+            return found
+    elif inspect.isclass(stage) and getattr(module, stage.__name__, None) is stage:
+        name = f"{node.text.rpartition(':')[0]}:{stage.__name__}"
+        return read_plugin(key, Node.of(name, node.origin, node.folder))
+    fix = "Give a built-in method, or a class that is defined in that file or imported into it by name."
+    raise InputError(node.problem(key, f"its earlier stage {stage!r} is not a method that a recipe can name", fix))
 
 
-def _setting(argument: inspect.Parameter, annotation: Any) -> Setting:
-    if argument.default is argument.empty:
-        return Setting(annotation or Any)
+def _declared(definition: type, module: ModuleType, key: str, node: Node) -> MethodFacts:
     try:
-        default = json.loads(json.dumps(argument.default))
-    except (TypeError, ValueError):
-        return Setting(annotation or Any, OPAQUE)
-    guessed = {bool: bool, float: float, int: int | float}.get(type(default), Any)
-    return Setting(annotation or guessed, default)
+        return declared_by(definition, lambda stage: _stage_component(stage, module, key, node))
+    except InputError:
+        raise
+    except Exception as error:
+        message = f"cannot read what {definition.__name__} declares: {describe_failure(error, module.__file__ or '')}"
+        raise InputError(node.problem(key, message, "build_clusterer may read only the method's settings.")) from None

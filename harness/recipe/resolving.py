@@ -1,12 +1,23 @@
 """From one grid point's assignments to a run's settings: later beats earlier, over the preset."""
 
 import os
+from collections.abc import Iterator, Set
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from harness.errors import InputError, Problem, collecting
 from harness.recipe.assignments import Assignment, flatten, likely_key
-from harness.recipe.catalogue import TERMS, Choice, choice_name, chosen, settings_of, value_of
+from harness.recipe.catalogue import (
+    TERMS,
+    Choice,
+    choice_name,
+    chosen,
+    metrics_named,
+    settings_of,
+    value_of,
+    with_chosen_start,
+)
 from harness.recipe.components import Component, built_in
 from harness.recipe.plugins import Plugin
 from harness.recipe.presets import dataset_preset, preset
@@ -19,6 +30,7 @@ from harness.recipe.schema import (
     RUN_KEYS,
     SECTIONS,
     START,
+    START_METHOD,
     BackboneSettings,
 )
 from harness.recipe.source import Node
@@ -26,7 +38,13 @@ from harness.recipe.tasks import IDLE_SETTINGS, SPLIT_SETTINGS, method_misfit, u
 from harness.recipe.values import REQUIRED, Setting, common_settings
 
 RUN_SETTINGS = {key: Setting(annotation) for key, annotation in RUN_KEYS.items()}
-_ONLY_FOR_TRAINING = ("train.", "backbone.trainable_blocks", "backbone.feature_dim", "evaluate.every")
+_ONLY_FOR_TRAINING = (
+    "train.",
+    "backbone.trainable_blocks",
+    "backbone.feature_dim",
+    "backbone.lora_rank",
+    "evaluate.every",
+)
 _SCORING_OPTIONS = ("k_max", "restarts", "mean_shift")
 
 
@@ -41,18 +59,19 @@ class Resolver:
         self.floating = floating
         self.applied: set[Assignment] = set()
 
-    def resolve(self, assignments: list[Assignment], first_stage: Component | None = None) -> Run:
-        """The point's run for seed 0. The `first_stage` method takes the place of one that starts from it."""
-        choices, written = self._in_force(assignments, first_stage)
+    def resolve(self, assignments: list[Assignment], is_earlier_stage: bool = False) -> Run:
+        """The point's run for seed 0."""
+        choices, written = self._in_force(assignments)
         reader, method = choices["dataset"], choices["method"]
         assert isinstance(reader, Component)
         assert isinstance(method, Component)
         plugins = {one.kind: one for one in (reader, method) if isinstance(one, Plugin)}
         task = self._task(reader, method, written)
+        method = with_chosen_start(method, written[START_METHOD]) if START_METHOD in written else method
         choices["method"] = method = under_task(method, task)
-        if not method.facts["trains"]:
+        if not method.declared.trains_on:
             choices["regularizer"] = NO_REGULARIZER
-        presets = preset(method.facts["name"], reader.facts["name"], task)
+        presets = preset(method.declared, reader.facts["name"], task)
         choices.setdefault("backbone", presets.get("backbone.name", BackboneSettings.name))
         settings: dict[str, Any] = {}
         overridden = {}
@@ -71,7 +90,7 @@ class Resolver:
                         overridden[key] = starting
         settings["vary"] = []
         settings |= {key: self._value(written[key], one) for key, one in RUN_SETTINGS.items() if key in written}
-        if first_stage:
+        if is_earlier_stage:
             settings.pop("tuned", None)
         if settings.get("dataset.root", "") is None and os.environ.get("BIA_DATA"):
             settings["dataset.root"] = str((Path(os.environ["BIA_DATA"]).expanduser() / reader.portable_name).resolve())
@@ -80,11 +99,15 @@ class Resolver:
         self.applied.update(
             assignment
             for assignment in written.values()
-            if assignment.is_name and (assignment.section != "regularizer" or method.facts["trains"])
+            if assignment.is_name and (assignment.section != "regularizer" or method.declared.trains_on)
         )
-        start = self._first_stage(assignments, method, settings)
+        start = self._earlier_stage(assignments, method, settings)
+        if start:
+            _take_over(start, method, settings, fixed=presets.keys() | written.keys())
+        metrics = metrics_named(written["evaluate.metrics"]) if settings["evaluate.metrics"] else ()
+        settings["evaluate.metrics"] = [metric.name for metric in metrics] or None
         overridden = {key: value for key, value in overridden.items() if not key.startswith(START)}
-        return Run(settings, 0, terms, start, overridden, plugins=plugins)
+        return Run(settings, 0, terms, start, overridden, plugins=plugins, metrics=metrics)
 
     def _task(self, reader: Component, method: Component, written: dict[str, Assignment]) -> str:
         key, setting = "dataset.task", common_settings("dataset")["task"]
@@ -101,26 +124,16 @@ class Resolver:
         self.applied.add(assignment)
         return value_of(assignment, setting)
 
-    def _in_force(
-        self, assignments: list[Assignment], method: Component | None
-    ) -> tuple[dict[str, Choice], dict[str, Assignment]]:
+    def _in_force(self, assignments: list[Assignment]) -> tuple[dict[str, Choice], dict[str, Assignment]]:
         choices: dict[str, Choice] = {}
+        names: dict[str, Assignment] = {}
         kept: list[tuple[Assignment, bool]] = []
-        stands_in_for: Component | None = None
         for assignment in assignments:
             section = assignment.section
             if assignment.is_name:
-                choice, swaps_second_stage = chosen(assignment), False
-                if isinstance(choice, Component) and section == "method":
-                    earlier = stands_in_for
-                    stands_in_for = choice if method and choice.facts["starts_from"] == method.name else None
-                    swaps_second_stage = bool(earlier and stands_in_for and earlier.name != stands_in_for.name)
-                    choice = method if method and stands_in_for else choice
-                if swaps_second_stage or (section in choices and choice_name(choices[section]) != choice_name(choice)):
+                if section in names and _is_another(assignment, names[section]):
                     kept = [(old, owned) for old, owned in kept if not (owned and old.section == section)]
-                choices[section] = choice
-            elif stands_in_for and section == "method" and not self._reaches_first_stage(assignment, stands_in_for):
-                continue
+                choices[section], names[section] = chosen(assignment), assignment
             owned = assignment.is_name or (
                 section in choices and assignment not in self.floating and _goes_with(assignment, choices[section])
             )
@@ -130,11 +143,6 @@ class Resolver:
             "regularizer": NO_REGULARIZER,
         }
         return defaults | choices, {assignment.key: assignment for assignment, _ in kept}
-
-    def _reaches_first_stage(self, assignment: Assignment, second: Component) -> bool:
-        """What is written for the second stage's method stays with it, unless it is meant for both stages."""
-        shared = second.facts["inherits"] + second.facts["passes_down"]
-        return assignment in self.floating or assignment.setting in shared
 
     def _terms(self, choice: Choice, settings: dict[str, Any], written: dict[str, Assignment]) -> tuple[Term, ...]:
         if isinstance(choice, Component):
@@ -159,25 +167,60 @@ class Resolver:
             fix = "Remove this key, or set dataset.task: gcd."
             raise InputError(*(written[key].node.problem(key, message, fix) for key in keys))
 
-    def _first_stage(self, assignments: list[Assignment], method: Component, settings: dict[str, Any]) -> Run | None:
-        """The run that the recipe would give had it named the first stage's method."""
-        if not method.facts["starts_from"]:
+    def _earlier_stage(self, assignments: list[Assignment], method: Component, settings: dict[str, Any]) -> Run | None:
+        """The run that the recipe would give had it named the earlier stage's method."""
+        if not method.declared.start:
             return None
         plain = settings.get("method.start_regularizer") != "same"
         shared = [
             assignment
-            for assignment in assignments
+            for assignment in self._naming_its_start(assignments, method)
             if not assignment.key.startswith(START) and not (plain and assignment.section == "regularizer")
         ]
         own = [
             Assignment(assignment.key.removeprefix(START), assignment.node)
             for assignment in assignments
-            if assignment.key.startswith(START) and assignment.key in settings
+            if assignment.key.startswith(START) and assignment.key in settings and assignment.key != START_METHOD
         ]
         self.floating.update(own)
-        start = self.resolve(shared + own, built_in("method")[method.facts["starts_from"]])
-        settings.update({f"method.{name}": start.settings[f"method.{name}"] for name in method.facts["inherits"]})
-        return start
+        return self.resolve(shared + own, is_earlier_stage=True)
+
+    def _naming_its_start(self, assignments: list[Assignment], method: Component) -> Iterator[Assignment]:
+        """What is written for the later stage's method stays with it, unless it is meant for both stages."""
+        stage, later = method.declared.start, None
+        assert stage
+        for assignment in assignments:
+            if assignment.key == "method.name":
+                named = chosen(assignment)
+                assert isinstance(named, Component)
+                later = stage if named.name == method.name else named.declared.start
+                later = later if later and later.method.name == stage.method.name else None
+                yield replace(assignment, values={None: stage.method}, stands_for=named.name) if later else assignment
+            elif (
+                not later
+                or assignment.section != "method"
+                or assignment in self.floating
+                or assignment.setting in later.shares + later.passes
+            ):
+                yield assignment
+
+
+def _is_another(name: Assignment, earlier: Assignment) -> bool:
+    swaps_later_stage = name.stands_for and earlier.stands_for and name.stands_for != earlier.stands_for
+    return bool(swaps_later_stage) or choice_name(chosen(name)) != choice_name(chosen(earlier))
+
+
+def _take_over(start: Run, method: Component, settings: dict[str, Any], fixed: Set[str]) -> None:
+    """Give a run the settings that it shares with its earlier stage, whose backbone it trains on."""
+    assert method.declared.start
+    shared = [f"method.{name}" for name in method.declared.start.shares]
+    backbone = [key for key in start.settings if key.startswith("backbone.") and key in settings]
+    settings |= {key: start.settings[key] for key in shared if key in start.settings and key in settings}
+    settings |= {key: start.settings[key] for key in backbone if key not in fixed}
+    settings |= {START_METHOD: start.settings["method.name"]} if START_METHOD in settings else {}
+    for key in (key for key in backbone if settings[key] != start.settings[key]):
+        message = f"is {settings[key]} for {method.title}, and {start.settings[key]} for {start.method.title} before it"
+        raise InputError(Problem(message, "Give it one value in the recipe.", key))
 
 
 def _goes_with(assignment: Assignment, choice: Choice) -> bool:
@@ -191,18 +234,18 @@ def _goes_with(assignment: Assignment, choice: Choice) -> bool:
 
 
 def _applies(key: str, choices: dict[str, Any], task: str) -> bool:
-    facts = choices["method"].facts
+    declared = choices["method"].declared
     section, _, name = key.partition(".")
-    if key in IDLE_SETTINGS[task] or key in facts["ignores"]:
+    if key in IDLE_SETTINGS[task] or key in declared.ignores:
         return False
     if key in SPLIT_SETTINGS:
         return choices["dataset"].facts["has_truth"]
     if key.startswith(_ONLY_FOR_TRAINING) or key == "regularizer.label":
-        return facts["trains"]
+        return declared.trains_on is not None
     if section == "regularizer" or key in REGULARIZER_PLACEMENT:
         return choices["regularizer"] != NO_REGULARIZER
     if section == "evaluate" and name in _SCORING_OPTIONS:
-        return name in facts["scoring_options"]
+        return name in declared.scoring_options
     return key != "dataset.root" or choices["dataset"].facts["needs_root"]
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from harness.files import digest
 from harness.recipe.components import Component, built_in
+from harness.recipe.declarations import Batches
 from harness.recipe.plugins import Plugin
 from harness.recipe.schema import (
     HOLD_OUT,
@@ -52,7 +53,7 @@ class Run:
     """`settings` has a dotted key for each setting that applies. `start` is the run that it continues.
 
     A `tag` makes a separate run with the same settings, and so the same result on the same code and machine.
-    `plugins` has its `dataset` or `method` where that is a user's own.
+    `plugins` has its `dataset` or `method` where that is a user's own, and `metrics` the user's metrics.
     """
 
     settings: dict[str, Any]
@@ -62,11 +63,17 @@ class Run:
     overridden_presets: dict[str, Any] = field(default_factory=dict)
     tag: str = ""
     plugins: Mapping[str, Plugin] = field(default_factory=dict)
+    metrics: tuple[Plugin, ...] = ()
 
     @property
     def stages(self) -> "list[Run]":
-        """The run that it starts from, if any, and itself."""
-        return [self.start, self] if self.start else [self]
+        """The runs that lead up to it, and itself."""
+        return [*self.start.stages, self] if self.start else [self]
+
+    @property
+    def starts_from_pretraining(self) -> bool:
+        stage = self.method.declared.start
+        return bool(stage and stage.is_pretraining)
 
     def tagged(self, tag: str) -> "Run":
         return replace(self, tag=tag, start=self.start and self.start.tagged(tag))
@@ -117,11 +124,11 @@ class Run:
     @property
     def all_plugins(self) -> list[Plugin]:
         """Of every kind, in any of its stages."""
-        return [plugin for plugin, _ in self.plugin_uses]
+        return [*(plugin for plugin, _ in self.plugin_uses), *self.metrics]
 
     @property
     def plugin_uses(self) -> list[tuple[Plugin, dict[str, Any]]]:
-        """Each of `all_plugins` with its arguments."""
+        """Each plug-in that shapes its training, with its arguments."""
         uses = [(plugin, run.arguments(kind)) for run in self.stages for kind, plugin in run.plugins.items()]
         terms = (term for run in self.stages for term in run.terms)
         return uses + [(term.component, term.arguments) for term in terms if isinstance(term.component, Plugin)]
@@ -137,22 +144,48 @@ class Run:
 
     @property
     def epochs(self) -> int:
-        return self.train.epochs if self.method.facts["trains"] else 0
+        return self.train.epochs if self.method.declared.trains_on else 0
+
+    @cached_property
+    def batches(self) -> Batches:
+        """What it trains on: the method's choice, with the recipe's in its place where there is one."""
+        declared = self.method.declared.trains_on or Batches()
+        return replace(declared, sampler=self.train.sampler or declared.sampler)
+
+    @cached_property
+    def augmentations(self) -> tuple[str, ...]:
+        """Each training view's."""
+        return tuple(self.train.views or (view or self.train.augmentation for view in self.batches.views))
+
+    @property
+    def reads_pixels(self) -> bool:
+        return self.batches.reads == "pixels"
+
+    @property
+    def views_before_epoch(self) -> int:
+        """How many views of every image the pass before each epoch takes. A pass that is made once counts as none."""
+        wanted = self.batches.before_epoch
+        return max(wanted.views, 1) if wanted and not wanted.once else 0
 
     def steps_per_epoch(self, images: int, labelled: int) -> int:
         """A last batch of one image is never kept, since batch norm cannot train on it."""
-        whole, left = divmod(labelled if self.method.facts["sampler"] == "labelled" else images, self.train.batch_size)
-        return whole + (self.method.facts["keeps_short_batch"] and left > 1)
+        whole, left = divmod(labelled if self.batches.sampler == "labelled" else images, self.train.batch_size)
+        return whole + (self.batches.keeps_short_batch and left > 1)
 
     @property
     def banked_views(self) -> int:
         """A method that reads pixels cannot use the bank, although the run that it starts from may."""
-        return 0 if self.method.facts["reads_pixels"] else self.train.view_bank
+        return 0 if self.reads_pixels else self.train.view_bank
+
+    @property
+    def bank_contents(self) -> list[tuple[str, int]]:
+        """The augmentation and number of each banked view."""
+        return [(kind, view) for kind in dict.fromkeys(self.augmentations) for view in range(self.banked_views)]
 
     @property
     def selection_rule(self) -> str | None:
         """The authors' rule for choosing an epoch, where the recipe opts in to it."""
-        return self.method.facts["authors_rule"] if self.settings.get("method.selection") == "authors" else None
+        return self.method.declared.authors_rule if self.settings.get("method.selection") == "authors" else None
 
     @property
     def hold_out(self) -> HoldOut | None:
@@ -243,16 +276,20 @@ class Run:
         return [own, self.start and self.start.untuned([key.removeprefix(START) for key in tuned], without)]
 
     def scorings(self) -> dict[str, str]:
-        """For each kind of K to score with, a name that differs whenever the way of scoring does."""
+        """For each kind of K, and each metric of the user's, a name that differs whenever the way of scoring does."""
         options = [
             f"{name}={value}"
             for name, value in self.section("evaluate").items()
-            if name not in ("every", "k") and value != common_settings("evaluate")[name].default
+            if name not in ("every", "k", "metrics") and value != common_settings("evaluate")[name].default
         ]
         options += [OBJECTIVE_ORACLE] * self.is_tuned_by_oracle  # its scores are recorded apart, with their mark
         names = {"known": " ".join(["known", *(option for option in options if "k_max" not in option)])}
         if self.evaluate.k != "known":
             names["estimated"] = " ".join(["estimated", *options])
+        for metric in self.metrics:
+            names[f"metric {metric.portable_name}"] = (
+                f"metric {metric.portable_name} {metric.code[:12]} of {names['known']}"
+            )
         return names
 
     def with_scoring(self, name: str) -> "Run":
@@ -269,6 +306,6 @@ class Run:
 def pretrainings(runs: Iterable[Run]) -> set[str]:
     """The cells that only prepare for one of these runs. One with a twin that does not is part of a comparison."""
     every = list(runs)
-    starts = {run.start.cell: run.start for run in every if run.start and run.start.method.facts["is_pretraining"]}
-    compared = {run.twin_group for run in every if run.method.facts["is_pretraining"] and run.cell not in starts}
+    starts = {run.start.cell: run.start for run in every if run.start and run.starts_from_pretraining}
+    compared = {run.twin_group for run in every if run.cell not in starts}
     return {cell for cell, run in starts.items() if run.twin_group not in compared}

@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal
 from annotated_types import Ge, Gt, Le, Lt, MinLen
 
 from harness.bounds import Count, Fraction, NonNegative, Positive, ProperFraction, Seed, Whole
+from harness.recipe.declarations import Augmentation, Sampler
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,8 @@ class BackboneSettings:
     """Add a trained linear map to this many values; it starts orthonormal."""
     checkpoint_key: str | None = None
     """Which weights to take from a local file that has several sets, such as `teacher`."""
+    lora_rank: Whole = 0
+    """The trainable blocks stay frozen, and their linear layers train updates of this rank (LoRA). 0 turns it off."""
 
     @property
     def weights_file(self) -> str | None:
@@ -85,7 +88,7 @@ class TrainSettings:
     lr_floor_ratio: Fraction = 0.001
     """A cosine schedule ends at this share of `lr`."""
     momentum: ProperFraction = 0.9
-    """Of SGD."""
+    """This is SGD's momentum, or AdamW's first beta."""
     weight_decay: NonNegative = 5e-5
     """Of the method's optimiser."""
     precision: Literal["fp32", "bf16", "fp16"] = "fp32"
@@ -96,9 +99,23 @@ class TrainSettings:
     """Train from this many fixed views of each image, 2 or more; 0 for fresh ones."""
     profile: bool = False
     """Train each run alone, and measure its time and memory."""
-    augmentation: Literal["crop", "crop_upend", "strong"] = "crop"
+    augmentation: Augmentation = "crop"
     """`crop` resizes the shorter side to 8/7 of the size, crops and mirrors; `crop_upend` also flips upside down;
-    `strong` is a resized crop with both flips, colour jitter, greyscale and blur."""
+    `strong` is a resized crop with both flips, colour jitter, greyscale and blur; `small_crop` does the same to a
+    part with 5 to 40% of the image's area."""
+    views: Annotated[list[Augmentation], MinLen(1)] | None = None
+    """Each view's own augmentation, such as `[crop, strong]`. By default the method chooses."""
+    sampler: Sampler | None = None
+    """How an epoch's images are drawn. `half_labelled` and `mostly_labelled` draw with replacement, `shuffled` takes
+    every image once, and `labelled` every labelled one. By default the method chooses."""
+    optimizer: Literal["sgd", "adamw"] | None = None
+    """The model's optimiser. By default the method chooses, and most choose SGD."""
+    schedule: Literal["cosine", "linear", "constant"] | None = None
+    """How the learning rate falls from `lr`. By default the method chooses, and most choose the cosine."""
+    warmup_epochs: Whole | None = None
+    """The learning rate rises from its floor over this many epochs. By default the method chooses."""
+    max_grad_norm: Positive | None = None
+    """The model's gradient is scaled down to this length where it is longer. By default the method chooses."""
 
 
 @dataclass(frozen=True)
@@ -113,6 +130,8 @@ class EvaluateSettings:
     """Of k-means; by default the method's."""
     mean_shift: Literal["in_place", "synchronous"] = "in_place"
     """How CMS updates its embeddings at inference."""
+    metrics: list[str] | None = None
+    """Metrics of your own, each as `file.py:Class`. Adding one scores finished runs without training them again."""
 
 
 @dataclass(frozen=True)
@@ -127,6 +146,8 @@ class HoldOut:
     scoring: str = ""
 
 
+# The names of users' own metrics begin with this.
+OWN_METRIC = "metric/"
 NAMED_WEIGHTS = ("pretrained", "random")
 DEFAULT_METHOD = "simgcd"
 NO_REGULARIZER = "none"
@@ -148,6 +169,7 @@ SECTIONS: dict[str, type | None] = {
 NAMED_SECTIONS = ("dataset", "backbone", "method", "regularizer")
 # Settings under this prefix are for the run that a method starts from.
 START = "method.start."
+START_METHOD = f"{START}method.name"
 # Settings under this prefix are those of `HoldOut`. Only a search's trials have them; a recipe cannot write them.
 HOLD_OUT = "dataset.hold_out."
 # A method's settings that say where the regularizer acts. A baseline has none of them.

@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any
 
 from harness.recipe.components import Component, built_in
+from harness.recipe.declarations import Form
 
 # The settings that say nothing under a task.
 IDLE_SETTINGS = {
@@ -22,20 +23,22 @@ SPLIT_SETTINGS = tuple(
 @cache
 def under_task(method: Component, task: str) -> Component:
     """The method in the form that it takes for this task. With nothing to discover, that is its first stage."""
-    if task == "supervised" and method.facts["starts_from"]:
-        first = built_in("method")[method.facts["starts_from"]]
+    declared = method.declared
+    if task == "supervised" and declared.start:
+        first = declared.start.method
         return replace(first, name=method.name, facts=first.facts | {"title": method.title})
-    if task == "gcd" and method.facts["under_gcd"]:
-        return replace(method, facts=method.facts | method.facts["under_gcd"])
-    return method
+    if (form := declared.tasks.get(task, Form())) == Form():
+        return method
+    changed = replace(declared, trains_on=form.trains_on or declared.trains_on, ignores=declared.ignores + form.ignores)
+    return replace(method, facts=method.facts | {"title": form.title or method.title}, declared=changed)
 
 
 def method_misfit(method: Component, task: str) -> tuple[str, str] | None:
     """A message and its fix, if the method has no form for the task."""
-    if task in method.facts["tasks"]:
+    if task in method.declared.tasks:
         return None
-    others = [one.name for one in built_in("method").values() if task in one.facts["tasks"]]
-    fix = f"Set dataset.task: {' or '.join(method.facts['tasks'])}, or use one of {', '.join(others)}."
+    others = [one.name for one in built_in("method").values() if task in one.declared.tasks]
+    fix = f"Set dataset.task: {' or '.join(method.declared.tasks)}, or use one of {', '.join(others)}."
     return f"{method.portable_name} has no form for the task '{task}'", fix
 
 

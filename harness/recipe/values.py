@@ -56,6 +56,8 @@ class Setting:
             return node.plain() if isinstance(node.value, dict | list) else 0
         if self.annotation in (str, str | None):
             return node.as_text()
+        if key == "evaluate.metrics" and isinstance(node.value, str):
+            return [node.value]
         if key in ("vary", "tuned") and not isinstance(node.value, list | dict):
             return [] if node.value is None else [node.value]
         if isinstance(node.value, str):

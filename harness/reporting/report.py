@@ -21,7 +21,7 @@ from harness.reporting.section import Section
 from harness.reporting.tables.accuracy import accuracy_table
 from harness.reporting.tables.differences import comparisons_table, effects_table
 from harness.reporting.tables.matrices import matrix_tables
-from harness.reporting.tables.measures import geometry_table, k_table, overhead_table, stages_table
+from harness.reporting.tables.measures import geometry_table, k_table, overhead_table, own_metrics_table, stages_table
 from harness.reporting.tables.model import Table
 from harness.reporting.tables.published import quoted_table, reproduction_table
 from harness.reporting.tags import Edition
@@ -58,7 +58,7 @@ def write_report(
         sections = [*sections, trend_section(analysis, editions)]
     headline, warnings = printable(finding(analysis)), cautions(analysis)
     main = [accuracy_table(analysis.file_name("main", one), one, recipe.report) for one in analysis.scorings]
-    main += filter(None, [overhead_table(analysis)])
+    main += filter(None, [overhead_table(analysis), own_metrics_table(analysis)])
     effects = [effects_table(analysis.file_name("effects", one), one) for one in analysis.scorings if one.references]
     for one in analysis.scorings:
         found = [*reproductions(one, recipe.report.departures)]

@@ -39,6 +39,7 @@ def _flat(run: Run, plugins: dict[str, str]) -> Settings:
     settings: Settings = run.settings | {f"{kind}.name": plugins[plugin.name] for kind, plugin in run.plugins.items()}
     if run.terms:
         settings["regularizer.name"] = "+".join(plugins[term.component.name] for term in run.terms)
+    settings["evaluate.metrics"] = ", ".join(metric.portable_name for metric in run.metrics) or None
     if terms := settings.get("regularizer.terms"):
         settings["regularizer.terms"] = [term | {"name": plugins[term["name"]]} for term in terms]
     return {key: hashable(value) for key, value in settings.items()}

@@ -80,7 +80,7 @@ class Groups:
         for at in range(len(features)):
             row = features[at : at + 1].clone()
             if (logits := method.logits(row)) is not None:
-                confidences[at], groups[at] = (logits[0] / method.logit_scale).softmax(0).max(0)
+                confidences[at], groups[at] = (logits[0] / method.build_classifier().temperature).softmax(0).max(0)
             else:
                 assert centres is not None
                 distances = (method.embed(row).cpu().double() - centres).norm(dim=1)

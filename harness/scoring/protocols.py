@@ -10,8 +10,8 @@ from harness.data.images import Images
 from harness.data.split import UNLABELLED, Split
 from harness.data.stand_ins import HELD_OUT_LABELS
 from harness.evaluation.accuracy import balanced_accuracy, matched_accuracy, standard_accuracy
-from harness.methods.base import Among, Method
 from harness.recipe import Run
+from harness.scoring.answers import Among, Answers
 
 # Shares from 0 to 1, by the part of a metric's name that follows `acc_`.
 Shares = dict[str, float]
@@ -55,22 +55,22 @@ class Protocol:
         standard, balanced = standard_accuracy(truth, clusters, known), balanced_accuracy(truth, clusters, known)
         return {"all": standard.all, "old": standard.old, "new": standard.new, "balanced": balanced.all}
 
-    def judge(self, run: Run, method: Method, features: Features, quick: bool) -> Verdict:
-        clusters = method.predict(features.training, run.evaluate, quick).cpu().numpy()
-        return Verdict(self.shares(clusters) | self._mean_of_heads(method, features.training), clusters)
+    def judge(self, answers: Answers, features: Features) -> Verdict:
+        clusters = answers.for_training_images(features.training).cpu().numpy()
+        return Verdict(self.shares(clusters) | self._mean_of_heads(answers, features.training), clusters)
 
-    def _mean_of_heads(self, method: Method, features: Tensor) -> Shares:
-        heads = [self.shares(logits.argmax(1).cpu().numpy())["all"] for logits in method.logits_of_heads(features)]
+    def _mean_of_heads(self, answers: Answers, features: Tensor) -> Shares:
+        heads = [self.shares(found.cpu().numpy())["all"] for found in answers.of_each_head(features)]
         return {"all_mean_of_heads": float(np.mean(heads)) if heads else math.nan}
 
-    def describe(self, run: Run, method: Method, classifies: bool) -> str:
+    def describe(self, run: Run, answers: Answers, features: Features) -> str:
         chosen_k = run.settings.get("method.k", "known")
         if not run.reader.facts["has_truth"] and chosen_k == "known":
             chosen_k = "given" if self.split.training.classes else "estimated"
         source = {"known": "known K", "estimated": "K estimated from frozen features"}.get(chosen_k, "given K")
         images = HELD_OUT_LABELS if self.split.holds_out else "unlabelled training images"
         images += ", no ground truth" * bool((self.scored[1] == UNLABELLED).all())
-        return f"{images}, {method.predicts_by if classifies else method.clusters_by}, {source}"
+        return f"{images}, {answers.name(features.training)}, {source}"
 
     def for_spectrum(self, features: Features) -> Tensor:
         return features.training[self.unlabelled]
@@ -91,38 +91,38 @@ class _OnTestSplit(Protocol):
 class Novel(_OnTestSplit):
     """Task-agnostic on the whole test split, and task-aware on the unlabelled training images."""
 
-    def judge(self, run: Run, method: Method, features: Features, quick: bool) -> Verdict:
+    def judge(self, answers: Answers, features: Features) -> Verdict:
         assert features.test is not None
         truth, training = self.scored[1], self.split.training
 
         def assigned(rows: Tensor, among: Among, k: int) -> np.ndarray:
-            return method.assign(rows, among, min(k, len(rows)), run.evaluate, quick).cpu().numpy()
+            return answers.for_other_images(rows, among, min(k, len(rows))).cpu().numpy()
 
         shares = self.shares(assigned(features.test, "all", len(np.unique(truth))))
-        shares |= self._mean_of_heads(method, features.test)
-        new = assigned(features.training[self.unlabelled], "new", method.task.new_classes)
+        shares |= self._mean_of_heads(answers, features.test)
+        new = assigned(features.training[self.unlabelled], "new", answers.classes - training.known_classes)
         hidden = self.split.truth[self.unlabelled]
         shares["new_task_aware"] = matched_accuracy(hidden[hidden != UNLABELLED], new[hidden != UNLABELLED])
         alone: dict[Among, np.ndarray] = {"old": truth < training.known_classes, "new": truth >= training.known_classes}
         for among, part in alone.items():
-            if part.any() and not quick:
+            if part.any() and not answers.quick:
                 found = assigned(features.test[part], among, len(np.unique(truth[part])))
                 shares[f"{among}_alone"] = matched_accuracy(truth[part], found)
         clusters = training.labels.copy()
         clusters[self.unlabelled] = training.known_classes + new
         return Verdict(shares, clusters)
 
-    def describe(self, run: Run, method: Method, classifies: bool) -> str:
-        return f"NCD, task-agnostic, {self.images}, {method.predicts_by if classifies else method.groups_by}, known K"
+    def describe(self, run: Run, answers: Answers, features: Features) -> str:
+        return f"NCD, task-agnostic, {self.images}, {answers.name(features.training, with_labels=False)}, known K"
 
 
 class Supervised(_OnTestSplit):
     """Plain top-1 accuracy. The figure under the best matching, which can only be higher, stands beside it."""
 
-    def judge(self, run: Run, method: Method, features: Features, quick: bool) -> Verdict:
+    def judge(self, answers: Answers, features: Features) -> Verdict:
         assert features.test is not None
         found, clusters = (
-            method.assign(rows, "all", method.task.classes, run.evaluate).cpu().numpy()
+            answers.for_other_images(rows, "all", answers.classes).cpu().numpy()
             for rows in (features.test, features.training)
         )
         truth = self.scored[1]
@@ -130,8 +130,8 @@ class Supervised(_OnTestSplit):
         shares = {"all": float((found == truth).mean()), "balanced": float(np.mean(by_class))}
         return Verdict(shares | {"all_matched": matched_accuracy(truth, found)}, clusters)
 
-    def describe(self, run: Run, method: Method, classifies: bool) -> str:
-        return f"supervised, top-1, {self.images}, {method.predicts_by}"
+    def describe(self, run: Run, answers: Answers, features: Features) -> str:
+        return f"supervised, top-1, {self.images}, {answers.name(features.training, with_labels=False)}"
 
     def for_spectrum(self, features: Features) -> Tensor:
         assert features.test is not None

@@ -13,9 +13,13 @@ from harness.data.held_out import HeldOut
 from harness.data.split import UNLABELLED, Split
 from harness.evaluation.spectrum import Spectrum, spectrum
 from harness.methods.base import Method
+from harness.methods.given import CLASSES
 from harness.recipe import Run
+from harness.recipe.components import Component
+from harness.scoring.answers import Answers
 from harness.scoring.groups import Groups
 from harness.scoring.heat_maps import examples, heat_maps
+from harness.scoring.own_metrics import Scored, values_of
 from harness.scoring.protocols import PROTOCOLS, Features, Shares
 from harness.scoring.selection import RULES, Merit
 
@@ -44,7 +48,7 @@ class Scorer:
         return rule.judge(method, features, truth)
 
     def during_training(self, run: Run, method: Method, features: Features) -> dict[str, float]:
-        metrics = self._percent(self._protocol.judge(run, method, features, quick=True).shares)
+        metrics = self._percent(self._protocol.judge(Answers(method, run.evaluate, quick=True), features).shares)
         metrics |= _diagnostics(spectrum(self._protocol.for_spectrum(features)))
         if run.evaluate.k == "estimated" and self._split.holds_out:
             # A search that is not told the number of classes must not prune by it either.
@@ -53,30 +57,46 @@ class Scorer:
 
     def with_known_k(self, run: Run, method: Method, features: Features, marks: list[str]) -> Score:
         """The main protocol. A method that needs K beforehand uses the K that it was trained with."""
-        verdict = self._protocol.judge(run, method, features, quick=False)
+        answers = Answers(method, run.evaluate)
+        verdict = self._protocol.judge(answers, features)
         found = spectrum(self._protocol.for_spectrum(features))
         metrics = self._percent(verdict.shares) | _diagnostics(found)
         if run.settings.get("method.k") == "estimated" or not self._split.training.classes:
-            metrics |= self._at_estimated_k(verdict.clusters, method.task.classes)
-        how = self._protocol.describe(run, method, classifies=method.logits(features.training[:1]) is not None)
+            metrics |= self._at_estimated_k(verdict.clusters, answers.classes)
+        how = self._protocol.describe(run, answers, features)
         score = self._score(run, verdict.clusters, metrics, how, marks, eigenvalues=found.eigenvalues.tolist())
         score = replace(score, groups=groups_of(self._split, method, features.training, verdict.clusters))
-        return self._with_heat_maps(score, method) if method.reads_maps and not self._split.holds_out else score
+        has_heat_maps = run.batches.reads == "maps" and not self._split.holds_out
+        return self._with_heat_maps(score, method) if has_heat_maps else score
 
     def with_estimated_k(self, run: Run, method: Method, features: Features, marks: list[str], k: int | None) -> Score:
         """Under GCD alone. `k` is given where the authors' selection rule has chosen it."""
-        chosen_k = run.settings.get("method.k")
+        answers, chosen_k = Answers(method, run.evaluate), run.settings.get("method.k")
         if chosen_k == "estimated":
-            k, clusters = method.task.classes, method.predict(features.training, run.evaluate)
+            k, clusters = answers.classes, answers.for_training_images(features.training)
             how = "estimated K: the one trained with"
         else:
-            how = f"estimated K: from {'the test split' if k else 'the labelled images'}, {method.clusters_by}"
-            how += f", after training with {'the true' if chosen_k == 'known' else 'a given'} K" if chosen_k else ""
-            embeddings = method.embed(features.training)
-            k = k or method.estimate_k(embeddings, run.evaluate)
-            clusters = method.cluster(embeddings, k, run.evaluate)
+            embeddings, clusterer = method.embed(features.training), method.build_clusterer()
+            how = f"estimated K: from {'the test split' if k else 'the labelled images'}, {clusterer.name}"
+            if chosen_k or CLASSES in method.task.disclosed:
+                how += f", after training with {'a given' if isinstance(chosen_k, int) else 'the true'} K"
+            k = k or answers.estimated_k(embeddings)
+            clusters = answers.clusters(embeddings, k)
         found = clusters.cpu().numpy()
         return self._score(run, found, self._at_estimated_k(found, k), how, marks)
+
+    def with_metric(self, metric: Component, features: Features, predictions: np.ndarray) -> dict[str, Any]:
+        """A journal's fields for a user's metric of the main protocol's `predictions`."""
+        split = self._split
+        has_truth, hidden = split.truth != UNLABELLED, split.training.labels == UNLABELLED
+        chosen = has_truth & hidden if hidden.any() else has_truth
+        rows = features.training.cpu().numpy()[chosen]
+        scored = Scored(split.truth[chosen], predictions[split.file_order][chosen], rows, split.training.known_classes)
+        return {
+            "metrics": values_of(metric, scored) if chosen.any() else {},
+            "protocol": "",
+            "uses_hidden_labels": False,
+        }
 
     def _score(
         self, run: Run, clusters: np.ndarray, metrics: dict[str, float], how: str, marks: list[str], **more: Any

@@ -12,7 +12,7 @@ from harness.evaluation.estimate_k import scan_ward_cuts
 from harness.evaluation.kmeans import kmeans
 from harness.evaluation.ward import ward_tree
 from harness.methods.base import Method
-from harness.recipe.schema import EvaluateSettings
+from harness.scoring.answers import Answers
 
 # An epoch's score, and the K that comes with it, if any.
 Merit = tuple[float, int | None]
@@ -26,7 +26,7 @@ class Rule:
 
 
 def _old_accuracy_of_kmeans(method: Method, features: Tensor, truth: np.ndarray, init: str, restarts: int) -> Merit:
-    clusters = kmeans(method.embed(features), min(method.task.classes, len(truth)), init=init, restarts=restarts)
+    clusters = kmeans(method.embed(features), min(Answers(method).classes, len(truth)), init=init, restarts=restarts)
     return separate_accuracy(truth, clusters.cpu().numpy(), method.task.known_classes).old, None
 
 
@@ -40,7 +40,7 @@ def _old_accuracy_of_best_ward_cut(method: Method, features: Tensor, truth: np.n
 
 def _accuracy_on_unlabelled(method: Method, features: Tensor, truth: np.ndarray) -> Merit:
     hidden = (method.task.labels < 0).cpu().numpy()
-    clusters = method.predict(features, EvaluateSettings()).cpu().numpy()
+    clusters = Answers(method).for_training_images(features).cpu().numpy()
     return standard_accuracy(truth[hidden], clusters[hidden], method.task.known_classes).all, None
 
 

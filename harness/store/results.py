@@ -89,7 +89,7 @@ def _result(run: Run, history: History) -> Result:
         run_id=record.run_id,
         message="" if status == "finished" else history.message,
         metrics=metrics,
-        protocol="; ".join(dict.fromkeys(entry["protocol"] for entry in scores)),
+        protocol="; ".join(dict.fromkeys(entry["protocol"] for entry in scores if entry["protocol"])),
         uses_hidden_labels=any(entry["uses_hidden_labels"] for entry in scores),
         eigenvalues=scores[0]["eigenvalues"] if status == "finished" else [],
         curves=curves,

@@ -17,6 +17,7 @@ from harness.files import remove_partials, replacing
 from harness.store.history import History
 from harness.store.journal import Event
 from harness.store.record import Record
+from harness.training.plain_state import decoded, encoded
 
 log = logging.getLogger(__name__)
 FORMAT = 1
@@ -26,7 +27,13 @@ State = dict[str, Any]
 def save(record: Record, path: Path, state: State, events: list[Event]) -> None:
     # Given a path, torch would not say why a write failed.
     with replacing(path) as partial, partial.open("wb") as file:
-        torch.save(state | {"format": FORMAT, "events": events}, file)
+        torch.save(encoded(state) | {"format": FORMAT, "events": events}, file)
+    if path == record.weights and (kinds := torch.serialization.get_unsafe_globals_in_checkpoint(path)):
+        log.warning(
+            "%s keeps a %s in its state, so it cannot be resumed, scored again or loaded. Keep tensors, arrays, "
+            "numbers and strings, in lists, dicts and deques.",
+            *(record.description["title"], kinds[0]),
+        )
     _complete_journal(record, events)
 
 
@@ -34,7 +41,7 @@ def read(path: Path) -> State:
     with zipfile.ZipFile(path) as archive:  # torch writes checksums, but does not check them
         if archive.testzip():
             raise zipfile.BadZipFile(f"{path} fails its checksum")
-    return torch.load(path, "cpu", weights_only=True)
+    return decoded(torch.load(path, "cpu", weights_only=True))
 
 
 def is_readable(path: Path) -> bool:

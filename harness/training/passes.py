@@ -7,15 +7,15 @@ from torch import Tensor
 
 from harness import progress, stopping
 from harness.backbones.inputs import Inputs
-from harness.training.feed import CHUNK
-from harness.training.learner import DivergedError
-from harness.training.member import Member, sharing_time
+from harness.training.cohort_member import Member, sharing_time
+from harness.training.trainer import DivergedError
+from harness.training.view_feed import CHUNK
 
 
 @torch.no_grad()
 def features_of(encode: Callable[[Inputs], Tensor], chunks: Iterable[list[Tensor]], count: int) -> Tensor:
     """Images × d, from chunks of one view."""
-    return torch.cat([encode(Inputs(view)).clone() for (view,) in chunks])[:count]
+    return torch.cat([encode(Inputs(view).for_one_run()).clone() for (view,) in chunks])[:count]
 
 
 def shared_pass(
@@ -29,7 +29,7 @@ def shared_pass(
             found = {}
             for member in (member for member in members if member.active):
                 with member.guarded():
-                    found[member] = torch.stack([member.learner.method.features(view) for view in inputs])
+                    found[member] = torch.stack([member.trainer.method.features(view.for_one_run()) for view in inputs])
             for member, features in _on_the_cpu(found):
                 if member not in collected:
                     collected[member] = torch.empty(len(views), count, features.shape[2])
@@ -37,7 +37,7 @@ def shared_pass(
     for member in (member for member in members if member.active):
         stopping.check()
         with torch.no_grad(), member.guarded():
-            features = collected.pop(member).to(member.learner.device)
+            features = collected.pop(member).to(member.trainer.device)
             if not features.isfinite().all():
                 raise DivergedError
             use(member, features)

@@ -1,15 +1,19 @@
 """Adding a run's regularizers to any method's step."""
 
+import logging
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from harness.methods.base import Batch, Step
+from harness.methods import Batch, Step
 from harness.randomness import derived_seed
 from harness.recipe.runs import Term
 from harness.regularizers import Context
 from harness.regularizers.spectral import Spectral
+from harness.training.gradient_checks import graph_of
+
+log = logging.getLogger(__name__)
 
 
 def build_term(term: Term, feature_dim: int, classes: int) -> nn.Module:
@@ -19,16 +23,17 @@ def build_term(term: Term, feature_dim: int, classes: int) -> nn.Module:
 
 
 def _depends_on(value: Tensor, sources: list[Tensor]) -> bool:
-    """This follows the graph and computes nothing. A term's own parameters would satisfy `requires_grad`."""
+    """A term's own parameters would satisfy `requires_grad`."""
     wanted = {source.grad_fn for source in sources} - {None}
-    seen, waiting = set(), [value.grad_fn]
-    while waiting:
-        if (node := waiting.pop()) in wanted:
-            return True
-        if node is not None and node not in seen:
-            seen.add(node)
-            waiting += [earlier for earlier, _ in node.next_functions]
-    return False
+    return any(node in wanted for node in graph_of(value))
+
+
+def _by_view(name: str, rows: Tensor, batch: Batch) -> Tensor:
+    if len(rows) % len(batch.labels):
+        raise ValueError(
+            f"the step's {name} have {len(rows)} rows, which are not whole views of {len(batch.labels)} images"
+        )
+    return rows.unflatten(0, (-1, len(batch.labels)))
 
 
 class Regularization(nn.Module):
@@ -42,7 +47,9 @@ class Regularization(nn.Module):
         self._is_built_in = all(type(part).__module__.startswith("harness.regularizers.") for part in self.parts)
         # The terms that have had something to train, and have not yet been seen to give it a gradient.
         self._detached: set[str] = set()
-        self._accounted_for: set[str] = set()
+        self._attached: set[str] = set()
+        self._had_a_graph: set[str] = set()
+        self._warned_of: set[str] = set()
         names = [term.component.portable_name for term in terms]
         self.names = [name if names.count(name) == 1 else f"{name}_{place + 1}" for place, name in enumerate(names)]
 
@@ -61,23 +68,31 @@ class Regularization(nn.Module):
             generator=torch.Generator(self.device).manual_seed(derived_seed(self.seed, "regularizer", steps_done)),
         )
         if step.features.requires_grad:
-            for name in values.keys() - self._accounted_for:
+            for name in values.keys() - self._attached:
                 self._detached.add(name)
+                self._had_a_graph.update([name] * values[name].requires_grad)
                 if _depends_on(values[name], [step.features, *step.outputs.values()]):
                     self._detached.remove(name)
-                    self._accounted_for.add(name)
+                    self._attached.add(name)
         total = step.features.new_zeros(())
         for weight, value in zip(self.weights(batch.epoch), values.values(), strict=True):
             total = total + weight * value
         return total, values
 
-    def newly_detached(self, means: dict[str, float], is_last_epoch: bool) -> list[str]:
-        """The terms that have given no gradient so far, each once. One that is 0 may be waiting for its time."""
+    def check_gradients(self, title: str, means: dict[str, float], is_last_epoch: bool) -> None:
+        """A term may be waiting for its time, so it is warned of at once, and refused only at the end."""
         weighted = (name for name, term in zip(self.names, self.terms, strict=True) if term.weight)
-        found = [name for name in weighted if name in self._detached and (is_last_epoch or means.get(f"loss/{name}"))]
-        self._detached.difference_update(found)
-        self._accounted_for.update(found)
-        return found
+        for name in (name for name in weighted if name in self._detached):
+            has_value = bool(means.get(f"loss/{name}"))
+            message = (
+                f"{name} has given the model no gradient, and so has changed nothing. Its value must be computed "
+                "from the features or the context's outputs, without detach(), item() or NumPy"
+            )
+            if is_last_epoch and has_value and name not in self._had_a_graph:
+                raise ValueError(message)
+            if (is_last_epoch or has_value) and name not in self._warned_of:
+                self._warned_of.add(name)
+                log.warning("%s: so far, %s.", title, message)
 
     def weights(self, epoch: int) -> list[float]:
         return [term.weight * (min(epoch / term.warmup_epochs, 1) if term.warmup_epochs else 1) for term in self.terms]
@@ -85,11 +100,11 @@ class Regularization(nn.Module):
     def unweighted(
         self, rows: Tensor, outputs: dict[str, Tensor], batch: Batch, **more_context: Any
     ) -> dict[str, Tensor]:
-        features = rows.unflatten(0, (2, -1))
+        features = _by_view("features", rows, batch)
         context = Context(
             labels=batch.labels.clone(),
             indices=batch.indices.clone(),
-            outputs={name: output.unflatten(0, (2, -1)) for name, output in outputs.items()},
+            outputs={name: _by_view(name, output, batch) for name, output in outputs.items()},
             epoch=batch.epoch,
             _unlabelled=batch.unlabelled if self._is_built_in else None,
             **more_context,

@@ -17,7 +17,7 @@ from harness.execution.resources import Resources
 from harness.gpus import Gpus
 from harness.recipe import load_recipe
 from harness.store.store import Store
-from harness.training.member import Job
+from harness.training.job import Job
 from harness.training.random_state import reseed, restored_afterwards
 from tests.tiny import TINY, train
 

@@ -18,7 +18,7 @@ from harness.execution.work import Work
 from harness.recipe import load_recipe
 from harness.store.history import History
 from harness.store.store import Store
-from harness.training.member import Job
+from harness.training.job import Job
 from tests.execution.launches import assert_same_results
 from tests.tiny import TINY, image_tree, train
 

@@ -7,7 +7,7 @@ import pytest
 from harness.recipe.components import built_in
 from harness.store.history import History
 from harness.training import checkpoints
-from harness.training.learner import Learner
+from harness.training.trainer import Trainer
 from tests.tiny import forms, identical, record_of, signalled_at, train, weights
 
 TRAINED = forms(trained=True)
@@ -23,9 +23,9 @@ def assert_as_unbroken(folder, results, overrides):
 
 @pytest.mark.parametrize("name", TRAINED)
 def test_a_signal_within_an_epoch_repeats_no_step(name, tmp_path, monkeypatch):
-    steps, step = [], Learner.step
+    steps, step = [], Trainer.step
     monkeypatch.setattr(
-        Learner, "step", lambda self, *rest: steps.append((self.run.key, *rest[2:4])) or step(self, *rest)
+        Trainer, "step", lambda self, *rest: steps.append((self.run.key, *rest[2:4])) or step(self, *rest)
     )
     overrides = TRAINED[name] | {"regularizer": "corinfomax", "evaluate.restarts": 1, "train.epochs": 2}
     # A pre-training sees only the labelled images, so it takes more of them to stop within an epoch.
@@ -53,7 +53,7 @@ def test_ctrl_c_outside_the_steps_loses_nothing(task, tmp_path, monkeypatch):
 
 
 def test_a_second_ctrl_c_does_not_save_half_a_step(tmp_path, monkeypatch):
-    step = Learner.step
+    step = Trainer.step
 
     def impatient(self, *arguments):
         step(self, *arguments)
@@ -61,7 +61,7 @@ def test_a_second_ctrl_c_does_not_save_half_a_step(tmp_path, monkeypatch):
         signal.raise_signal(signal.SIGINT)
 
     with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):  # noqa: PT012
-        patched.setattr(Learner, "step", impatient)
+        patched.setattr(Trainer, "step", impatient)
         train(tmp_path)
     assert not list(tmp_path.glob("records/*/checkpoint.pt"))
     assert_as_unbroken(tmp_path, train(tmp_path), {})

@@ -10,7 +10,7 @@ from harness.methods.base import Batch, Task
 from harness.methods.heads import Directions
 from harness.recipe import Run
 from harness.recipe.schema import TrainSettings
-from harness.training.learner import Learner
+from harness.training.trainer import Trainer
 from tests.parity import assert_matches, tensor
 
 OUR_NAMES = {
@@ -99,15 +99,15 @@ def assert_loss(case, loss, terms=None, **leaves):
 
 
 def losses_of_training(method, case, rows, before_epoch=lambda epoch: None):
-    """Step the method through the training loop's own learner, on one repeated batch."""
+    """Step the method through the training loop's own trainer, on one repeated batch."""
     labels = labels_of(case)
     method.task.labels[: len(labels)] = labels
-    learner = Learner(Run({"method.name": method.name}, 0), method)
+    trainer = Trainer(Run({"method.name": method.name}, 0), method)
     losses = []
     for epoch in range(case.params["epochs"]):
         with torch.no_grad():
             before_epoch(epoch)
         steps = range(case.params["steps_per_epoch"])
         given = Inputs(rows), torch.arange(len(labels))
-        losses += [learner.step(*given, epoch, step, unlabelled_in(labels)).item() for step in steps]
+        losses += [trainer.step(*given, epoch, step, unlabelled_in(labels)).item() for step in steps]
     return losses

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from harness.methods.optimising import cosine_rate
 from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn.functional import normalize
@@ -12,7 +13,6 @@ from harness.methods.cms import CMS
 from harness.methods.gcd import GCD
 from harness.methods.heads import Directions
 from harness.methods.losses import info_nce, labelled_cross_entropy, sup_con
-from harness.methods.optimising import cosine_rate
 from harness.methods.simgcd import SimGCD, distillation, entropy_shortfall
 from tests.methods.cases import assert_loss, batch_of, labels_of, losses_of_training, settings_for, task_for, with_head
 from tests.parity import assert_matches, case, tensor

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from harness.methods.optimising import cosine_rate
 from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
@@ -13,7 +14,6 @@ from harness.data.sampling import draw_probabilities
 from harness.data.split import make_split
 from harness.evaluation.accuracy import standard_accuracy
 from harness.methods.base import Task
-from harness.methods.optimising import cosine_rate
 from harness.methods.proxies import kept_classes, kept_count, proxy_classification, proxy_contrast, proxy_regularisation
 from harness.methods.rapl import RAPL, RAPLPretraining
 from harness.methods.regions import region_alignment, region_of_channels

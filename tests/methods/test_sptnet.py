@@ -2,10 +2,10 @@ from types import SimpleNamespace
 
 import pytest
 import torch
+from harness.methods.optimising import cosine_rate
 from torch import nn
 
 from harness.backbones.inputs import Inputs
-from harness.methods.optimising import cosine_rate
 from harness.methods.sptnet import Prompts, SPTNet
 from harness.recipe.presets import preset
 from tests.methods.cases import assert_loss, batch_of, labels_of, losses_of_training, settings_for, task_for

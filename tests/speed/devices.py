@@ -11,7 +11,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from harness.execution.resources import Resources
-from harness.training.cohort import CohortLoop
+from harness.training.loop import CohortLoop
 
 # A rehearsal of `make gpu-check` has the CPU stand in for the GPU.
 GPU = os.environ.get("BIA_TEST_GPU", "cuda")

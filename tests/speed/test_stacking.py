@@ -7,7 +7,7 @@ import torch
 
 from harness.recipe.components import built_in
 from harness.training import stacking, stepping
-from harness.training.learner import Learner
+from harness.training.trainer import Trainer
 from tests.speed.devices import Operators, during_the_steps, exact, inexact
 from tests.tiny import forms, identical, method, signalled_at, train, weights
 
@@ -23,8 +23,8 @@ pytestmark = pytest.mark.filterwarnings("error:.*batching rule")
 
 @pytest.fixture
 def lone_steps(monkeypatch):
-    runs, step = [], Learner.step
-    monkeypatch.setattr(Learner, "step", lambda self, *rest: runs.append(self.run) or step(self, *rest))
+    runs, step = [], Trainer.step
+    monkeypatch.setattr(Trainer, "step", lambda self, *rest: runs.append(self.run) or step(self, *rest))
     return runs
 
 

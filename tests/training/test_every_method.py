@@ -11,7 +11,7 @@ from PIL import Image
 
 from harness.execution.resources import Resources
 from harness.recipe.components import built_in
-from harness.training.member import Member
+from harness.training.cohort_member import Member
 from tests.tiny import RESNET, forms, identical, interrupted_at, method, record_of, train, weights
 
 METHODS, TRAINED = forms(), forms(trained=True)

@@ -7,7 +7,7 @@ import torch
 
 from harness import InputError
 from harness.evaluation import kmeans
-from harness.training.learner import Learner
+from harness.training.trainer import Trainer
 from tests.tiny import forms, identical, method, train, weights
 
 SHORT = {"train.epochs": 1, "train.batch_size": 8, "dataset.max_per_class": 4, "evaluate.restarts": 1}
@@ -78,8 +78,8 @@ def test_each_method_says_truly_whether_it_has_projections(name, monkeypatch, tm
         found[self.run.method.name] = self.run.method.facts["has_projections"], "projections" in outputs
         return real_step(self, inputs, indices, epoch, step, unlabelled)
 
-    found, real_step = {}, Learner.step
-    monkeypatch.setattr(Learner, "step", step)
+    found, real_step = {}, Trainer.step
+    monkeypatch.setattr(Trainer, "step", step)
     train(tmp_path, forms(trained=True)[name] | SHORT)
     assert found
     assert all(said == seen for said, seen in found.values())

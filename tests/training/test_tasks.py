@@ -13,7 +13,7 @@ from harness.execution.cohorts import form_cohorts
 from harness.execution.resources import Resources
 from harness.recipe import load_recipe
 from harness.recipe.schema import HoldOut
-from harness.training.learner import Learner
+from harness.training.trainer import Trainer
 from tests.tiny import RESNET, TINY, identical, image_tree, method, record_of, train, weights
 
 NCD = {"dataset.task": "ncd", "train.epochs": 1}
@@ -100,13 +100,13 @@ def test_what_is_written_for_one_phase_or_one_method_stays_with_it():
 
 
 def test_each_phase_draws_each_of_its_images_once_and_only_rapl_keeps_a_short_batch(tmp_path, monkeypatch):
-    drawn, step = {}, Learner.step
+    drawn, step = {}, Trainer.step
 
     def noting(self, inputs, indices, *rest):
         drawn.setdefault(self.run.method.name, []).extend(self.method.task.labels[indices].tolist())
         return step(self, inputs, indices, *rest)
 
-    monkeypatch.setattr(Learner, "step", noting)
+    monkeypatch.setattr(Trainer, "step", noting)
     train(tmp_path, NCD | {"grid.method": [method("rapl"), method("uno")]})
     assert {name: len(labels) for name, labels in drawn.items()} == {
         "rapl_pretrain": 60,

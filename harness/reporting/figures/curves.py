@@ -88,7 +88,7 @@ def training(analysis: Analysis, styles: Styles) -> Iterator[Chart]:
 def phases(analysis: Analysis, styles: Styles) -> Iterator[Chart]:
     """For a run with two stages, and for one that is only the first, each term of the loss."""
     by_name = {cell.run.cell: cell for cell in analysis.cells}
-    staged = [cell for cell in _trained(analysis) if cell.run.start or cell.run.method.facts["is_pretraining"]]
+    staged = [cell for cell in _trained(analysis) if cell.run.start or cell.run.batches.sampler == "labelled"]
     groups, left_out = panel_groups(staged, lambda cell: cell.run.cell, panels_each=2)
     shown = [(cell, by_name[stage.cell]) for (cell,) in groups for stage in cell.run.stages]
     terms = {stage: _loss_terms(stage) for _, stage in shown}

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 
 from harness.published import PublishedK, PublishedOverhead, published_k, published_overhead, quoted_k_rows
+from harness.recipe.schema import OWN_METRIC
 from harness.reporting.analysis import Analysis, hidden_label_mark
 from harness.reporting.cells import Cell
 from harness.reporting.statistics import paired
@@ -104,6 +105,21 @@ def geometry_table(analysis: Analysis) -> Table | None:
         "that reach 99% of their sum, and its squared Frobenius distance from isotropy."
     )
     return _finished(table, cells, caption)
+
+
+def own_metrics_table(analysis: Analysis) -> Table | None:
+    found = (name for cell in analysis.main_cells for result in cell.finished for name in result.metrics)
+    names = list(dict.fromkeys(name for name in found if name.startswith(OWN_METRIC)))
+    cells = analysis.main_cells if names else []
+    layout, columns = pivot(cells), [name.removeprefix(OWN_METRIC) for name in names]
+
+    def measured(cell: Cell) -> list[Entry]:
+        return [_first(cell, names[0], ".4g"), *(_mean(cell, name, ".4g") for name in names[1:])]
+
+    table = Table(
+        "metrics", "Your own metrics", "", "Method", _groups(layout, columns), _blocks(layout, measured, len(names))
+    )
+    return _finished(table, cells, "They are computed on the unlabelled training images, after the last epoch.")
 
 
 def _first(cell: Cell, metric: str, style: str = ".1f") -> Entry:

@@ -1,4 +1,4 @@
-"""One epoch's steps for a cohort's runs. Nothing here makes the host wait for the device."""
+"""Handing each of an epoch's batches to the runs whose turn it is. Nothing here makes the host wait for the device."""
 
 import logging
 
@@ -10,8 +10,9 @@ from harness.backbones.inputs import Inputs
 from harness.devices import Machine
 from harness.faults import is_out_of_memory
 from harness.text import count
-from harness.training.member import Member
-from harness.training.stacking import backward_together, stacks
+from harness.training.cohort_member import Member
+from harness.training.optimization import MODEL
+from harness.training.stacked_step import backward_together, stacks
 
 log = logging.getLogger(__name__)
 
@@ -27,8 +28,8 @@ class Stepper:
         self._unlabelled = torch.from_numpy(np.flatnonzero(~labelled)).to(machine.device)
         self._unlabelled_before = np.concatenate([[0], np.cumsum(~labelled)])
         # One that was stopped after its last step has nothing left of its epoch to stack.
-        owners = {member.learner: member for member in members if not (machine.exact or member.metrics)}
-        self._stacks = [[owners[learner] for learner in stack] for stack in stacks(list(owners))]
+        owners = {member.trainer: member for member in members if not (machine.exact or member.metrics)}
+        self._stacks = [[owners[trainer] for trainer in stack] for stack in stacks(list(owners))]
 
     def step(self, size: int, step: int, inputs: Inputs) -> None:
         """For the runs with this batch size whose next step it is."""
@@ -45,14 +46,14 @@ class Stepper:
                 self._together(due, given)
         for member in filter(is_due, self._members):
             with member.guarded():
-                member.learner.step(*given)
+                member.trainer.step(member.trainer.batch(*given))
                 member.step += 1
 
     def _together(self, members: list[Member], given: tuple[Inputs, Tensor, int, int, Tensor]) -> None:
-        learners = [member.learner for member in members]
-        batch = learners[0].batch(*given)
+        trainers = [member.trainer for member in members]
+        batch = trainers[0].batch(*given)
         try:
-            losses = backward_together(learners, batch)
+            losses = backward_together(trainers, batch)
         except Exception as error:
             if is_out_of_memory(error):
                 raise
@@ -62,5 +63,5 @@ class Stepper:
             return
         for member, own in zip(members, losses, strict=True):
             with member.guarded():
-                member.learner.finish_step(own, batch.epoch, batch.step)
+                member.trainer.descend(batch, own, [MODEL])
                 member.step += 1

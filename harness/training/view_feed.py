@@ -6,10 +6,11 @@ cohort, because a matrix product rounds differently at another shape.
 
 import logging
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import cycle, islice
 
 import numpy as np
 import torch
@@ -47,23 +48,18 @@ class Feed:
 
     @cached_property
     def _loader(self) -> ViewLoader:
-        size, augmentation = self.trunk.backbone.image_size, self.run.train.augmentation
-        return ViewLoader(self.images, size, augmentation, self.machine.loaders, self._pins_memory)
+        return ViewLoader(self.images, self.trunk.backbone.image_size, self.machine.loaders, self._pins_memory)
 
     @property
     def _pins_memory(self) -> bool:
         """So that a copy to the GPU need not wait for it."""
         return self.machine.device.type == "cuda"
 
-    @property
-    def _reads_pixels(self) -> bool:
-        return self.run.method.facts["reads_pixels"]
-
     @cached_property
     def _tags(self) -> list[str]:
         return [tag_of(identity) for identity in self.images.identities()]
 
-    def _stored_views(self, views: Iterable[int | None], dtype: str) -> StoredViews:
+    def _stored_views(self, views: Iterable[tuple[str, int] | None], dtype: str) -> StoredViews:
         backbone, depth = self.trunk.backbone, self.trunk.depth
         tail_blocks = None if depth is None else backbone.block_count - depth
         weights = digest([backbone.checksum, backbone.mean, backbone.std])[:16]
@@ -76,20 +72,21 @@ class Feed:
 
     @cached_property
     def bank(self) -> StoredViews | None:
-        return self._stored_views(range(self.run.banked_views), "float16") if self.run.banked_views else None
+        return self._stored_views(self.run.bank_contents, "float16") if self.run.banked_views else None
 
     def fill_bank(self) -> None:
         def compute(view: int, indices: np.ndarray) -> Iterator[Tensor]:
-            crops = fixed_draws([self._tags[index] for index in indices], self.run.bank_seed, view)
+            augmentation, number = self.run.bank_contents[view]
+            crops = fixed_draws([self._tags[index] for index in indices], self.run.bank_seed, number)
             crops[:, 2:] *= self.run.train.flip
-            return self._rows_to_store(indices, crops[:, None, : 3 if self.run.train.augmentation == "crop" else 4])
+            return self._rows_to_store(indices, crops[:, None], [augmentation])
 
         if self.bank:
             self.bank.fill(compute, self._maker, "Filling the view bank")
 
     @cached_property
     def _centre_cache(self) -> StoredViews | None:
-        if self._reads_pixels or self.trunk.is_empty:
+        if self.run.reads_pixels or self.trunk.is_empty:
             return None
         cache = self._stored_views([None], "float32")
         if cause := obstacle(needed := cache.missing_bytes):
@@ -98,9 +95,11 @@ class Feed:
         cache.fill(lambda _, indices: self._rows_to_store(indices, None), self._maker, "Caching the evaluation pass")
         return cache
 
-    def _rows_to_store(self, indices: np.ndarray, crops: np.ndarray | None) -> Iterator[Tensor]:
+    def _rows_to_store(
+        self, indices: np.ndarray, crops: np.ndarray | None, augmentations: Sequence[str] = ()
+    ) -> Iterator[Tensor]:
         """Yield one view's output in the slices that the trunk works in, so that a kill loses only one of them."""
-        for (pixels,) in self._pixels(indices, crops):
+        for (pixels,) in self._pixels(indices, crops, augmentations):
             left = len(pixels)
             for part in slices(self._normalised(pixels), math.prod(self.trunk.output_shape)):
                 if left > 0:
@@ -123,11 +122,13 @@ class Feed:
         They begin at position `first`, a multiple of CHUNK.
         """
         random = generator(self.run.seed, "views", *purpose)
+        augmentations = list(islice(cycle(self.run.augmentations), views))
         if self.bank:
             picks = random.random((len(indices), self.run.banked_views)).argsort()[:, :views]
+            picks += [self.run.bank_contents.index((augmentation, 0)) for augmentation in augmentations]
             return self._stored(self.bank, indices[first:], picks[first:])
-        crops = random_crops(random, len(indices), views, self.run.train.flip, self.run.train.augmentation)
-        return self._live(indices[first:], crops[first:], self.run.train.precision)
+        crops = random_crops(random, len(indices), augmentations, self.run.train.flip)
+        return self._live(indices[first:], crops[first:], augmentations, self.run.train.precision)
 
     def _stored(self, stored: StoredViews, indices: np.ndarray, views: np.ndarray) -> Iterator[list[Tensor]]:
         """In the cache's own precision. Where there are loaders, a thread reads each chunk a turn ahead."""
@@ -147,13 +148,17 @@ class Feed:
         for rows in _one_ahead(orders) if self.machine.loaders else (order() for order in orders):
             yield list(rows.to(self.machine.device, non_blocking=self._pins_memory))
 
-    def _live(self, indices: np.ndarray, crops: np.ndarray | None, precision: str = "fp32") -> Iterator[list[Tensor]]:
-        for views in self._pixels(indices, crops):
+    def _live(
+        self, indices: np.ndarray, crops: np.ndarray | None, augmentations: Sequence[str] = (), precision: str = "fp32"
+    ) -> Iterator[list[Tensor]]:
+        for views in self._pixels(indices, crops, augmentations):
             yield [self._through_trunk(view, precision) for view in views]
 
-    def _pixels(self, indices: np.ndarray, crops: np.ndarray | None) -> Iterator[Tensor]:
+    def _pixels(self, indices: np.ndarray, crops: np.ndarray | None, augmentations: Sequence[str]) -> Iterator[Tensor]:
         parts = [slice(start, start + CHUNK) for start in range(0, len(indices), CHUNK)]
-        return self._loader.load([Order(indices[part], None if crops is None else crops[part]) for part in parts])
+        return self._loader.load(
+            [Order(indices[part], None if crops is None else crops[part], augmentations) for part in parts]
+        )
 
     def _normalised(self, pixels: Tensor) -> Tensor:
         # Only pinned memory outlives an asynchronous copy: MPS would read pageable memory after it is freed.
@@ -162,7 +167,7 @@ class Feed:
     @torch.no_grad()
     def _through_trunk(self, pixels: Tensor, precision: str) -> Tensor:
         pixels = self._normalised(pixels)
-        if self._reads_pixels:
+        if self.run.reads_pixels:
             return pixels
         with autocast(self.machine.device, precision):
             return at_least_float32(self.trunk(pixels))

@@ -1,6 +1,7 @@
 """Training runs side by side on one pass through the trunk. The loop knows no method by name."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
@@ -26,13 +27,15 @@ from harness.store.history import History
 from harness.store.journal import event
 from harness.training import checkpoints
 from harness.training.bank_notes import note_bank
-from harness.training.feed import CHUNK, Feed, batches
-from harness.training.learner import Learner, build_method, task_of
-from harness.training.member import Job, Member, sharing_time
+from harness.training.building import build_method, continue_from, task_of
+from harness.training.cohort_member import Member, sharing_time
+from harness.training.epoch_steps import Stepper
+from harness.training.job import Job
 from harness.training.passes import features_of, shared_pass
 from harness.training.profiling import Profile
 from harness.training.random_state import restored_afterwards
-from harness.training.stepping import Stepper
+from harness.training.trainer import Trainer
+from harness.training.view_feed import CHUNK, Feed, batches
 
 # Where nobody knows K, the search for it leaves each new class this many unlabelled images on average.
 LEAST_MEAN_SIZE = 10
@@ -95,18 +98,21 @@ class CohortLoop:
             first_stage = checkpoints.read(start.weights)
         noisy = with_label_noise(self.data.labels, self.data.known_classes, run.dataset.label_noise, run.seed)
         labels = torch.from_numpy(noisy).to(machine.device)
-        saved = state or first_stage
+        # Stages that choose K in one way have one K.
+        shares_k = run.start and run.start.settings.get("method.k", "known") == run.settings.get("method.k", "known")
+        saved = state or (first_stage if shares_k else None)
         classes = saved["classes"] if saved else self._classes(run, labels)
-        method = build_method(run, task_of(run, labels, self.data.known_classes, classes), self.feed.trunk)
-        member.learner = Learner(run, method)
+        task = task_of(
+            run, labels, self.data.known_classes, classes, self.scorer.file_order().to(machine.device, copy=True)
+        )
+        method = build_method(run, task, self.feed.trunk)
+        if run.start and first_stage:
+            continue_from(method, run.start, first_stage, self.feed)
+        member.trainer = Trainer(run, method, classes)
         if not machine.exact:
-            member.learner.regularization.avoid_decompositions()
-        if method.reads_file_order:
-            method.task = replace(method.task, file_order=self.scorer.file_order().to(machine.device))
+            member.trainer.regularization.avoid_decompositions()
         if state:
             member.resume(state)
-        elif first_stage:
-            method.continue_from(first_stage["model"])
 
     def _classes(self, run: Run, labels: Tensor) -> int:
         """The K to train with: the true one, a given one, or one estimated from the frozen features."""
@@ -136,41 +142,40 @@ class CohortLoop:
         if not group:
             return
         for member in group:
-            member.learner.profile = Profile(self.feed.machine) if member.run.train.profile else None
+            member.trainer.profile = Profile(self.feed.machine) if member.run.train.profile else None
         with _timing(group, "epoch"):
-            self._passes_before(group, epoch)
+            self._begin_epoch(group, epoch)
             with sharing_time(group), _timing(group, "steps"):
                 self._steps(group, epoch, share)
         for member in _active(group):
             with member.guarded():
-                profile = member.learner.profile
-                member.metrics = member.metrics or member.learner.end_epoch() | (profile.metrics() if profile else {})
+                profile = member.trainer.profile
+                member.metrics = member.metrics or member.trainer.end_epoch(epoch) | (
+                    profile.metrics() if profile else {}
+                )
         self._evaluate(group, epoch + 1)
 
-    def _passes_before(self, group: list[Member], epoch: int) -> None:
-        count, group = len(self.data.labels), [member for member in group if not member.step]
-        if not epoch and (looking := [member for member in group if member.learner.method.looks_before_training]):
-            shared_pass(
-                looking,
-                self.feed.centre_views(),
-                count,
-                lambda member, features: member.learner.method.begin_training(features[0]),
+    def _begin_epoch(self, group: list[Member], epoch: int) -> None:
+        """Each pass that some runs ask for is made once for all of them."""
+        count, asking = len(self.data.labels), defaultdict(list)
+        for member in (member for member in group if not member.has_begun_epoch):
+            if (wanted := member.run.batches.before_epoch) and not (wanted.once and epoch):
+                asking[wanted.views].append(member)
+            else:
+                with member.guarded():
+                    member.trainer.begin_epoch(epoch, None)
+        for views, members in sorted(asking.items()):
+            chunks = (
+                self.feed.random_views(np.arange(count), views, "pass", epoch) if views else self.feed.centre_views()
             )
-        group = _active(group)
-        for views in sorted({member.learner.method.views_before_epoch for member in group} - {0}):
-            shared_pass(
-                [member for member in _active(group) if member.learner.method.views_before_epoch == views],
-                self.feed.random_views(np.arange(count), views, "pass", epoch),
-                count,
-                lambda member, features: member.learner.method.begin_epoch(epoch, features),
-            )
+            shared_pass(members, chunks, count, lambda member, features: member.trainer.begin_epoch(epoch, features))
 
     def _steps(self, group: list[Member], epoch: int, share: float) -> None:
         run, group = self.feed.run, _active(group)
         if not group:
             return
         labelled = self.data.labels != UNLABELLED
-        draws = epoch_draws(labelled, run.method.facts["sampler"], run.seed, epoch)
+        draws = epoch_draws(labelled, run.batches.sampler, run.seed, epoch)
         stepper = Stepper(group, epoch, draws, labelled[draws], self.feed.machine)
         by_length = sorted(group, key=lambda member: member.steps_per_epoch)
         sizes = {member.run.train.batch_size: member.steps_per_epoch for member in by_length}
@@ -178,7 +183,7 @@ class CohortLoop:
         # Runs that were stopped within the epoch join as the others reach them.
         first = min(member.step * member.run.train.batch_size for member in group) // CHUNK * CHUNK
         self.advance(share / total * sum(math.ceil(first / size) for size in sizes))
-        views = self.feed.random_views(draws, 2, "steps", epoch, first=first)
+        views = self.feed.random_views(draws, len(run.augmentations), "steps", epoch, first=first)
         for size, step, inputs in batches(views, len(draws), sizes, first):
             stepper.step(size, step, inputs)
             self.advance(share / total)
@@ -198,11 +203,11 @@ class CohortLoop:
             return rule is not None and RULES[rule].reads_test_split == test_split
 
         def select(member: Member, features: Tensor) -> None:
-            member.consider(self.scorer.merit(member.run.selection_rule or "", member.learner.method, features[0]))
+            member.consider(self.scorer.merit(member.run.selection_rule or "", member.trainer.method, features[0]))
 
         def on_scored_images(member: Member, features: Features) -> None:
             if is_due(member):
-                member.metrics |= self.scorer.during_training(member.run, member.learner.method, features)
+                member.metrics |= self.scorer.during_training(member.run, member.trainer.method, features)
             if selects_on(member, test_split=False):
                 select(member, features.training[None])
 
@@ -244,5 +249,5 @@ def _active(members: list[Member]) -> list[Member]:
 def _timing(group: list[Member], purpose: str) -> Iterator[None]:
     with ExitStack() as stack:
         for member in _active(group):
-            stack.enter_context(member.learner.timing(purpose))
+            stack.enter_context(member.trainer.timing(purpose))
         yield

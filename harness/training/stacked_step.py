@@ -5,8 +5,6 @@ weights, optimiser and checkpoint. The sums come in another order, so results di
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
@@ -17,9 +15,9 @@ from torch import Tensor, nn
 from torch.func import functional_call, vmap
 
 from harness.files import digest
-from harness.methods.base import Batch, Method, Step
+from harness.methods import Batch, Method, Step
 from harness.regularizers import BIA, IsoEnt, IsoFrob, VICReg
-from harness.training.learner import Learner, named_losses
+from harness.training.trainer import Trainer, named_losses
 
 # The others keep state or are a user's, whose code may branch on values, draw random numbers or raise.
 _STACKABLE = (BIA, IsoEnt, IsoFrob, VICReg)
@@ -28,14 +26,14 @@ _MEMORY_SHARE = 0.025
 _BYTES_ELSEWHERE = 2**30
 
 
-def stacks(learners: list[Learner]) -> list[list[Learner]]:
+def stacks(trainers: list[Trainer]) -> list[list[Trainer]]:
     """The runs that can step together, once their epoch has begun."""
-    alike: dict[str, list[Learner]] = defaultdict(list)
-    for learner in sorted(filter(_is_stackable, learners), key=_regularizers):
-        run, method = learner.run, learner.method
-        shapes = [tensor.shape for tensor in _tensors(method)]
+    alike: dict[str, list[Trainer]] = defaultdict(list)
+    for trainer in sorted(filter(_is_stackable, trainers), key=_regularizers):
+        run = trainer.run
+        shapes = [tensor.shape for tensor in _tensors(trainer)]
         settings = [run.method.name, run.arguments("method"), run.section("backbone"), run.train.batch_size]
-        alike[digest([settings, shapes])].append(learner)
+        alike[digest([settings, shapes])].append(trainer)
     found = []
     for group in alike.values():
         count = -(-len(group) // _most_in_a_stack(group[0]))
@@ -43,64 +41,71 @@ def stacks(learners: list[Learner]) -> list[list[Learner]]:
     return [stack for stack in found if len(stack) > 1]
 
 
-def _is_stackable(learner: Learner) -> bool:
-    """A run with blocks that work on every token keeps a GPU busy by itself."""
-    is_light = learner.run.method.facts["stacks"] and learner.method.tail.is_light
-    return is_light and all(type(part) in _STACKABLE for part in learner.regularization.parts)
+def _is_stackable(trainer: Trainer) -> bool:
+    """A run with blocks that work on every token keeps a GPU busy by itself. Only trained weights are stacked."""
+    method = trainer.method
+    frozen = [name for name, parameter in method.named_parameters() if not parameter.requires_grad]
+    has_state = type(method).after_step is not Method.after_step or any(True for _ in method.buffers())
+    has_state |= any(not name.startswith("tail.") for name in frozen) or bool(frozen and trainer.run.start)
+    is_light = trainer.run.method.declared.is_stackable and method.tail.is_light and not has_state
+    return is_light and all(type(part) in _STACKABLE for part in trainer.regularization.parts)
 
 
-def _regularizers(learner: Learner) -> str:
+def _regularizers(trainer: Trainer) -> str:
     """Equal for the runs whose terms differ in weight and warm-up at most."""
-    return digest([[term.component.portable_name, term.arguments] for term in learner.run.terms])
+    return digest([[term.component.portable_name, term.arguments] for term in trainer.run.terms])
 
 
-def _tensors(method: Method) -> list[Tensor]:
-    kept = (one for value in method.epoch_state().values() for one in (value if isinstance(value, list) else [value]))
-    return [*method.parameters(), *kept]
+def _tensors(trainer: Trainer) -> list[Tensor]:
+    state = trainer.epoch_state or {}
+    kept = (one for value in state.values() for one in (value if isinstance(value, list) else [value]))
+    return [*trainer.method.parameters(), *filter(torch.is_tensor, kept)]
 
 
-def _most_in_a_stack(learner: Learner) -> int:
+def _most_in_a_stack(trainer: Trainer) -> int:
     room: float = _BYTES_ELSEWHERE
-    if learner.device.type == "cuda":
-        room = _MEMORY_SHARE * torch.cuda.get_device_properties(learner.device).total_memory
-    return max(int(room // sum(tensor.nbytes for tensor in _tensors(learner.method))), 1)
+    if trainer.device.type == "cuda":
+        room = _MEMORY_SHARE * torch.cuda.get_device_properties(trainer.device).total_memory
+    return max(int(room // sum(tensor.nbytes for tensor in _tensors(trainer))), 1)
 
 
-def backward_together(learners: list[Learner], batch: Batch) -> list[dict[str, Tensor]]:
+def backward_together(trainers: list[Trainer], batch: Batch) -> list[dict[str, Tensor]]:
     """Give each run its gradients, and return its losses. `batch` is any one's. If this raises, no run has changed."""
-    methods, leader = [learner.method for learner in learners], learners[0].method
+    methods, leader = [trainer.method for trainer in trainers], trainers[0].method
     trained = [{name: one for name, one in method.named_parameters() if one.requires_grad} for method in methods]
     with torch.no_grad():
-        weights, kept = _stacked(trained), _stacked([method.epoch_state() for method in methods])
+        weights, kept = _stacked(trained), _stacked([dict(trainer.epoch_state or {}) for trainer in trainers])
     leaves = [weight.requires_grad_() for weight in weights.values()]
     labels = torch.stack([method.task.labels for method in methods])[:, batch.indices]
 
     def step(own_weights: dict[str, Tensor], own_kept: dict[str, Any], own_labels: Tensor) -> tuple[Any, ...]:
-        leader.resume_epoch(own_kept)
         named = {f"method.{name}": weight for name, weight in own_weights.items()}
-        result = functional_call(_Stepping(leader), named, replace(batch, labels=own_labels))
+        result = functional_call(_Stepping(leader), named, replace(batch, labels=own_labels, state=own_kept))
         return result.loss, result.terms, result.features, result.outputs
 
-    with _standing_for_all(leader):
+    try:
+        leader.train()
         losses, terms, features, outputs = vmap(step)(weights, kept, labels)
-    penalties, own_terms = _penalties(learners, features, outputs, batch)
+    finally:
+        leader.eval()
+    penalties, own_terms = _penalties(trainers, features, outputs, batch)
     losses = losses + penalties
-    scaled = [learner.scaler.scale(loss) for learner, loss in zip(learners, losses, strict=True)]
+    scaled = [trainer.scaler.scale(loss) for trainer, loss in zip(trainers, losses, strict=True)]
     gradients = torch.autograd.grad(torch.stack(scaled).sum(), leaves)
     for name, stacked in zip(weights, [gradient.contiguous() for gradient in gradients], strict=True):
         for own, gradient in zip(trained, stacked, strict=True):
             own[name].grad = gradient
     return [
         named_losses(loss, shared | own)
-        for loss, shared, own in zip(losses.detach(), _unstacked(terms, len(learners)), own_terms, strict=True)
+        for loss, shared, own in zip(losses.detach(), _unstacked(terms, len(trainers)), own_terms, strict=True)
     ]
 
 
 def _penalties(
-    learners: list[Learner], features: Tensor, outputs: dict[str, Tensor], batch: Batch
+    trainers: list[Trainer], features: Tensor, outputs: dict[str, Tensor], batch: Batch
 ) -> tuple[Tensor, list[dict[str, Tensor]]]:
     """Each run's weighted sum, and its unweighted terms."""
-    groups = [[learner.regularization for learner in group] for _, group in groupby(learners, _regularizers)]
+    groups = [[trainer.regularization for trainer in group] for _, group in groupby(trainers, _regularizers)]
     totals, terms = [], []
     sizes = [*map(len, groups)]
     outputs_by_group = {name: output.split(sizes) for name, output in outputs.items()}
@@ -125,17 +130,6 @@ class _Stepping(nn.Module):
 
     def forward(self, batch: Batch) -> Step:
         return self.method.step(batch)
-
-
-@contextmanager
-def _standing_for_all(leader: Method) -> Iterator[None]:
-    own = dict(leader.epoch_state())
-    leader.train()
-    try:
-        yield
-    finally:
-        leader.eval()
-        leader.resume_epoch(own)
 
 
 def _stacked(states: list[dict[str, Any]]) -> dict[str, Any]:

@@ -1,0 +1,23 @@
+"""Settings that the harness applies itself. A method gets them by listing these classes among its bases."""
+
+from typing import ClassVar, Literal
+
+from harness.bounds import Count
+
+
+class NeedsK:
+    """For a method that needs the number of classes before it trains, which it reads as `task.classes`."""
+
+    k: Count | Literal["known", "estimated"] = "known"
+    """The number of classes to train with under GCD: the true one, a given number, or an estimate."""
+    k_max: Count = 1000
+    """The search for an estimated `k` goes no higher than this."""
+
+
+class ChoosesEpoch:
+    """For a method whose authors keep the best epoch, by the rule in harness.scoring.selection that it names."""
+
+    authors_rule: ClassVar[str] = "unlabelled_accuracy"
+
+    selection: Literal["last", "authors"] = "last"
+    """With `authors`, the epoch is chosen by their rule, which reads hidden or test labels."""

@@ -1,2 +1,0 @@
-like: rankstats_pretrain
-any: {train.epochs: 200, train.lr: 0.1}

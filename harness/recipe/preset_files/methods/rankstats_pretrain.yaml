@@ -1,2 +1,0 @@
-like: uno_pretrain
-any: {train.epochs: 100, backbone.trainable_blocks: 1}
