@@ -18,8 +18,8 @@ import numpy as np
 import torch
 from scipy.cluster.hierarchy import fcluster, ward
 
-from harness.evaluation.accuracy import matched_accuracy
-from harness.evaluation.ward import ward_tree
+from harness.clustering.ward import ward_tree
+from harness.metrics.accuracy import matched_accuracy
 
 CUTS = (2, 10, 100, 200, 1000)
 

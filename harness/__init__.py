@@ -11,10 +11,10 @@ from harness.errors import InputError
 
 if TYPE_CHECKING:
     from harness.api import run
-    from harness.finished_run import load
+    from harness.inference.finished_run import load
 
 __all__ = ["InputError", "load", "run"]
-_LAZY = {"run": "harness.api", "load": "harness.finished_run"}
+_LAZY = {"run": "harness.api", "load": "harness.inference.finished_run"}
 
 
 def __getattr__(name: str) -> Any:

@@ -6,16 +6,16 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from harness.console import reporting_to_terminal
 from harness.errors import InputError, Problem
-from harness.execution import DEFAULT_MAX_COHORT
 from harness.execution.options import Options
-from harness.files import DEFAULT_STORE
+from harness.planning import DEFAULT_MAX_COHORT
 from harness.recipe import Recipe, load_recipe
 from harness.recipe.draft import Overrides
 from harness.recipe.loading import RecipeSource
 from harness.store.results import Result
 from harness.store.store import Store
+from harness.utils.console import reporting_to_terminal
+from harness.utils.files import DEFAULT_STORE
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -78,7 +78,7 @@ def run(
 
 def train(recipe: Recipe, store: Store, options: Options, repair: bool = False) -> None:
     from harness.execution.launching import launching
-    from harness.execution.planning import recipe_warnings
+    from harness.planning.plan import recipe_warnings
 
     with launching(store, options) as launcher:
         for warning in recipe_warnings(recipe):

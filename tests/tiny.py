@@ -9,17 +9,17 @@ import pytest
 import torch
 from PIL import Image
 
-from harness import progress
-from harness.devices import Machine
 from harness.execution.launching import enrol, train_missing
 from harness.execution.preflight import check_runs
 from harness.execution.resources import Resources
 from harness.recipe import load_recipe
 from harness.recipe.components import built_in
-from harness.stopping import Stopped
+from harness.runtime.devices import Machine
+from harness.runtime.stopping import Stopped
 from harness.store.results import read_results
 from harness.store.store import Store
 from harness.training import checkpoints
+from harness.utils import progress
 
 TINY = {
     "dataset": {"name": "digits", "max_per_class": 15},

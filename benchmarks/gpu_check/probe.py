@@ -5,9 +5,9 @@ import sys
 
 import torch
 
-from harness.devices import Machine
 from harness.errors import InputError
 from harness.execution.device_health import device_memory
+from harness.runtime.devices import Machine
 
 if __name__ == "__main__":
     try:

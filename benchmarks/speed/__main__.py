@@ -9,11 +9,11 @@ from pathlib import Path
 
 from benchmarks.speed import commands, projection, steps
 from benchmarks.speed.sizes import FULL, QUICK, Settings, real_images
-from harness.devices import Machine
 from harness.errors import InputError, Problem
-from harness.files import read_json, write_json
-from harness.precision import full_float32
-from harness.text import count
+from harness.runtime.devices import Machine
+from harness.runtime.precision import full_float32
+from harness.utils.files import read_json, write_json
+from harness.utils.text import count
 
 
 def parsed_arguments() -> argparse.Namespace:

@@ -20,12 +20,12 @@ from torch.utils.data import DataLoader, Dataset
 from harness.data.images import Images
 from harness.data.sampling import epoch_draws
 from harness.data.views import cut_views, random_crops
-from harness.devices import Machine
-from harness.evaluation.accuracy import matched_accuracy
 from harness.execution.resources import Resources
-from harness.precision import full_float32
-from harness.randomness import generator
+from harness.metrics.accuracy import matched_accuracy
 from harness.recipe import Run, load_recipe
+from harness.runtime.devices import Machine
+from harness.runtime.precision import full_float32
+from harness.runtime.randomness import generator
 from harness.training.building import build_method, task_of
 
 

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from benchmarks.speed.findings import Finding
 from benchmarks.speed.processes import ROOT
 from benchmarks.speed.sizes import Settings, Size
-from harness.execution.cohorts import Cohort, form_cohorts, tail_blocks, trunk_key
-from harness.execution.estimates import evaluation_count
-from harness.execution.planning import Sizes
-from harness.execution.shapes import Shape
+from harness.planning.cohorts import Cohort, form_cohorts, tail_blocks, trunk_key
+from harness.planning.estimates import evaluation_count
+from harness.planning.plan import Sizes
+from harness.planning.shapes import Shape
 from harness.recipe import Run, load_recipe
 
 

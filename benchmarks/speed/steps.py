@@ -12,8 +12,8 @@ from benchmarks.speed.findings import Finding, same_loss
 from benchmarks.speed.processes import in_own_process
 from benchmarks.speed.sizes import Measurements, Settings, Size, bia_sweep
 from benchmarks.speed.timed_steps import bia_seconds, cohort_steps, plain_steps
-from harness.execution.cohorts import form_cohorts
-from harness.execution.estimates import Shape, cohort_cost
+from harness.planning.cohorts import form_cohorts
+from harness.planning.estimates import Shape, cohort_cost
 from harness.recipe import load_recipe
 
 TARGETS = {1: 1.25, 8: 9.5, 64: 64}

@@ -15,13 +15,13 @@ from torch import Tensor
 
 from benchmarks.speed.plain import PlainLoop
 from benchmarks.speed.processes import peak_bytes
-from harness.allocator import keeping_freed_memory
 from harness.backbones.inputs import slices
-from harness.devices import Machine
 from harness.execution.launching import enrol
 from harness.execution.resources import Resources
 from harness.recipe import load_recipe
 from harness.regularizers import BIA, Context
+from harness.runtime.allocator import keeping_freed_memory
+from harness.runtime.devices import Machine
 from harness.scoring.scorer import Scorer
 from harness.store.store import Store
 from harness.training.job import Job

@@ -11,7 +11,7 @@ from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from harness.backbones.weight_files import fetch
 from harness.bounds import Count, NonNegative, Positive
 from harness.errors import InputError, Problem
-from harness.files import read_json
+from harness.utils.files import read_json
 
 CONFIG, PREPROCESSOR = "config.json", "preprocessor_config.json"
 Channels = tuple[float, ...]

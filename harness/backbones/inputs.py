@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import layer_norm
 
-from harness.allocator import large_empty
-from harness.precision import at_least_float32
+from harness.runtime.allocator import large_empty
+from harness.runtime.precision import at_least_float32
 
 # On a CPU, tokens are worked on this many values at a time, which stay in the processor's cache.
 _VALUES_AT_ONCE = 1_250_000

@@ -18,8 +18,8 @@ from harness.backbones.hugging_face_configs import departures, description_files
 from harness.backbones.tensor_sets import TensorSet, load_checkpoint
 from harness.backbones.weight_files import LOCAL_FILE_FIX, WEIGHT_FILES, fetch_weights, local_weights
 from harness.errors import InputError, Problem, suggest
-from harness.files import digest, file_digest
 from harness.recipe.schema import BackboneSettings
+from harness.utils.files import digest, file_digest
 
 log = logging.getLogger(__name__)
 _KEY = "backbone.name"

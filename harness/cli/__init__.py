@@ -10,10 +10,10 @@ import traceback
 def main() -> None:
     _spare_the_collector()
     from harness.cli.commands import app
-    from harness.console import reporting_to_terminal, say
     from harness.errors import InputError
-    from harness.exits import ExitError
-    from harness.faults import is_disk_full
+    from harness.runtime.exits import ExitError
+    from harness.runtime.faults import is_disk_full
+    from harness.utils.console import reporting_to_terminal, say
 
     if isinstance(sys.stdout, io.TextIOWrapper):  # not every terminal or pipe can take Δ
         sys.stdout.reconfigure(errors="replace")

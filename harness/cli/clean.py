@@ -4,12 +4,12 @@ import sys
 
 import typer
 
-from harness.console import output, say
 from harness.execution.executors.slurm_queue import waiting_in_slurm
-from harness.files import cache_folder
 from harness.store.leftovers import Leftover, in_cache, in_store
 from harness.store.store import Store
-from harness.text import count, size
+from harness.utils.console import output, say
+from harness.utils.files import cache_folder
+from harness.utils.text import count, size
 
 
 def clean_up(store: Store, older_than_days: float | None, yes: bool, dry_run: bool) -> None:

@@ -26,9 +26,9 @@ from harness.cli.options import (
     recipe_names,
 )
 from harness.cli.resumable import resumable
-from harness.console import say
-from harness.execution import DEFAULT_MAX_COHORT
-from harness.files import DEFAULT_STORE
+from harness.planning import DEFAULT_MAX_COHORT
+from harness.utils.console import say
+from harness.utils.files import DEFAULT_STORE
 
 if TYPE_CHECKING:
     from harness.recipe import Recipe
@@ -138,7 +138,7 @@ def plan(
 ) -> None:
     """Show the runs, their cohorts, what is done, and the estimated cost. Needs no data."""
     from harness.cli.plan import print_plan, print_plan_as_json
-    from harness.execution.planning import make_plan
+    from harness.planning.plan import make_plan
 
     loaded, opened = _open(recipe, overrides, store, tag)
     (print_plan_as_json if json else print_plan)(loaded, make_plan(loaded, opened, device, max_cohort, workers))

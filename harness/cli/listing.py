@@ -2,11 +2,11 @@
 
 from rich.table import Table
 
-from harness.console import output
 from harness.errors import InputError, Problem, suggest
 from harness.recipe.components import built_in
 from harness.recipe.shipped import shipped_recipes
 from harness.recipe.values import REQUIRED
+from harness.utils.console import output
 
 KINDS = ("methods", "regularizers", "datasets", "recipes")
 

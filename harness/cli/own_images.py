@@ -8,9 +8,9 @@ import typer
 
 from harness.cli.options import Device, Loaders, Overrides, StoreOption, Threads
 from harness.cli.resumable import resumable
-from harness.console import output, say
 from harness.errors import InputError, Problem
-from harness.files import DEFAULT_STORE
+from harness.utils.console import output, say
+from harness.utils.files import DEFAULT_STORE
 
 app = typer.Typer()
 
@@ -70,11 +70,11 @@ def predict(
     device: Device = "auto",
 ) -> None:
     """Assign new images to a finished run's classes and groups."""
-    from harness.discovery.assignments import assignments_csv, files_at, write_assignments
+    from harness.discovery.assignments_csv import assignments_csv, files_at, write_assignments
 
     files = files_at([place.expanduser() for place in images])
-    from harness.opened_run import open_run
-    from harness.saved_model import is_saved_model, open_model
+    from harness.inference.mlflow_model import is_saved_model, open_model
+    from harness.inference.rebuilding import open_run
 
     finished = open_model(Path(run), device) if is_saved_model(Path(run)) else open_run(run, store, device)
     content = assignments_csv(files, finished.predict(files))
@@ -91,8 +91,8 @@ def export(
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Save a finished run as an MLflow model, which needs neither the store, the data nor a download."""
-    from harness.opened_run import open_run
-    from harness.saved_model import save_model
+    from harness.inference.mlflow_model import save_model
+    from harness.inference.rebuilding import open_run
 
     save_model(open_run(run, store, "cpu"), folder.expanduser())
     output.print(f"Model: {folder}", soft_wrap=True)

@@ -5,11 +5,11 @@ import json
 from rich import box
 from rich.table import Table
 
-from harness.console import output, say
-from harness.execution.planning import Plan, PlannedCohort
+from harness.planning.plan import Plan, PlannedCohort
 from harness.recipe import Recipe
 from harness.reporting.cells import Cell, make_cells
-from harness.text import count, duration, size, tally
+from harness.utils.console import output, say
+from harness.utils.text import count, duration, size, tally
 
 _MAX_ROWS = 60
 

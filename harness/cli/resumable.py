@@ -6,8 +6,8 @@ from contextlib import contextmanager
 
 import typer
 
-from harness.console import say
-from harness.stopping import Stopped
+from harness.runtime.stopping import Stopped
+from harness.utils.console import say
 
 
 @contextmanager

@@ -21,11 +21,11 @@ from harness.cli.options import (
     Workers,
 )
 from harness.cli.resumable import resumable
-from harness.console import output, say
 from harness.errors import InputError, Problem, collecting
-from harness.execution import DEFAULT_MAX_COHORT
-from harness.files import DEFAULT_STORE
+from harness.planning import DEFAULT_MAX_COHORT
 from harness.scheduled.limits import PREVIOUS, Limits
+from harness.utils.console import output, say
+from harness.utils.files import DEFAULT_STORE
 
 if TYPE_CHECKING:
     from harness.scheduled.job import Job
@@ -158,7 +158,7 @@ def index(
 ) -> None:
     """Write a page that lists the reports in a folder. Every report written there later updates it."""
     from harness.reporting.index import PAGE, write_index
-    from harness.text import count
+    from harness.utils.text import count
 
     listings = write_index(folder.expanduser())
     output.print(f"Index of {count(len(listings), 'report')}: {folder / PAGE}", soft_wrap=True)

@@ -21,10 +21,10 @@ from harness.cli.options import (
     Workers,
 )
 from harness.cli.resumable import resumable
-from harness.console import output, say
 from harness.errors import InputError, Origin, Problem
-from harness.execution import DEFAULT_MAX_COHORT
-from harness.files import DEFAULT_STORE
+from harness.planning import DEFAULT_MAX_COHORT
+from harness.utils.console import output, say
+from harness.utils.files import DEFAULT_STORE
 
 if TYPE_CHECKING:
     from harness.recipe import Recipe

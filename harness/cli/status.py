@@ -3,15 +3,15 @@
 from collections import defaultdict
 from dataclasses import dataclass, replace
 
-from harness.console import output
 from harness.execution.executors.slurm_queue import QueueError, Submission, queued
 from harness.recipe import Recipe
 from harness.store.history import History
 from harness.store.record import Record
 from harness.store.results import read_results
 from harness.store.store import Store
-from harness.text import tally
 from harness.tracking.feeding import catch_up
+from harness.utils.console import output
+from harness.utils.text import tally
 
 
 @dataclass(frozen=True)

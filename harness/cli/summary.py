@@ -1,8 +1,8 @@
 """Printing a report's main table and finding."""
 
-from harness.console import output, say
 from harness.reporting.report import Report
 from harness.reporting.terminal import main_table
+from harness.utils.console import output, say
 
 
 def print_summary(written: Report) -> None:

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 from threadpoolctl import threadpool_info
 
-from harness import progress
 from harness.data.decoding import Traits, traits_of_file, why_unreadable
 from harness.data.levels import Span
 from harness.errors import InputError, Problem
-from harness.files import cache_folder, read_json, write_json
+from harness.utils import progress
+from harness.utils.files import cache_folder, read_json, write_json
 
 _MAX_NAMED = 20
 _MAX_NAMED_MISSING = 3

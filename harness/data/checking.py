@@ -19,9 +19,9 @@ from harness.data.readers.benchmark import Benchmark, Copy
 from harness.data.split import Split
 from harness.data.warning import collecting_warnings, first_few
 from harness.errors import InputError, Problem
-from harness.files import digest
 from harness.recipe import Run, load_recipe
-from harness.text import count
+from harness.utils.files import digest
+from harness.utils.text import count
 
 _MOST_CLASSES_NAMED = 12
 

@@ -10,7 +10,7 @@ from harness.data.pool import UNLABELLED, in_class_order
 from harness.data.split import Split
 from harness.data.warning import first_few
 from harness.recipe import Run
-from harness.text import count
+from harness.utils.text import count
 
 # An image is blank if no channel spans this many of its 256 shades.
 _LEAST_SHADES = 16

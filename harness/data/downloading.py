@@ -16,9 +16,9 @@ from tempfile import TemporaryDirectory
 from urllib.error import HTTPError, URLError
 from urllib.request import Request, urlopen
 
-from harness import progress
 from harness.data.checking import benchmark_of, named_root, usual_run
 from harness.errors import InputError, Problem
+from harness.utils import progress
 
 log = logging.getLogger(__name__)
 _CHUNK = 1 << 20

@@ -7,8 +7,8 @@ import numpy as np
 from harness.data.images import Images
 from harness.data.pool import Pool
 from harness.errors import InputError, Problem
-from harness.files import digest
-from harness.randomness import generator
+from harness.runtime.randomness import generator
+from harness.utils.files import digest
 
 
 @dataclass(frozen=True, eq=False)

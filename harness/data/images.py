@@ -13,8 +13,8 @@ from harness.data.checked_files import Checked, check_files, content_digest, mem
 from harness.data.cropping import is_sliver
 from harness.data.decoding import Traits, decoded, in_rgb, opened, traits_of
 from harness.data.levels import PLAIN_LEVELS, Levels, black_and_white, levels_for, number_type
-from harness.faults import ChangedImageError
-from harness.files import digest
+from harness.runtime.faults import ChangedImageError
+from harness.utils.files import digest
 
 __all__ = ["ImageArray", "ImageFiles", "Images", "PackedImages", "decoded", "in_rgb", "memo_folder"]
 

@@ -6,7 +6,7 @@ from PIL import Image
 
 from harness.data import decoding  # noqa: F401 - it teaches Pillow HEIC
 from harness.data.warning import warn_once
-from harness.text import tally
+from harness.utils.text import tally
 
 _CLUTTER = {"__macosx", "@eadir", "thumbs.db", "desktop.ini", "$recycle.bin", "system volume information"}
 # A file with one of these endings is meant as an image: if it cannot be read, that is an error.

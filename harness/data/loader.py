@@ -13,7 +13,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from harness.data.images import ImageArray, Images
 from harness.data.views import Order, cut_views
-from harness.stopping import leave_signals_to_parent
+from harness.runtime.stopping import leave_signals_to_parent
 
 # Whatever Python's default is, loaders are forked where that is safe: they then share the images in memory, and
 # their parent's way with signals.

@@ -14,8 +14,8 @@ from harness.data.images import ImageArray, ImageFiles
 from harness.data.levels import Levels, levels_for, span_of
 from harness.data.pool import Pool, in_class_order
 from harness.errors import InputError, Problem
-from harness.exits import exits_as_errors
-from harness.recipe.plugins import Plugin, describe_failure
+from harness.recipe.plugins.plugin import Plugin, describe_failure
+from harness.runtime.exits import exits_as_errors
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from harness.randomness import generator
+from harness.runtime.randomness import generator
 
 
 def draw_probabilities(labelled: np.ndarray, sampler: str) -> np.ndarray:

@@ -11,9 +11,9 @@ from harness.data.held_out import HeldOut, held_out_share
 from harness.data.images import Images
 from harness.data.pool import UNLABELLED, Pool
 from harness.errors import InputError, Problem, suggest
-from harness.files import digest
-from harness.randomness import generator
 from harness.recipe.schema import DatasetSettings
+from harness.runtime.randomness import generator
+from harness.utils.files import digest
 
 DEFAULT_TEST_FRACTION = 0.2
 

@@ -7,19 +7,19 @@ from typing import Any
 import pandas as pd
 import torch
 
-from harness.discovery.assignments import assignments_csv, write_results
+from harness.discovery.assignments_csv import assignments_csv, write_results
 from harness.discovery.gallery import gallery
 from harness.errors import InputError, Problem
 from harness.execution.launching import launching
 from harness.execution.options import Options
-from harness.opened_run import OpenedRun
+from harness.inference.rebuilding import OpenedRun
 from harness.recipe import Recipe, Run, load_recipe
 from harness.recipe.shipped import FOLDER
 from harness.reporting.wording import listed
 from harness.store.history import History
 from harness.store.store import Store
-from harness.text import count
 from harness.training.loop import LEAST_MEAN_SIZE
+from harness.utils.text import count
 
 DEFAULTS = FOLDER / "_discover.yaml"
 # A small set gets more epochs than the defaults have, and a tiny one smaller batches.

@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 
-from harness.backbones.cache_budget import obstacle
+from harness.caches.budget import obstacle
 from harness.errors import InputError, Problem
-from harness.execution.cohorts import trunk_key
 from harness.execution.resources import Resources
+from harness.planning.cohorts import trunk_key
 from harness.recipe import Run
-from harness.text import size
+from harness.utils.text import size
 
 
 def check_banks(runs: list[Run], resources: Resources, were_granted: bool = False) -> None:

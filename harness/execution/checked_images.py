@@ -6,8 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from harness.data.images import ImageFiles, Images, memo_folder
-from harness.files import replacing
 from harness.store.store import Store
+from harness.utils.files import replacing
 
 
 def leave_in(store: Store, checked: Iterable[Images]) -> None:

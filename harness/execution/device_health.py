@@ -2,7 +2,7 @@
 
 import torch
 
-from harness.execution.memory import host_memory
+from harness.planning.memory import host_memory
 
 
 def device_memory(device: torch.device) -> float:

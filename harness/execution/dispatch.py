@@ -8,12 +8,12 @@ from dataclasses import dataclass, field, replace
 
 from filelock import Timeout
 
-from harness import progress
 from harness.execution.work import Executor, Work
 from harness.execution.worker import record_failure
-from harness.faults import DeviceTakenError, WorkerLostError
+from harness.runtime.faults import DeviceTakenError, WorkerLostError
 from harness.store.history import History
 from harness.store.record import Record
+from harness.utils import progress
 
 log = logging.getLogger(__name__)
 _SECONDS_BETWEEN_LOOKS = 1

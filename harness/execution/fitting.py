@@ -2,15 +2,15 @@
 
 import logging
 
-from harness.execution.cohorts import Cohort
 from harness.execution.device_health import device_memory, usable_memory
-from harness.execution.memory import host_memory
 from harness.execution.resources import Resources
-from harness.execution.sizing import fitting
+from harness.planning.cohorts import Cohort
+from harness.planning.memory import host_memory
+from harness.planning.sizing import fitting
 from harness.recipe import Run
-from harness.text import count, size
 from harness.training.job import Job
 from harness.training.view_feed import CHUNK
+from harness.utils.text import count, size
 
 log = logging.getLogger(__name__)
 # These two are rough: Python with torch's CUDA libraries, and what a loader does not share with its parent.

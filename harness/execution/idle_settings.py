@@ -7,7 +7,7 @@ import numpy as np
 from harness.backbones.backbone import PATCH_MEAN, Backbone
 from harness.data.split import with_label_noise
 from harness.recipe import Run
-from harness.text import count
+from harness.utils.text import count
 
 
 def idle_regularizers(run: Run) -> Iterator[str]:

@@ -6,36 +6,36 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from harness import stopping
-from harness.devices import Machine, using_threads
 from harness.errors import InputError, Problem
 from harness.execution import checked_images
-from harness.execution.assignment import Packer
 from harness.execution.banks import check_banks
-from harness.execution.cohorts import form_cohorts
 from harness.execution.executors.config import read_config
 from harness.execution.executors.local import ThisProcess, local_executor
 from harness.execution.executors.ray_cluster import RayCluster
 from harness.execution.executors.slurm import Slurm
 from harness.execution.options import Options
+from harness.execution.payload import Packer
 from harness.execution.preflight import check_runs
 from harness.execution.resources import Resources
-from harness.execution.sizing import sized
 from harness.execution.work import Executor, Work, longest_first
-from harness.faults import explaining_full_disk
+from harness.planning.cohorts import form_cohorts
+from harness.planning.sizing import sized
 from harness.recipe import Recipe, Run
+from harness.runtime import stopping
+from harness.runtime.devices import Machine, using_threads
+from harness.runtime.faults import explaining_full_disk
+from harness.runtime.random_state import restored_afterwards
 from harness.store.history import History
 from harness.store.journal import event
 from harness.store.plugin_notes import refuse_lookalikes
 from harness.store.record import Record
 from harness.store.store import Store
-from harness.text import count
 from harness.tracking.connection import tracker_name
 from harness.tracking.feeding import check_connection, deleted_records, deliver_all, feeding
 from harness.tracking.tracker import Tracker
 from harness.training.final_files import has_lost_weights, rename_groups
 from harness.training.job import Job
-from harness.training.random_state import restored_afterwards
+from harness.utils.text import count
 
 log = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.errors import InputError, Problem, suggest
-from harness.execution import DEFAULT_MAX_COHORT
+from harness.planning import DEFAULT_MAX_COHORT
 
 EXECUTORS = ("local", "ray", "slurm")
 NO_RAY_ADDRESS = Problem(

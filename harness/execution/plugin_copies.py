@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from harness.errors import Origin
-from harness.files import digest, replacing
-from harness.recipe.plugin_files import forget
-from harness.recipe.plugin_sources import Source, import_root, is_installed, read_source, sources_of, syntax_digest
-from harness.recipe.plugins import Plugin, read_plugin
-from harness.recipe.source import Node
+from harness.recipe.plugins.importing import forget
+from harness.recipe.plugins.plugin import Plugin, read_plugin
+from harness.recipe.plugins.sources import Source, import_root, is_installed, read_source, sources_of, syntax_digest
+from harness.recipe.yaml_tree import Node
+from harness.utils.files import digest, replacing
 
 
 @dataclass(frozen=True)

@@ -4,17 +4,17 @@ import logging
 from collections.abc import Iterator
 
 from harness.backbones.backbone import Backbone, ConvNet
-from harness.backbones.cache_budget import budget_bytes
+from harness.caches.budget import budget_bytes
 from harness.errors import InputError, Problem, collecting
 from harness.execution.idle_settings import idle_label_noise, idle_regularizers, idle_warmup, untrained_feature
 from harness.execution.resources import Resources
-from harness.exits import exits_as_errors
 from harness.methods import Method
 from harness.recipe import Run
 from harness.recipe.components import Component
 from harness.recipe.schema import BackboneSettings
-from harness.text import count
+from harness.runtime.exits import exits_as_errors
 from harness.training.regularization import build_term
+from harness.utils.text import count
 
 log = logging.getLogger(__name__)
 

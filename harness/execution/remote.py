@@ -7,22 +7,23 @@ from functools import cache
 
 from filelock import Timeout
 
-from harness import progress, stopping
-from harness.devices import Machine, using_threads
 from harness.errors import InputError, Problem
 from harness.execution import checked_images
-from harness.execution.assignment import Assignment
 from harness.execution.banks import check_banks
-from harness.execution.cohorts import Cohort
 from harness.execution.device_health import device_memory, lasting_fault, usable_memory
 from harness.execution.fitting import fitted
+from harness.execution.payload import Assignment
 from harness.execution.resources import Resources
 from harness.execution.worker import train_cohort
-from harness.faults import DeviceTakenError, DiskFullError, WorkerLostError, explaining_full_disk
+from harness.planning.cohorts import Cohort
+from harness.runtime import stopping
+from harness.runtime.devices import Machine, using_threads
+from harness.runtime.faults import DeviceTakenError, DiskFullError, WorkerLostError, explaining_full_disk
 from harness.store.history import History
 from harness.store.store import Store
-from harness.text import size
 from harness.training.job import Job
+from harness.utils import progress
+from harness.utils.text import size
 
 log = logging.getLogger(__name__)
 FOR_THE_LAUNCHER = (InputError, DiskFullError, DeviceTakenError, WorkerLostError)

@@ -10,12 +10,12 @@ from harness.data.held_out import HeldOut
 from harness.data.opening import open_split, read_pool, read_test_pool
 from harness.data.pool import Pool
 from harness.data.split import Split
-from harness.data.stand_ins import with_stand_ins
-from harness.devices import Machine
+from harness.data.validation_split import with_stand_ins
 from harness.errors import InputError, Problem
-from harness.execution.cohorts import Cohort, backbone_key, pool_key, split_key
-from harness.execution.estimates import Cost, cohort_cost
+from harness.planning.cohorts import Cohort, backbone_key, pool_key, split_key
+from harness.planning.estimates import Cost, cohort_cost
 from harness.recipe import Run
+from harness.runtime.devices import Machine
 from harness.scoring.selection import RULES
 from harness.training.view_feed import Feed
 

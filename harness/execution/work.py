@@ -5,10 +5,10 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
-from harness.execution.sizing import Capacity
+from harness.planning.sizing import Capacity
 from harness.store.record import Record
-from harness.text import count
 from harness.training.job import Job
+from harness.utils.text import count
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,13 +8,13 @@ import torch
 from filelock import Timeout
 
 from harness.execution.resources import Resources
-from harness.faults import DamagedCacheError, is_out_of_memory
-from harness.progress import Advance
+from harness.runtime.faults import DamagedCacheError, is_out_of_memory
 from harness.scoring.scorer import Scorer
 from harness.store.history import History
-from harness.text import count
 from harness.training.job import Job
 from harness.training.loop import CohortLoop
+from harness.utils.progress import Advance
+from harness.utils.text import count
 
 log = logging.getLogger(__name__)
 _CACHE_REPAIRS = 3

@@ -2,8 +2,8 @@
 
 from harness.backbones.backbone import Backbone
 from harness.backbones.inputs import Inputs
+from harness.clustering.hierarchy import build_hierarchy
 from harness.errors import InputError, Problem
-from harness.evaluation.hierarchy import build_hierarchy
 from harness.methods.base import Method
 from harness.methods.clusterers import (
     BalancedKMeans,
@@ -18,8 +18,8 @@ from harness.methods.given import Batch, Epoch, FinishedStage, Step, Task
 from harness.methods.optimizers import Group, Optimizer
 from harness.methods.shared_settings import ChoosesEpoch, NeedsK
 from harness.methods.teacher import Teacher
-from harness.precision import at_least_float32
 from harness.recipe.declarations import Batches, Form, Pass, Stage
+from harness.runtime.precision import at_least_float32
 
 __all__ = [
     "Backbone",

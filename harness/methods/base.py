@@ -1,6 +1,6 @@
 """The class that every method derives from."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, ClassVar
 
 import torch
@@ -13,8 +13,8 @@ from harness.backbones.parts import Tail, Trunk
 from harness.methods.clusterers import Classifier, KMeans
 from harness.methods.given import Batch, Epoch, FinishedStage, Step, Task
 from harness.methods.optimizers import Optimizer
-from harness.precision import at_least_float32, autocast
-from harness.recipe.declarations import Batches, Form, Stage
+from harness.recipe.declarations import Batches, Stage
+from harness.runtime.precision import at_least_float32, autocast
 
 
 class Method(nn.Module):
@@ -29,8 +29,8 @@ class Method(nn.Module):
     revision: ClassVar[int] = 1
     # Recipe values to start from, under `any`, a task's name or a data set's. They add to those of its bases.
     presets: ClassVar[dict[str, dict[str, Any]]] = {}
-    # The values of `dataset.task` that it serves, with a `Form` for any under which it differs.
-    tasks: ClassVar[tuple[str, ...] | dict[str, Form]] = ("gcd", "ncd")
+    # The values of `dataset.task` that it serves. Where it differs between them, a dict gives each a `Form`.
+    tasks: ClassVar[Collection[str]] = ("gcd", "ncd")
     # The recipe keys that it does not read, and that therefore make no other run.
     ignores: ClassVar[tuple[str, ...]] = ()
     # None is for a method that trains nothing.

@@ -6,11 +6,11 @@ from typing import ClassVar
 
 from torch import Tensor
 
-from harness.evaluation.balanced_kmeans import balanced_kmeans
-from harness.evaluation.estimate_k import estimate_k_by_kmeans, estimate_k_by_ward
-from harness.evaluation.kmeans import kmeans, kmeans_with_centres, semi_supervised_kmeans
-from harness.evaluation.mean_shift import mean_shift_clusters
-from harness.evaluation.ward import ward_tree
+from harness.clustering.balanced_kmeans import balanced_kmeans
+from harness.clustering.estimate_k import estimate_k_by_kmeans, estimate_k_by_ward
+from harness.clustering.kmeans import kmeans, kmeans_with_centres, semi_supervised_kmeans
+from harness.clustering.mean_shift import mean_shift_clusters
+from harness.clustering.ward import ward_tree
 from harness.recipe.schema import EvaluateSettings
 
 

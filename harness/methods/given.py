@@ -7,8 +7,8 @@ from typing import Any
 from torch import Tensor
 
 from harness.backbones.inputs import Inputs
-from harness.randomness import derived_seed
 from harness.recipe.schema import TrainSettings
+from harness.runtime.randomness import derived_seed
 
 # The privileged facts that a task can disclose. A result is marked with those that its method read.
 CLASSES, FILE_ORDER = "classes", "file order"

@@ -1,6 +1,7 @@
 """What RAPL and its baselines share: each pre-trains on the labelled images, and then discovers on all of them."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -16,7 +17,7 @@ _AS_IN_RAPL = {
     "train.batch_size": 32,
     "train.augmentation": "strong",
 }
-BASELINE_PRESETS = {
+BASELINE_PRESETS: dict[str, dict[str, Any]] = {
     "any": {"train.epochs": 200, "train.lr": 0.01, "train.lr_floor_ratio": 0.1, "train.weight_decay": 0.0001},
     "ncd": _AS_IN_RAPL,
     "supervised": _AS_IN_RAPL,
@@ -39,8 +40,8 @@ class Phase(NeedsK, Method):
 class Discovering:
     """Listed before a phase among a method's bases, this makes it the second."""
 
-    tasks = ("gcd", "ncd")
-    trains_on = Batches(sampler="shuffled")
+    tasks: ClassVar[Collection[str]] = ("gcd", "ncd")
+    trains_on: ClassVar[Batches | None] = Batches(sampler="shuffled")
 
 
 class WarmingUp(Phase):

@@ -1,7 +1,7 @@
 """UNO (Fini et al., ICCV 2021), on which IIC, rKD and ComEx build."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Collection
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -103,7 +103,7 @@ class UNO(Discovering, UNOPretraining):
 
     name, title = "uno", "UNO"
     presets = {"any": {"train.lr": 0.1, "train.lr_floor_ratio": 0.01, "train.weight_decay": 0.00015}}
-    tasks = {"gcd": Form(title="UNO+"), "ncd": Form()}
+    tasks: ClassVar[Collection[str]] = {"gcd": Form(title="UNO+"), "ncd": Form()}
     earlier_stages = (
         Stage(UNOPretraining, shares=("k", "k_max"), passes=("lr_warmup_epochs", "temperature"), is_pretraining=True),
     )

@@ -5,8 +5,8 @@ from typing import Any
 
 from harness.errors import Problem, suggest
 from harness.recipe.schema import NAMED_SECTIONS, RUN_KEYS, SECTIONS, START, START_METHOD
-from harness.recipe.source import Node
 from harness.recipe.values import common_settings
+from harness.recipe.yaml_tree import Node
 
 RECIPE_KEYS = ("name", "extends", "seeds", "grid", "report", "search")
 _MISPLACED = {

@@ -5,10 +5,10 @@ from dataclasses import replace
 from harness.errors import InputError, suggest
 from harness.recipe.assignments import Assignment
 from harness.recipe.components import Component, built_in, find_built_in
-from harness.recipe.plugins import Plugin, read_plugin
+from harness.recipe.plugins.plugin import Plugin, read_plugin
 from harness.recipe.schema import NO_REGULARIZER, START
 from harness.recipe.values import Setting, common_settings
-from harness.text import plain_name
+from harness.utils.text import plain_name
 
 TERMS = "terms"
 Choice = Component | str

@@ -35,7 +35,7 @@ def check(groups: list[list[Assignment]], overrides: list[Assignment], problems:
         for assignment in (assignment for assignment in group if not assignment.is_name):
             section = assignment.section
             beside = names[section].values.get(None) if assignment.beside_name and section in names else None
-            candidates = [beside] if beside else named.get(section, [])
+            candidates: list[Choice] = [beside] if beside else named.get(section, [])
             # The recipe may have written it for a component that the command line has replaced.
             orphaned = section in renamed and group is not overrides and bool(_owners(assignment))
             with collecting(problems):

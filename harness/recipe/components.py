@@ -14,12 +14,12 @@ from typing import Any, Literal, Self
 
 import annotated_types
 
-from harness.exits import exits_as_errors
-from harness.files import read_json
 from harness.recipe import declarations
 from harness.recipe.declarations import MethodFacts, Stage
 from harness.recipe.values import OPAQUE, Setting
-from harness.text import plain_name
+from harness.runtime.exits import exits_as_errors
+from harness.utils.files import read_json
+from harness.utils.text import plain_name
 
 BUILT_IN_TABLE = pathlib.Path(__file__).with_name("built_in.json")
 # Every method that starts from another has this setting.

@@ -11,8 +11,8 @@ from harness.recipe.assignments import Assignment, flatten, names_first
 from harness.recipe.grid import merged_grids
 from harness.recipe.search_settings import WrittenSearch
 from harness.recipe.shipped import find_recipe
-from harness.recipe.source import COMMAND_LINE, Node, parse, read_file
 from harness.recipe.values import Setting, resolve_path
+from harness.recipe.yaml_tree import COMMAND_LINE, Node, parse, read_file
 
 _TEXT, _SEED = Setting(str), Setting(Seed)
 Overrides = Iterable[str] | Mapping[str, Any]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from harness.errors import Problem
 from harness.recipe.assignments import Assignment, flatten
-from harness.recipe.source import Node
+from harness.recipe.yaml_tree import Node
 
 
 @dataclass(eq=False)

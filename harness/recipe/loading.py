@@ -9,7 +9,6 @@ from typing import Any
 from pydantic import ValidationError
 
 from harness.errors import InputError, Origin, Problem, collecting, suggest
-from harness.files import digest
 from harness.recipe.assignments import names_first
 from harness.recipe.checking import check
 from harness.recipe.draft import Draft, Overrides, parsed_overrides
@@ -21,7 +20,8 @@ from harness.recipe.schema import START
 from harness.recipe.search_settings import Dimension, SearchSettings
 from harness.recipe.search_space import Search, Space, clashes, make_search
 from harness.recipe.shipped import find_recipe
-from harness.recipe.source import Node, read_file
+from harness.recipe.yaml_tree import Node, read_file
+from harness.utils.files import digest
 
 MAX_RUNS = 100_000
 RecipeSource = str | Path | Mapping[str, Any]

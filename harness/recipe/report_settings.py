@@ -11,7 +11,7 @@ from harness.errors import suggest
 from harness.recipe.components import find_built_in
 from harness.recipe.runs import Run
 from harness.recipe.schema import NO_REGULARIZER
-from harness.text import plain_name
+from harness.utils.text import plain_name
 
 FIGURES = ("forest", "sensitivity", "spectrum", "eigenvalues", "entropy", "frobenius", "training", "phases", "regions")
 COMPONENTS = ("dataset", "method", "regularizer")

@@ -19,7 +19,7 @@ from harness.recipe.catalogue import (
     with_chosen_start,
 )
 from harness.recipe.components import Component, built_in
-from harness.recipe.plugins import Plugin
+from harness.recipe.plugins.plugin import Plugin
 from harness.recipe.presets import dataset_preset, preset
 from harness.recipe.runs import Run, Term
 from harness.recipe.schema import (
@@ -33,9 +33,9 @@ from harness.recipe.schema import (
     START_METHOD,
     BackboneSettings,
 )
-from harness.recipe.source import Node
 from harness.recipe.tasks import IDLE_SETTINGS, SPLIT_SETTINGS, method_misfit, under_task, unknown_k_keys
 from harness.recipe.values import REQUIRED, Setting, common_settings
+from harness.recipe.yaml_tree import Node
 
 RUN_SETTINGS = {key: Setting(annotation) for key, annotation in RUN_KEYS.items()}
 _ONLY_FOR_TRAINING = (

@@ -6,10 +6,9 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from harness.files import digest
 from harness.recipe.components import Component, built_in
 from harness.recipe.declarations import Batches
-from harness.recipe.plugins import Plugin
+from harness.recipe.plugins.plugin import Plugin
 from harness.recipe.schema import (
     HOLD_OUT,
     NO_REGULARIZER,
@@ -26,6 +25,7 @@ from harness.recipe.schema import (
 )
 from harness.recipe.tasks import under_task
 from harness.recipe.values import common_settings
+from harness.utils.files import digest
 
 # These say where things lie, how they are shown, or how the first stage, which has its own key, is made.
 _NOT_IN_KEY = ("dataset.root", "evaluate.", "regularizer.", *RUN_KEYS, START, "method.start_regularizer")

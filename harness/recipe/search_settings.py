@@ -11,8 +11,8 @@ from harness.errors import InputError, Problem, collecting, suggest
 from harness.recipe.assignments import Assignment, flatten
 from harness.recipe.grid import Axis, key_problems
 from harness.recipe.schema import OBJECTIVE_HELD_OUT, SECTIONS, START, Objective
-from harness.recipe.source import Node
 from harness.recipe.values import Setting
+from harness.recipe.yaml_tree import Node
 
 _RANGE_KEYS = ("low", "high", "log", "step")
 _SHAPES = "Write a list of choices, or a range such as {low: 1e-4, high: 1e-1, log: true}."

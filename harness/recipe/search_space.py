@@ -14,7 +14,7 @@ from harness.recipe.resolving import Resolver
 from harness.recipe.runs import Run
 from harness.recipe.schema import HOLD_OUT, OBJECTIVE_ORACLE, START
 from harness.recipe.search_settings import Dimension, SearchSettings
-from harness.text import count
+from harness.utils.text import count
 
 # For each searched key, a number of its range or the index of a choice.
 Point = Mapping[str, float]

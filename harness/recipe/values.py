@@ -12,8 +12,8 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from harness.errors import InputError, suggest
 from harness.recipe.schema import NAMED_WEIGHTS, SECTIONS
-from harness.recipe.source import Node
-from harness.text import plain_name
+from harness.recipe.yaml_tree import Node
+from harness.utils.text import plain_name
 
 REQUIRED: Any = object()
 # Stands for a plug-in's default, such as a function, that a recipe could not write. The constructor keeps its own.

@@ -7,7 +7,7 @@ from harness.reporting.grouping import grouped
 from harness.reporting.paths import without_folders
 from harness.reporting.wording import listed, printable
 from harness.store.results import Result
-from harness.text import count
+from harness.utils.text import count
 
 _CONSEQUENCES = {
     "diverged": "diverged and so cannot count, which flatters the means of the other seeds",

@@ -7,7 +7,7 @@ from harness.reporting.cells import unfinished
 from harness.reporting.grouping import grouped
 from harness.reporting.statistics import BETTER, INCONCLUSIVE, WORSE, Difference
 from harness.reporting.wording import capitalised, listed, p_value, rounded, signed
-from harness.text import count
+from harness.utils.text import count
 
 
 def finding(analysis: Analysis) -> str:

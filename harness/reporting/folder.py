@@ -6,8 +6,8 @@ from pathlib import Path
 from filelock import FileLock
 
 from harness.errors import InputError, Problem
-from harness.files import move_aside, read_json, remove_partials, replacing, write_json
 from harness.reporting.index import PAGE, is_index
+from harness.utils.files import move_aside, read_json, remove_partials, replacing, write_json
 
 _MANIFEST = ".report-files.json"
 _LOCK = ".report.lock"

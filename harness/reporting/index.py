@@ -9,8 +9,8 @@ from pathlib import Path
 from urllib.parse import quote
 
 from harness.errors import InputError, Problem
-from harness.files import replacing
 from harness.reporting.page.page import templates
+from harness.utils.files import replacing
 
 PAGE = "index.html"
 DEFAULT_FOLDER = Path("reports")

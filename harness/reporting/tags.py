@@ -14,7 +14,7 @@ from harness.reporting.wording import listed
 from harness.store.history import History
 from harness.store.record import Record
 from harness.store.store import Store
-from harness.text import count
+from harness.utils.text import count
 
 UNTAGGED = "untagged"
 ENDED = ("finished", "failed", "diverged")

@@ -21,7 +21,7 @@ from harness.reporting.tables.entries import mean_entry
 from harness.reporting.tables.model import Entry, Group, Row, Table
 from harness.reporting.tags import Edition
 from harness.reporting.wording import MISSING, describe, listed
-from harness.text import count, tally
+from harness.utils.text import count, tally
 
 SECONDS = "seconds"
 # Each tag's journals must be read, so a large recipe looks less far back.

@@ -3,13 +3,13 @@
 from pathlib import Path
 
 from harness.errors import InputError, Problem, collecting
-from harness.files import digest, write_json
 from harness.recipe import Recipe
 from harness.reporting.tags import UNTAGGED, Edition, editions, require_edition
 from harness.scheduled.comparison import REGRESSED, Comparison
 from harness.scheduled.limits import PREVIOUS, Limits
 from harness.scheduled.verdict import Verdict, judge, without_reference
 from harness.store.store import Store
+from harness.utils.files import digest, write_json
 
 
 def compare(recipe: Recipe, store: Store, tag: str | None, against: str, limits: Limits) -> Verdict:

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from harness.recipe.shipped import find_recipe
-from harness.recipe.source import read_file
 from harness.recipe.values import resolve_path
+from harness.recipe.yaml_tree import read_file
 from harness.scheduled.job import Job
 
 _OURS = ("BIA_DATA", "BIA_CACHE", "BIA_CACHE_GB", "MLFLOW_TRACKING_URI")

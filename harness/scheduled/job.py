@@ -8,9 +8,9 @@ from typing import Any
 
 from harness.errors import InputError, Problem
 from harness.execution.options import NO_RAY_ADDRESS, Options
-from harness.files import DEFAULT_STORE, digest
 from harness.recipe import Recipe
 from harness.scheduled.limits import PREVIOUS, Limits
+from harness.utils.files import DEFAULT_STORE, digest
 
 
 @dataclass(frozen=True)

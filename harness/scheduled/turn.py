@@ -9,10 +9,10 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from harness.files import read_json, write_json
 from harness.reporting.tags import editions
 from harness.scheduled.job import Job
 from harness.store.store import Store
+from harness.utils.files import read_json, write_json
 
 log = logging.getLogger(__name__)
 # Long enough for a turn that need not wait to pass through the queue.

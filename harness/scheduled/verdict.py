@@ -16,7 +16,7 @@ from harness.reporting.trend import SECONDS
 from harness.reporting.wording import MISSING, listed, p_value, printable, signed
 from harness.scheduled.comparison import INCOMPLETE, PASSED, REGRESSED, Change, Comparison
 from harness.store.results import Result
-from harness.text import count, tally
+from harness.utils.text import count, tally
 
 # With more cells than this, only those that are beyond a tolerance get a row.
 _MOST_CELLS = 24

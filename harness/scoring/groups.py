@@ -11,8 +11,8 @@ from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 from torch.nn.functional import pad
 
-from harness.files import replacing
 from harness.methods.base import Method
+from harness.utils.files import replacing
 
 
 @dataclass(frozen=True, eq=False)

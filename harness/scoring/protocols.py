@@ -8,8 +8,8 @@ from torch import Tensor
 
 from harness.data.images import Images
 from harness.data.split import UNLABELLED, Split
-from harness.data.stand_ins import HELD_OUT_LABELS
-from harness.evaluation.accuracy import balanced_accuracy, matched_accuracy, standard_accuracy
+from harness.data.validation_split import HELD_OUT_LABELS
+from harness.metrics.accuracy import balanced_accuracy, matched_accuracy, standard_accuracy
 from harness.recipe import Run
 from harness.scoring.answers import Among, Answers
 

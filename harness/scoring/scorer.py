@@ -11,9 +11,9 @@ from torch import Tensor
 
 from harness.data.held_out import HeldOut
 from harness.data.split import UNLABELLED, Split
-from harness.evaluation.spectrum import Spectrum, spectrum
 from harness.methods.base import Method
 from harness.methods.given import CLASSES
+from harness.metrics.spectrum import Spectrum, spectrum
 from harness.recipe import Run
 from harness.recipe.components import Component
 from harness.scoring.answers import Answers

@@ -7,11 +7,11 @@ from functools import partial
 import numpy as np
 from torch import Tensor
 
-from harness.evaluation.accuracy import separate_accuracy, standard_accuracy
-from harness.evaluation.estimate_k import scan_ward_cuts
-from harness.evaluation.kmeans import kmeans
-from harness.evaluation.ward import ward_tree
+from harness.clustering.estimate_k import scan_ward_cuts
+from harness.clustering.kmeans import kmeans
+from harness.clustering.ward import ward_tree
 from harness.methods.base import Method
+from harness.metrics.accuracy import separate_accuracy, standard_accuracy
 from harness.scoring.answers import Answers
 
 # An epoch's score, and the K that comes with it, if any.

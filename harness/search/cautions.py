@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from harness.reporting.paths import without_folders
 from harness.reporting.wording import listed
 from harness.search.study import Study
-from harness.text import count
+from harness.utils.text import count
 
 
 def of_design(studies: list[Study]) -> Iterator[str]:

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from harness.errors import InputError, Problem
-from harness.files import read_json, write_json
 from harness.store.store import Store
+from harness.utils.files import read_json, write_json
 
 FORMAT = 1
 

@@ -9,14 +9,14 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from harness.files import digest, remove_partials
 from harness.recipe import Run
 from harness.reporting.grouping import grouped
 from harness.reporting.wording import listed
 from harness.search.ledger import Ledger, folder_of, readable_ledgers
 from harness.search.study import Study
 from harness.store.store import Store
-from harness.text import count
+from harness.utils.files import digest, remove_partials
+from harness.utils.text import count
 
 log = logging.getLogger(__name__)
 

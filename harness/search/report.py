@@ -18,8 +18,8 @@ from harness.search.frame import trials_frame
 from harness.search.study import Study
 from harness.search.tables import importances_table, winners_table
 from harness.store.store import Store
-from harness.text import count
 from harness.tracking.feeding import catch_up
+from harness.utils.text import count
 
 _HOLD_OUTS = {
     "gcd": (

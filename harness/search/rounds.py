@@ -12,7 +12,6 @@ from statistics import median_high
 
 from harness.errors import InputError
 from harness.execution.launching import Launcher
-from harness.files import digest
 from harness.recipe import Recipe, Run
 from harness.recipe.search_space import RUNGS, Point, Search, objective_metric, rung_epochs
 from harness.search.ledger import Trial
@@ -20,7 +19,8 @@ from harness.search.sampling import Sampler
 from harness.search.study import Study
 from harness.store.history import History
 from harness.store.record import Record
-from harness.text import count, tally
+from harness.utils.files import digest
+from harness.utils.text import count, tally
 
 log = logging.getLogger(__name__)
 

@@ -13,8 +13,8 @@ from optuna.samplers import RandomSampler, TPESampler
 from optuna.trial import FrozenTrial, TrialState, create_trial
 from scipy.stats import rankdata
 
-from harness.randomness import derived_seed
 from harness.recipe.search_settings import Dimension
+from harness.runtime.randomness import derived_seed
 from harness.search.ledger import Trial
 from harness.search.study import Study
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from harness.execution.launching import launching
 from harness.execution.options import Options
-from harness.execution.planning import recipe_warnings
+from harness.planning.plan import recipe_warnings
 from harness.recipe import Recipe, Run
 from harness.search.cautions import of_design
 from harness.search.opening import owning
@@ -13,7 +13,7 @@ from harness.search.rounds import Rounds, search_notes, with_starts
 from harness.search.study import Study, make_studies
 from harness.search.winners import best_recipe, write_best
 from harness.store.store import Store
-from harness.text import count
+from harness.utils.text import count
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,6 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from harness.files import digest
 from harness.recipe import Recipe, Run
 from harness.recipe.report_settings import COMPONENTS
 from harness.recipe.search_settings import Dimension
@@ -17,6 +16,7 @@ from harness.reporting.settings import hashable
 from harness.reporting.wording import describe
 from harness.search.ledger import Ledger, Trial
 from harness.store.results import Result
+from harness.utils.files import digest
 
 
 @dataclass(eq=False)

@@ -8,7 +8,7 @@ from harness.reporting.tables.model import Entry, Group, Row, Table
 from harness.reporting.wording import MISSING, READ_HIDDEN_LABELS, setting_name, setting_value
 from harness.search.sampling import LEAST_TO_LEARN_FROM, importances
 from harness.search.study import Study
-from harness.text import tally
+from harness.utils.text import tally
 
 ORACLE_NOTE = f"{READ_HIDDEN_LABELS} An oracle search: its trials were scored, pruned and chosen on the hidden labels."
 

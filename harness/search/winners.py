@@ -9,12 +9,12 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from harness.errors import InputError, Problem
-from harness.files import digest, move_aside, replacing
 from harness.recipe import Recipe, Run, load_recipe
 from harness.recipe.report_settings import report_problems
 from harness.recipe.schema import NAMED_SECTIONS, OBJECTIVE_HELD_OUT, OBJECTIVE_ORACLE, SECTIONS, START
 from harness.recipe.values import OPAQUE
 from harness.search.study import Study
+from harness.utils.files import digest, move_aside, replacing
 
 FILE = "best.yaml"
 _CHECKSUM = "# If you edit this file, a later search keeps your copy. Checksum: "

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from harness.files import cache_folder
 from harness.store.history import History
 from harness.store.record import Record
 from harness.store.store import Store
+from harness.utils.files import cache_folder
 
 # A younger one may be in the making, under a lock that is not the run's.
 _PARTIAL_SECONDS = 60

@@ -16,13 +16,13 @@ from typing import Any
 from filelock import FileLock
 
 from harness.errors import InputError, Problem
-from harness.files import digest, read_json, write_json
 from harness.recipe import Run
 from harness.recipe.components import Component
-from harness.recipe.plugin_reads import content_of
-from harness.recipe.plugin_sources import read_source, syntax_digest
-from harness.recipe.plugins import Plugin
+from harness.recipe.plugins.opened_files import content_of
+from harness.recipe.plugins.plugin import Plugin
+from harness.recipe.plugins.sources import read_source, syntax_digest
 from harness.store.record import Record
+from harness.utils.files import digest, read_json, write_json
 
 log = logging.getLogger(__name__)
 # The folders of the copies that were made while keys had a digest of the text. Later ones have longer names.

@@ -10,9 +10,9 @@ from typing import Any
 from filelock import BaseFileLock, FileLock, Timeout
 
 from harness.errors import InputError, Problem
-from harness.files import digest, read_json, replacing, write_json
 from harness.store import journal
 from harness.store.journal import Event
+from harness.utils.files import digest, read_json, replacing, write_json
 
 _DESCRIBED = {"uid", "key", "recipe", "title", "settings", "seed", "epochs", "data", "weights", "start", "locations"}
 

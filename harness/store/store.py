@@ -12,10 +12,10 @@ from typing import Any
 from filelock import FileLock
 
 from harness.errors import InputError, Problem
-from harness.files import digest, read_json, write_json
 from harness.recipe import Run
 from harness.store.plugin_notes import PluginNotes
 from harness.store.record import Record
+from harness.utils.files import digest, read_json, write_json
 
 log = logging.getLogger(__name__)
 FORMAT = 1

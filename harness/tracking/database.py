@@ -10,8 +10,8 @@ from urllib.parse import quote
 
 from filelock import FileLock
 
-from harness.files import remove_partials, replacing
 from harness.store.store import Store
+from harness.utils.files import remove_partials, replacing
 
 log = logging.getLogger(__name__)
 LOCAL = "local"

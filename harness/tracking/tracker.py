@@ -10,13 +10,13 @@ from typing import Any
 
 from filelock import FileLock
 
-from harness.files import digest
 from harness.store.history import History
 from harness.store.record import Record
 from harness.store.store import Store
 from harness.tracking.connection import connect, prepare_environment, tracker_name
 from harness.tracking.database import LOCAL, artifacts_uri, give_id
 from harness.tracking.passwords import cause_of
+from harness.utils.files import digest
 
 log = logging.getLogger(__name__)
 _MAX_NAME = 250

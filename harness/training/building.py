@@ -9,10 +9,10 @@ from harness.backbones.parts import Trunk
 from harness.methods import FinishedStage, Method, Task, Teacher
 from harness.methods.given import CLASSES
 from harness.recipe import Run
+from harness.runtime.random_state import reseed, restored_afterwards
 from harness.scoring.answers import Answers
 from harness.training.checkpoints import State
 from harness.training.passes import features_of
-from harness.training.random_state import reseed, restored_afterwards
 from harness.training.restoring import restore
 from harness.training.view_feed import Feed
 

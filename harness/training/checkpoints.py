@@ -12,12 +12,12 @@ from typing import Any
 
 import torch
 
-from harness.faults import is_out_of_memory
-from harness.files import remove_partials, replacing
+from harness.runtime.faults import is_out_of_memory
 from harness.store.history import History
 from harness.store.journal import Event
 from harness.store.record import Record
 from harness.training.plain_state import decoded, encoded
+from harness.utils.files import remove_partials, replacing
 
 log = logging.getLogger(__name__)
 FORMAT = 1

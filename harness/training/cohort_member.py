@@ -10,8 +10,8 @@ from pathlib import Path
 
 from torch.nn.parameter import is_lazy
 
-from harness.exits import exits_as_errors
-from harness.faults import DamagedCacheError, is_disk_full, is_out_of_memory
+from harness.runtime.exits import exits_as_errors
+from harness.runtime.faults import DamagedCacheError, is_disk_full, is_out_of_memory
 from harness.scoring.protocols import Features
 from harness.scoring.scorer import Scorer
 from harness.scoring.selection import Merit

@@ -7,12 +7,12 @@ import torch
 from torch import Tensor
 
 from harness.backbones.inputs import Inputs
-from harness.devices import Machine
-from harness.faults import is_out_of_memory
-from harness.text import count
+from harness.runtime.devices import Machine
+from harness.runtime.faults import is_out_of_memory
 from harness.training.cohort_member import Member
 from harness.training.optimization import MODEL
 from harness.training.stacked_step import backward_together, stacks
+from harness.utils.text import count
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from harness.data.split import Split
-from harness.faults import is_out_of_memory
+from harness.runtime.faults import is_out_of_memory
 from harness.scoring.groups import Groups
 from harness.store.history import History
 from harness.store.record import Record

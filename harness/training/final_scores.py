@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.files import replacing
 from harness.methods import Method
 from harness.methods.given import CLASSES, FILE_ORDER
 from harness.recipe import Run
+from harness.runtime.random_state import reseed
 from harness.scoring.protocols import Features
 from harness.scoring.scorer import Score, Scorer
 from harness.scoring.selection import RULES
@@ -19,7 +19,7 @@ from harness.store.history import History
 from harness.store.journal import event
 from harness.training import final_files
 from harness.training.job import Job
-from harness.training.random_state import reseed
+from harness.utils.files import replacing
 
 log = logging.getLogger(__name__)
 

@@ -11,31 +11,31 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from harness import stopping
-from harness.allocator import keeping_freed_memory
+from harness.clustering.estimate_k import estimate_k_by_kmeans
 from harness.data.sampling import epoch_draws
 from harness.data.split import UNLABELLED, TrainingSet, with_label_noise
-from harness.evaluation.estimate_k import estimate_k_by_kmeans
-from harness.faults import DamagedCacheError
-from harness.progress import Advance
 from harness.recipe import Run
 from harness.recipe.schema import EvaluateSettings
+from harness.runtime import stopping
+from harness.runtime.allocator import keeping_freed_memory
+from harness.runtime.faults import DamagedCacheError
+from harness.runtime.random_state import restored_afterwards
 from harness.scoring.protocols import Features
 from harness.scoring.scorer import Scorer
 from harness.scoring.selection import RULES
 from harness.store.history import History
 from harness.store.journal import event
 from harness.training import checkpoints
-from harness.training.bank_notes import note_bank
 from harness.training.building import build_method, continue_from, task_of
 from harness.training.cohort_member import Member, sharing_time
 from harness.training.epoch_steps import Stepper
 from harness.training.job import Job
 from harness.training.passes import features_of, shared_pass
 from harness.training.profiling import Profile
-from harness.training.random_state import restored_afterwards
 from harness.training.trainer import Trainer
+from harness.training.view_bank_notes import note_bank
 from harness.training.view_feed import CHUNK, Feed, batches
+from harness.utils.progress import Advance
 
 # Where nobody knows K, the search for it leaves each new class this many unlabelled images on average.
 LEAST_MEAN_SIZE = 10

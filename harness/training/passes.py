@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterable, Iterator
 import torch
 from torch import Tensor
 
-from harness import progress, stopping
 from harness.backbones.inputs import Inputs
+from harness.runtime import stopping
 from harness.training.cohort_member import Member, sharing_time
 from harness.training.trainer import DivergedError
 from harness.training.view_feed import CHUNK
+from harness.utils import progress
 
 
 @torch.no_grad()

@@ -29,8 +29,8 @@ def on_device(value: Any, device: torch.device) -> Any:
 def encoded(value: Any) -> Any:
     if isinstance(value, deque):
         return {_KIND: "deque", "items": encoded(list(value)), "maxlen": value.maxlen}
-    if isinstance(value, defaultdict) and value.default_factory in _FACTORIES.values():
-        return {_KIND: "defaultdict", "items": encoded(dict(value)), "factory": value.default_factory.__name__}
+    if isinstance(value, defaultdict) and (factory := getattr(value.default_factory, "__name__", "")) in _FACTORIES:
+        return {_KIND: "defaultdict", "items": encoded(dict(value)), "factory": factory}
     if isinstance(value, np.ndarray | np.generic) and value.dtype.kind != "O":
         content = torch.from_numpy(np.frombuffer(value.tobytes(), np.uint8).copy())
         kind = "array" if isinstance(value, np.ndarray) else "number"

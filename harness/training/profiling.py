@@ -9,8 +9,8 @@ from pathlib import Path
 
 import torch
 
-from harness.allocator import release_freed_memory
-from harness.devices import Machine
+from harness.runtime.allocator import release_freed_memory
+from harness.runtime.devices import Machine
 
 
 class Profile:

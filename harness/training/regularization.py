@@ -7,10 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from harness.methods import Batch, Step
-from harness.randomness import derived_seed
 from harness.recipe.runs import Term
 from harness.regularizers import Context
 from harness.regularizers.spectral import Spectral
+from harness.runtime.randomness import derived_seed
 from harness.training.gradient_checks import graph_of
 
 log = logging.getLogger(__name__)

@@ -14,10 +14,10 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call, vmap
 
-from harness.files import digest
 from harness.methods import Batch, Method, Step
 from harness.regularizers import BIA, IsoEnt, IsoFrob, VICReg
 from harness.training.trainer import Trainer, named_losses
+from harness.utils.files import digest
 
 # The others keep state or are a user's, whose code may branch on values, draw random numbers or raise.
 _STACKABLE = (BIA, IsoEnt, IsoFrob, VICReg)

@@ -12,12 +12,12 @@ from torch import Tensor
 from harness.backbones.inputs import Inputs
 from harness.methods import Batch, Epoch, Group, Method, Optimizer, Step
 from harness.recipe import Run
+from harness.runtime.random_state import reseed
 from harness.training.checkpoints import State
 from harness.training.gradient_checks import refuse_unoptimised
 from harness.training.optimization import MODEL, ScheduledOptimizer, optimizers_of
 from harness.training.plain_state import on_device
 from harness.training.profiling import Profile
-from harness.training.random_state import reseed
 from harness.training.regularization import Regularization
 from harness.training.restoring import restore
 

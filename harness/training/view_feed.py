@@ -16,22 +16,22 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from harness.allocator import large_empty
-from harness.backbones.cache import Maker, TokenCache, tag_of
-from harness.backbones.cache_budget import obstacle
-from harness.backbones.cache_names import name_prefix
 from harness.backbones.inputs import Inputs, slices
 from harness.backbones.parts import Trunk
+from harness.caches.budget import obstacle
+from harness.caches.names import name_prefix
+from harness.caches.stored_views import StoredViews, fixed_draws
+from harness.caches.token_cache import Maker, TokenCache, tag_of
 from harness.data.images import Images
 from harness.data.loader import ViewLoader
 from harness.data.views import Order, random_crops
-from harness.devices import Machine
-from harness.files import digest
-from harness.precision import at_least_float32, autocast
-from harness.randomness import generator
 from harness.recipe import Run
-from harness.text import size
-from harness.training.stored_views import StoredViews, fixed_draws
+from harness.runtime.allocator import large_empty
+from harness.runtime.devices import Machine
+from harness.runtime.precision import at_least_float32, autocast
+from harness.runtime.randomness import generator
+from harness.utils.files import digest
+from harness.utils.text import size
 
 log = logging.getLogger(__name__)
 CHUNK = 64

@@ -18,10 +18,10 @@ from safetensors.torch import save_file
 from harness import InputError
 from harness.backbones.inert_pickles import read_inertly
 from harness.backbones.loading import load_backbone
-from harness.files import file_digest
-from harness.opened_run import open_run
+from harness.inference.mlflow_model import open_model, save_model
+from harness.inference.rebuilding import open_run
 from harness.recipe.schema import BackboneSettings
-from harness.saved_model import open_model, save_model
+from harness.utils.files import file_digest
 from tests.tiny import identical, train
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit", "ignore::torch.jit.TracerWarning")

@@ -12,8 +12,8 @@ from harness import InputError
 from harness.backbones import loading
 from harness.backbones.hugging_face_configs import read_description
 from harness.backbones.loading import load_backbone
-from harness.files import file_digest
 from harness.recipe.schema import BackboneSettings
+from harness.utils.files import file_digest
 from tests.tiny import train
 
 HALVES = {"image_mean": [0.5] * 3, "image_std": [0.5] * 3}

@@ -13,8 +13,8 @@ from harness import InputError
 from harness.backbones.inputs import Inputs
 from harness.backbones.loading import load_backbone
 from harness.backbones.parts import Trunk
-from harness.files import file_digest
 from harness.recipe.schema import BackboneSettings
+from harness.utils.files import file_digest
 
 SMALL = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "patch_size": 8, "image_size": 32}
 

@@ -2,7 +2,7 @@ import pytest
 import timm
 import torch
 
-from harness.execution.shapes import Shape
+from harness.planning.shapes import Shape
 from harness.recipe import load_recipe
 
 

@@ -10,7 +10,7 @@ import torch
 from PIL import Image
 
 import harness
-from harness.evaluation.accuracy import matched_accuracy
+from harness.metrics.accuracy import matched_accuracy
 from harness.store.history import History
 from harness.store.store import Store
 from harness.tracking.connection import connect

@@ -8,8 +8,8 @@ import pytest
 
 import harness
 from harness.execution.executors.slurm_queue import Submission
-from harness.faults import DiskFullError, explaining_full_disk
 from harness.recipe import load_recipe
+from harness.runtime.faults import DiskFullError, explaining_full_disk
 from harness.store.store import Store
 from harness.training.final_files import first_predictions
 from tests.tiny import TINY, identical, image_tree, method, record_of, train, weights

@@ -20,9 +20,9 @@ def test_a_pile_and_new_images_are_scaled_like_the_training_images(project, bia,
     settings = ["method=kmeans", *(f"backbone.{key}={value}" for key, value in TINY.items())]
     bia("discover", "--labelled", "labelled", "--unlabelled", "pile", "--classes", "3", "--out", "out", *settings)
     assert len(pd.read_csv("out/assignments.csv")) == 4
-    seen, crops = [], harness.opened_run.centre_crops
+    seen, crops = [], harness.inference.rebuilding.centre_crops
     monkeypatch.setattr(
-        "harness.opened_run.centre_crops", lambda images, size: seen.extend(images) or crops(seen[-1:], size)
+        "harness.inference.rebuilding.centre_crops", lambda images, size: seen.extend(images) or crops(seen[-1:], size)
     )
     run = harness.load(next(project.glob("runs/records/*")).name)
     for image in ("pile/0.png", Image.open("pile/0.png")):

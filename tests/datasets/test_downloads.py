@@ -9,11 +9,11 @@ import pytest
 from torchvision import datasets
 from typer.testing import CliRunner
 
-from harness import progress
 from harness.cli.data import app
 from harness.data.downloading import download_data
 from harness.errors import InputError
 from harness.recipe.components import built_in
+from harness.utils import progress
 from tests.datasets import trees
 from tests.datasets.reading import pool_of
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from harness.data.readers.fashion_mnist import read_idx
-from harness.data.tables import read_table
+from harness.data.text_tables import read_table
 from harness.data.unpickling import read_pickled_dict
 from harness.errors import InputError
 from tests.datasets import trees

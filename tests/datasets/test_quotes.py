@@ -1,7 +1,7 @@
 import pytest
 
 from harness import InputError
-from harness.data.tables import read_table
+from harness.data.text_tables import read_table
 
 
 def test_an_unclosed_quote_is_refused_at_its_line_and_a_closed_one_may_span_lines(tmp_path):

@@ -9,10 +9,10 @@ from itertools import count
 from pathlib import Path
 from unittest.mock import patch
 
-from harness.devices import Machine
 from harness.execution.launching import enrol, train_missing
 from harness.execution.resources import Resources
 from harness.recipe import load_recipe
+from harness.runtime.devices import Machine
 from harness.store.history import History
 from harness.store.store import Store
 from harness.training import checkpoints

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from harness.faults import DiskFullError, explaining_full_disk
+from harness.runtime.faults import DiskFullError, explaining_full_disk
 from harness.store.history import History
 from harness.store.store import Store
 from tests.execution.launches import assert_same_results

@@ -9,16 +9,17 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from harness import InputError, nvidia
-from harness.devices import Machine
+from harness import InputError
 from harness.execution import fitting
 from harness.execution.launching import enrol
 from harness.execution.resources import Resources
-from harness.gpus import Gpus
 from harness.recipe import load_recipe
+from harness.runtime import nvidia
+from harness.runtime.devices import Machine
+from harness.runtime.gpus import Gpus
+from harness.runtime.random_state import reseed, restored_afterwards
 from harness.store.store import Store
 from harness.training.job import Job
-from harness.training.random_state import reseed, restored_afterwards
 from tests.tiny import TINY, train
 
 CUDA_13 = ["sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120"]

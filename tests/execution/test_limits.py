@@ -5,10 +5,10 @@ import resource
 
 import pytest
 
-from harness import cgroups
-from harness.devices import usable_cores
-from harness.execution.memory import host_memory
-from harness.faults import DiskFullError, explaining_full_disk, is_out_of_memory
+from harness.planning.memory import host_memory
+from harness.runtime import cgroups
+from harness.runtime.devices import usable_cores
+from harness.runtime.faults import DiskFullError, explaining_full_disk, is_out_of_memory
 from tests.tiny import train
 
 

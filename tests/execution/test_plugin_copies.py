@@ -8,14 +8,14 @@ import pytest
 
 import harness
 from harness.data.opening import read_pool
-from harness.devices import Machine
 from harness.execution import checked_images
-from harness.execution.assignment import Packer
 from harness.execution.launching import enrol
+from harness.execution.payload import Packer
 from harness.execution.remote import carry_out
 from harness.execution.resources import Resources
 from harness.execution.work import Work
 from harness.recipe import load_recipe
+from harness.runtime.devices import Machine
 from harness.store.history import History
 from harness.store.store import Store
 from harness.training.job import Job

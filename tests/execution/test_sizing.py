@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.execution.cohorts import form_cohorts
-from harness.execution.estimates import Cost
-from harness.execution.planning import make_plan
-from harness.execution.sizing import Capacity, finishing_time, sized
+from harness.planning.cohorts import form_cohorts
+from harness.planning.estimates import Cost
+from harness.planning.plan import make_plan
+from harness.planning.sizing import Capacity, finishing_time, sized
 from harness.recipe import load_recipe
 from harness.store.store import Store
 from tests.tiny import TINY, method, train

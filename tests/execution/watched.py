@@ -6,7 +6,7 @@ from pathlib import Path
 
 from torch import nn
 
-from harness import stopping
+from harness.runtime import stopping
 
 
 class Watched(nn.Module):

@@ -12,11 +12,11 @@ from harness.data.images import ImageArray
 from harness.data.pool import Pool
 from harness.data.sampling import draw_probabilities
 from harness.data.split import make_split
-from harness.evaluation.accuracy import standard_accuracy
 from harness.methods.base import Task
 from harness.methods.proxies import kept_classes, kept_count, proxy_classification, proxy_contrast, proxy_regularisation
 from harness.methods.rapl import RAPL, RAPLPretraining
 from harness.methods.regions import region_alignment, region_of_channels
+from harness.metrics.accuracy import standard_accuracy
 from harness.recipe import load_recipe
 from harness.recipe.schema import DatasetSettings, EvaluateSettings, TrainSettings
 from harness.scoring.heat_maps import examples, heat

@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch.nn.functional import normalize
 
-from harness.evaluation.hierarchy import cluster_gaps
+from harness.clustering.hierarchy import cluster_gaps
 from harness.methods.base import Task
 from harness.methods.heads import Directions, projector
 from harness.methods.selex import SelEx, separations, soft_targets

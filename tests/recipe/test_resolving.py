@@ -1,8 +1,8 @@
 import pytest
 
 from harness import InputError
-from harness.execution.cohorts import form_cohorts
-from harness.execution.planning import recipe_warnings
+from harness.planning.cohorts import form_cohorts
+from harness.planning.plan import recipe_warnings
 from harness.recipe import load_recipe
 
 EXAMPLE = """\

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from harness.files import digest
 from harness.recipe import load_recipe
 from harness.store.journal import event
 from harness.store.results import read_results
 from harness.store.store import Store
+from harness.utils.files import digest
 
 ENVIRONMENT = {"versions": {"torch": "2.9.1", "timm": "1.0.32"}, "device": "cpu", "threads": 1}
 DATA = {"fingerprint": "f00d", "split": "5eed", "images": 900, "labelled": 200, "known_classes": 5, "classes": 10}

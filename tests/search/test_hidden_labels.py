@@ -14,7 +14,7 @@ from harness.data.images import ImageArray
 from harness.data.opening import read_pool
 from harness.data.pool import Pool
 from harness.data.split import UNLABELLED, make_split
-from harness.data.stand_ins import with_stand_ins
+from harness.data.validation_split import with_stand_ins
 from harness.errors import InputError
 from harness.recipe import load_recipe
 from harness.recipe.schema import DatasetSettings, HoldOut

@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import pytest
 
-from harness.execution.calibration import Speed
-from harness.execution.estimates import Cost
-from harness.execution.planning import make_plan
+from harness.planning.calibration import Speed
+from harness.planning.estimates import Cost
+from harness.planning.plan import make_plan
 from harness.recipe import load_recipe
 from harness.store.store import Store
 from tests.tiny import TINY, train

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 import pytest
 import torch
 
-from harness.devices import Machine
-from harness.precision import full_float32
+from harness.runtime.devices import Machine
+from harness.runtime.precision import full_float32
 from tests.speed.devices import GPU, ON_A_GPU, during_the_steps, exact, inexact
 from tests.speed.test_stacking import REGULARIZERS, SHORT, STRONG_BIA, TRAINED, skip_no_step
 from tests.tiny import RESNET, identical, train, weights

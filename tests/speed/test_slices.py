@@ -5,11 +5,11 @@ import pytest
 import torch
 from torch.nn.functional import layer_norm, normalize
 
-from harness.allocator import large_empty
 from harness.backbones import inputs
 from harness.backbones.inputs import Inputs
 from harness.methods import heads
 from harness.recipe.schema import BackboneSettings
+from harness.runtime.allocator import large_empty
 from tests.backbones.test_parts import parts
 from tests.tiny import identical, method, signalled_at, train, weights
 

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from harness import InputError
-from harness.evaluation import kmeans
+from harness.clustering import kmeans
 from harness.training.trainer import Trainer
 from tests.tiny import forms, identical, method, train, weights
 

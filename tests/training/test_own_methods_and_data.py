@@ -13,7 +13,7 @@ import harness
 from harness import InputError
 from harness.execution.remote import carry_out
 from harness.recipe import load_recipe
-from harness.recipe.plugin_files import forget
+from harness.recipe.plugins.importing import forget
 from harness.store.results import read_results
 from harness.store.store import Store
 from tests.commands.conftest import bia, project  # noqa: F401

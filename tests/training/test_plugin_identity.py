@@ -11,13 +11,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness import InputError
-from harness.devices import Machine
 from harness.execution.launching import enrol
 from harness.execution.remote import carry_out
 from harness.execution.resources import Resources
 from harness.recipe import load_recipe
-from harness.recipe.plugin_files import forget
-from harness.recipe.plugin_sources import syntax_digest
+from harness.recipe.plugins.importing import forget
+from harness.recipe.plugins.sources import syntax_digest
+from harness.runtime.devices import Machine
 from harness.store.history import History
 from harness.store.plugin_notes import refuse_lookalikes
 from harness.store.results import read_results

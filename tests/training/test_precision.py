@@ -7,8 +7,8 @@ import torch
 from PIL import Image
 
 import harness
-from harness.devices import Machine
-from harness.precision import full_float32
+from harness.runtime.devices import Machine
+from harness.runtime.precision import full_float32
 from tests.tiny import record_of, train
 
 SHORT = {"train.epochs": 1, "dataset.max_per_class": 7, "evaluate.restarts": 1}

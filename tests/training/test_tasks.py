@@ -6,13 +6,13 @@ import torch
 
 import harness
 from harness import InputError
-from harness.data.stand_ins import with_stand_ins
-from harness.devices import Machine
-from harness.evaluation.accuracy import matched_accuracy, standard_accuracy
-from harness.execution.cohorts import form_cohorts
+from harness.data.validation_split import with_stand_ins
 from harness.execution.resources import Resources
+from harness.metrics.accuracy import matched_accuracy, standard_accuracy
+from harness.planning.cohorts import form_cohorts
 from harness.recipe import load_recipe
 from harness.recipe.schema import HoldOut
+from harness.runtime.devices import Machine
 from harness.training.trainer import Trainer
 from tests.tiny import RESNET, TINY, identical, image_tree, method, record_of, train, weights
 

@@ -8,14 +8,14 @@ import torch
 from PIL import Image, ImageOps
 from scipy.stats import kstest
 
-from harness.backbones.cache import Maker, TokenCache, tag_of
 from harness.backbones.parts import Trunk
-from harness.devices import Machine
-from harness.execution.planning import make_plan
+from harness.caches.stored_views import StoredViews, fixed_draws
+from harness.caches.token_cache import Maker, TokenCache, tag_of
 from harness.execution.resources import Resources
+from harness.planning.plan import make_plan
 from harness.recipe import load_recipe
+from harness.runtime.devices import Machine
 from harness.store.store import Store
-from harness.training.stored_views import StoredViews, fixed_draws
 from tests.tiny import TINY, identical, image_tree, signalled_at, train, weights
 
 BANKED = {"train.view_bank": 2, "train.epochs": 2}

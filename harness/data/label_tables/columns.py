@@ -7,10 +7,10 @@ from pathlib import Path
 
 from harness.data.label_tables.formats import Record, names_a_file
 from harness.data.split_names import split_in
-from harness.data.tables import Row
+from harness.data.text_tables import Row
 from harness.data.warning import first_few, warn_once
 from harness.errors import InputError, Problem, suggest
-from harness.text import plain_name
+from harness.utils.text import plain_name
 
 # The headings that mean each column, without case, spaces, dashes or underscores. An earlier one wins.
 _HEADINGS = {

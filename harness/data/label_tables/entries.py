@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from harness.data.label_tables.columns import Layout, is_mark
 from harness.data.label_tables.formats import Record, names_a_file
 from harness.data.split_names import split_in
-from harness.data.tables import Row, raise_first
-from harness.text import plain_name
+from harness.data.text_tables import Row, raise_first
+from harness.utils.text import plain_name
 
 
 @dataclass(frozen=True)

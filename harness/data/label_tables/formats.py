@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from harness.data.listing import IMAGE_ENDINGS
-from harness.data.tables import Row, read_table
+from harness.data.text_tables import Row, read_table
 from harness.data.warning import warn_once
 from harness.errors import InputError, Origin, Problem
-from harness.text import decode
+from harness.utils.text import decode
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -78,7 +78,7 @@ def _json_rows(table: Path) -> list[Row]:
 def _parquet_rows(table: Path) -> list[Row]:
     """Hugging Face stores each label as a number, and the classes' names beside the table."""
     import pandas as pd
-    from pyarrow import parquet  # type: ignore[import-untyped]
+    from pyarrow import parquet
 
     with _reading(table, "Parquet"):
         frame = pd.read_parquet(table)

@@ -8,7 +8,7 @@ from harness.data.class_lists import semantic_shift_order
 from harness.data.images import ImageFiles
 from harness.data.locating import find, holds, require
 from harness.data.readers.benchmark import Benchmark, Copy, by_file_name
-from harness.data.tables import raise_first, read_list
+from harness.data.text_tables import raise_first, read_list
 
 _TRAINING_LIST = "images_variant_trainval.txt"
 

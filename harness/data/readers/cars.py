@@ -14,7 +14,7 @@ from harness.data.locating import find, holds, not_found
 from harness.data.pool import Pool
 from harness.data.readers.benchmark import Benchmark, Copy, by_file_name
 from harness.data.split import labelled_positions
-from harness.data.tables import raise_first, read_table
+from harness.data.text_tables import raise_first, read_table
 from harness.errors import InputError, Problem
 
 _FILE_NAME = r"\d{5}\.jpg"

@@ -15,7 +15,7 @@ from harness.data.pool import in_class_order
 from harness.data.readers.base import Reader
 from harness.data.readers.benchmark import Copy
 from harness.data.split_names import TEST_NAMES
-from harness.data.tables import Row, raise_first
+from harness.data.text_tables import Row, raise_first
 from harness.data.warning import first_few, warn_once
 from harness.errors import InputError, Problem
 

@@ -8,7 +8,7 @@ from harness.data.class_lists import semantic_shift_order
 from harness.data.images import ImageFiles
 from harness.data.locating import require
 from harness.data.readers.benchmark import Benchmark, Copy
-from harness.data.tables import raise_first, read_list
+from harness.data.text_tables import raise_first, read_list
 
 
 @dataclass(kw_only=True)

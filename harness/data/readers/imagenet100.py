@@ -10,7 +10,7 @@ from harness.data.images import ImageFiles
 from harness.data.listing import subfolders
 from harness.data.locating import require
 from harness.data.readers.benchmark import Benchmark, Copy, from_class_folders
-from harness.data.tables import read_table
+from harness.data.text_tables import read_table
 from harness.errors import InputError, Problem
 
 _KAGGLE_LABELS = "LOC_val_solution.csv"

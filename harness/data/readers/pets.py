@@ -8,7 +8,7 @@ from harness.data.images import ImageFiles
 from harness.data.listing import image_files
 from harness.data.locating import find, holds, not_found, require
 from harness.data.readers.benchmark import Benchmark, Copy
-from harness.data.tables import read_list
+from harness.data.text_tables import read_list
 
 
 @dataclass(kw_only=True)

@@ -13,7 +13,7 @@ from harness.bounds import Whole
 from harness.data.images import ImageFiles
 from harness.data.locating import require
 from harness.data.readers.benchmark import Benchmark, Copy
-from harness.data.tables import Row, raise_first, read_list
+from harness.data.text_tables import Row, raise_first, read_list
 from harness.errors import InputError, Problem
 
 _TRAINING_LIST = "anno/train.txt"

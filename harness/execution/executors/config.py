@@ -11,8 +11,8 @@ from annotated_types import Le
 
 from harness.bounds import Count, NonNegative, Positive, Whole
 from harness.errors import InputError, Problem, collecting, suggest
-from harness.recipe.source import Node, read_file
 from harness.recipe.values import Setting
+from harness.recipe.yaml_tree import Node, read_file
 
 
 @dataclass(frozen=True)

@@ -15,21 +15,21 @@ from typing import Any
 
 import torch
 
-from harness import progress
-from harness.devices import Machine, usable_cores
-from harness.execution.assignment import Assignment, Packer
 from harness.execution.device_health import device_memory
 from harness.execution.dispatch import Pool
 from harness.execution.fitting import fitted
-from harness.execution.memory import host_memory
 from harness.execution.options import Options
+from harness.execution.payload import Assignment, Packer
 from harness.execution.resources import Resources
-from harness.execution.sizing import Capacity
 from harness.execution.work import Work
 from harness.execution.worker import train_cohort
-from harness.faults import DeviceTakenError, WorkerLostError
-from harness.gpus import Gpus
-from harness.text import count
+from harness.planning.memory import host_memory
+from harness.planning.sizing import Capacity
+from harness.runtime.devices import Machine, usable_cores
+from harness.runtime.faults import DeviceTakenError, WorkerLostError
+from harness.runtime.gpus import Gpus
+from harness.utils import progress
+from harness.utils.text import count
 
 log = logging.getLogger(__name__)
 

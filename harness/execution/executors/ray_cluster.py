@@ -11,19 +11,19 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import urlsplit
 
-from harness import progress
 from harness.errors import InputError, Problem
-from harness.execution.assignment import Packer
 from harness.execution.dispatch import Pool
 from harness.execution.executors.config import ClusterConfig
 from harness.execution.executors.extras import import_extra
 from harness.execution.executors.ray_task import run_task
 from harness.execution.executors.requests import Request
 from harness.execution.options import NO_RAY_ADDRESS, Options
-from harness.execution.sizing import Capacity
+from harness.execution.payload import Packer
 from harness.execution.work import Work
-from harness.faults import WorkerLostError
-from harness.text import count, size
+from harness.planning.sizing import Capacity
+from harness.runtime.faults import WorkerLostError
+from harness.utils import progress
+from harness.utils.text import count, size
 
 _SECONDS_TO_SAVE = 120
 

@@ -10,8 +10,8 @@ def run_task(assignment: bytes, launchers_variables: dict[str, str], configured_
     They are set before any library is imported, which is why the assignment comes pickled.
     """
     os.environ.update(launchers_variables | dict(os.environ) | configured_variables)
-    from harness.console import reporting_to_terminal
     from harness.execution.remote import FOR_THE_LAUNCHER, carry_out
+    from harness.utils.console import reporting_to_terminal
 
     try:
         with reporting_to_terminal():

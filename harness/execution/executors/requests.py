@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from harness.devices import MOST_LOADERS
 from harness.errors import InputError, Problem
 from harness.execution.executors.config import ClusterConfig
 from harness.execution.options import Options
-from harness.text import count
+from harness.runtime.devices import MOST_LOADERS
+from harness.utils.text import count
 
 
 @dataclass(frozen=True)

@@ -15,20 +15,20 @@ from typing import Any
 
 from filelock import FileLock
 
-from harness import progress
 from harness.errors import InputError, Problem
-from harness.execution.assignment import Packer
 from harness.execution.executors.config import ClusterConfig
 from harness.execution.executors.extras import import_extra
 from harness.execution.executors.requests import Request
 from harness.execution.executors.slurm_job import SCRIPT_ENDING, SECONDS_OF_WARNING, SlurmJob
 from harness.execution.executors.slurm_queue import QueueError, Submission, queued
 from harness.execution.options import Options
-from harness.execution.sizing import Capacity
+from harness.execution.payload import Packer
 from harness.execution.work import Executor, Work
+from harness.planning.sizing import Capacity
 from harness.store.history import History
 from harness.store.record import Record
-from harness.text import count
+from harness.utils import progress
+from harness.utils.text import count
 
 log = logging.getLogger(__name__)
 _CPUS_TO_A_GPU = 8

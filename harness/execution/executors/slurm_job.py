@@ -9,9 +9,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from harness import stopping
-from harness.console import reporting_to_terminal, say
 from harness.execution.executors.slurm_queue import QueueError, squeue
+from harness.runtime import stopping
+from harness.utils.console import reporting_to_terminal, say
 
 SECONDS_OF_WARNING = 120
 # A job that is in a long computation is queued again without saving. Slurm's warning may come a little late.

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.files import read_json, write_json
 from harness.store.record import Record
 from harness.store.store import Store
+from harness.utils.files import read_json, write_json
 
 _FILE = "slurm.json"
 

@@ -13,7 +13,7 @@ from harness.reporting.page.runs import runs_listing
 from harness.reporting.page.svg import inline
 from harness.reporting.section import Section
 from harness.reporting.tables.model import Table
-from harness.text import count
+from harness.utils.text import count
 
 
 @cache

@@ -17,7 +17,7 @@ from harness.reporting.tables.model import Entry, Group, Row, Table
 from harness.reporting.tables.pivot import Line, pivot
 from harness.reporting.tables.quoted import published_row
 from harness.reporting.wording import capitalised, describe, setting_value
-from harness.text import count
+from harness.utils.text import count
 
 Source = Callable[[Cell, str], dict[int, float]]
 

@@ -7,7 +7,7 @@ from harness.reporting.analysis import Scoring
 from harness.reporting.cells import Cell
 from harness.reporting.tables.model import Table
 from harness.reporting.wording import BEST_OF_SWEEP, READ_HIDDEN_LABELS, listed, setting_name
-from harness.text import count
+from harness.utils.text import count
 
 _OF_BEST = "The best of its sweep, chosen on hidden labels, so its score is optimistic."
 _OF_RULE = "Selected on hidden or test labels, by the authors' rule."

@@ -7,7 +7,7 @@ from harness.reporting.cells import Cell, unfinished
 from harness.reporting.statistics import BETTER, INCONCLUSIVE, WORSE, Difference, summarise
 from harness.reporting.tables.model import Entry
 from harness.reporting.wording import MISSING, rounded, signed
-from harness.text import count
+from harness.utils.text import count
 
 ARROWS = {BETTER: "▲", WORSE: "▼", INCONCLUSIVE: ""}
 

@@ -1,1 +1,0 @@
-"""Accuracy, clustering, estimating K and the spectrum of the features."""

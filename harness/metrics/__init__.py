@@ -1,0 +1,1 @@
+"""Clustering accuracy, and the spectrum of the features."""

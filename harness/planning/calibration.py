@@ -1,0 +1,70 @@
+"""How fast this machine is, found in a fifth of a second and without torch."""
+
+import shutil
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from harness.planning.estimates import LAUNCH_SECONDS, Cost
+
+_GPU_FLOPS = {"fp32": 15e12, "bf16": 100e12, "fp16": 100e12}
+_GPU_LOADERS = 8
+# A CPU runs a transformer at about this share of its speed on one large matrix product.
+_CPU_EFFICIENCY = 0.85
+# What `_interpret` takes on the machine where the estimates' seconds were measured.
+_REFERENCE_SECONDS = 0.0031
+
+
+@dataclass(frozen=True)
+class Speed:
+    """`slowness` is how many times longer Python takes here than on that machine."""
+
+    flops: dict[str, float]
+    slowness: float
+    is_gpu: bool
+
+    @classmethod
+    def of(cls, device: str) -> "Speed":
+        slowness = _typical_seconds(_interpret, 0.04) / _REFERENCE_SECONDS
+        if device.startswith("cuda") or (device == "auto" and shutil.which("nvidia-smi")):
+            return cls(_GPU_FLOPS, slowness, is_gpu=True)
+        return cls(dict.fromkeys(_GPU_FLOPS, _CPU_EFFICIENCY * _matrix_product_speed()), slowness, is_gpu=False)
+
+    @property
+    def description(self) -> str:
+        if self.is_gpu:
+            return f"a GPU assumed to sustain 15 TFLOP/s in float32, about an A100, with {_GPU_LOADERS} loaders"
+        return f"this CPU, at about {self.flops['fp32'] / 1e9:.0f} GFLOP/s"
+
+    @property
+    def launch_seconds(self) -> float:
+        return LAUNCH_SECONDS * self.slowness
+
+    def seconds(self, cost: Cost, precision: str, workers: int) -> float:
+        """A GPU computes while its host and loaders go on. On a CPU they take turns, and workers share the cores."""
+        arithmetic = cost.flops / self.flops[precision]
+        host, loading = cost.host_seconds * self.slowness, cost.loading_seconds * self.slowness
+        return max(arithmetic, host, loading / _GPU_LOADERS) if self.is_gpu else arithmetic * workers + host + loading
+
+
+def _typical_seconds(work: Callable[[], object], budget: float) -> float:
+    """The first call is left out, as it wakes threads and touches new memory."""
+    work()
+    timings: list[float] = []
+    while len(timings) < 3 or sum(timings) < budget:
+        started = time.perf_counter()
+        work()
+        timings.append(time.perf_counter() - started)
+    return statistics.median(timings)
+
+
+def _interpret() -> object:
+    return sorted({f"{number * 7919 % 10007}": [number] for number in range(8000)})
+
+
+def _matrix_product_speed() -> float:
+    import numpy as np
+
+    matrix, product = np.ones((2, 768, 768), dtype=np.float32)
+    return 2 * 768**3 / _typical_seconds(lambda: np.matmul(matrix, matrix, out=product), 0.15)

@@ -1,0 +1,1 @@
+"""Files, text and progress, for every other package."""
