@@ -9,9 +9,9 @@ _OPENING = """\
 
 <!-- Written by `make generated`. Change the descriptions in the source, under each setting. -->
 
-Every key of a [recipe](recipes.md). Only `dataset` is required. A key may be nested or dotted (`train.lr: 0.1`). A
-[preset](paper.md#presets) for the method or data set takes the place of a default here;
-`bia plan --json` shows the result.
+This page lists every key of a [recipe](recipes.md). Only `dataset` is required. A key may be nested or dotted, as in
+`train.lr: 0.1`. Where the method or data set has a [preset](paper.md#presets) for a key, the preset takes the place of
+the default shown here. `bia plan --json` shows the values that each run gets.
 """
 _SECTIONS = ("dataset", "backbone", "method", "regularizer", "train", "evaluate", "report", "search")
 
@@ -48,7 +48,7 @@ def _part(title: str, settings: Schema) -> str:
     if own:
         variants = [(key, one) for key in own for one in own[key]]
         rows = [[f"`{key}`", ", ".join(one["x-components"]), _default(one), _meaning(one)] for key, one in variants]
-        parts.append(_table(["Key", "Of", "Default", "Meaning"], rows))
+        parts.append(_table(["Key", "Applies to", "Default", "Meaning"], rows))
     return "\n".join(parts)
 
 

@@ -33,11 +33,11 @@ class CMS(ChoosesEpoch, Contrastive, stackable=True):
 
     unsup_temperature: Positive = 0.25
     output_dim: Count = 768
-    """The width of the head's last layer."""
+    """The head's last layer has this width."""
     neighbours: Count = 8
-    """The mean shift's reach, in training and inference."""
+    """The mean shift averages over this many nearest neighbours, in training and inference."""
     alpha: Fraction = 0.5
-    """The mean shift's step."""
+    """The mean shift moves each embedding this share of the way to its neighbours' mean."""
 
     def build(self) -> None:
         super().build()

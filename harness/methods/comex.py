@@ -39,13 +39,13 @@ class ComEx(UNO):
     tasks = ("ncd",)
 
     reg_weight: NonNegative = 1.0
-    """Of the penalty on an expert's logits for the other kind of class."""
+    """This weights the penalty on an expert's logits for the other kind of class."""
     queue_size: Count = 500
-    """How many past images can be neighbours."""
+    """Neighbours are chosen from this many recent images."""
     queue_mix: Fraction = 0.5
-    """An image's own share of its pseudo-label."""
+    """An image gives this share of its own pseudo-label, and its neighbours give the rest."""
     sharpen: Positive = 0.5
-    """The temperature of the mixed pseudo-label."""
+    """This temperature sharpens the mixed pseudo-label."""
 
     def build(self) -> None:
         super().build()

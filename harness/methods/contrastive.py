@@ -14,15 +14,15 @@ from harness.methods.heads import projector
 
 class Contrastive(Method):
     hidden_dim: Count = 2048
-    """The width of the head's hidden layers."""
+    """The head's hidden layers have this width."""
     projection_dim: Count = 256
-    """The width of the head's projection."""
+    """The head's projection has this width."""
     sup_weight: Fraction = 0.35
-    """The supervised terms' share of the loss."""
+    """The supervised terms take this share of the loss, and the unsupervised terms take the rest."""
     sup_temperature: Positive = 0.07
-    """Of the supervised contrast."""
+    """This is the temperature of the supervised contrastive loss."""
     unsup_temperature: Positive = 1.0
-    """Of the contrast between views."""
+    """This is the temperature of the contrastive loss between an image's views."""
 
     def build(self) -> None:
         self.projector = projector(self.tail.width, self.hidden_dim, self.projection_dim)

@@ -18,7 +18,7 @@ class GCD(ChoosesEpoch, Contrastive, stackable=True):
     authors_rule = "test_kmeans"
 
     output_dim: Count = 65536
-    """The width of the head's last layer."""
+    """The head's last layer has this width."""
 
     def build(self) -> None:
         super().build()

@@ -17,9 +17,9 @@ class IIC(UNO):
     tasks = ("ncd",)
 
     inter_weight: NonNegative = 0.05
-    """Of the divergence between old and new images."""
+    """This weights the divergence between images of old classes and of new classes."""
     intra_weight: NonNegative = 0.01
-    """Of the divergence between an image's views."""
+    """This weights the divergence between an image's views."""
 
     def loss(self, outputs: Outputs, batch: Batch) -> Losses:
         loss, terms = super().loss(outputs, batch)

@@ -37,7 +37,7 @@ class RankStatsPretraining(_Linear):
     trains_on = Batches(sampler="labelled", keeps_short_batch=True)
 
     lr_halving_epochs: Count = 10
-    """The rate halves after every so many epochs."""
+    """The learning rate halves each time that this many epochs have passed."""
 
     def build(self) -> None:
         self.head = nn.Linear(self.tail.width, self.task.known_classes)
@@ -67,15 +67,15 @@ class RankStats(Discovering, _Linear):
     earlier_stages = (Stage(RankStatsPretraining, shares=("k", "k_max"), is_pretraining=True),)
 
     top_k: Count = 5
-    """Two images are alike if this many largest coordinates are the same."""
+    """Two images count as alike if this many of their features' largest coordinates are the same."""
     consistency_weight: NonNegative = 50.0
-    """Of the agreement between views."""
+    """This weights the loss that makes an image's views agree."""
     incremental_weight: NonNegative = 0.05
-    """Under NCD, of the wide head's lesson from the new head."""
+    """Under NCD, this weights the loss that trains the head for all classes on the new head's pseudo-labels."""
     ramp_epochs: Whole = 150
     """The consistency and incremental weights ramp up over this many epochs."""
     lr_drop_at: Fraction = 0.85
-    """After this share of the epochs, the rate falls to a tenth."""
+    """After this share of the epochs, the learning rate falls to a tenth."""
 
     def build(self) -> None:
         self.head = nn.Linear(self.tail.width, self.task.classes)

@@ -69,17 +69,17 @@ class RAPLPretraining(WarmingUp):
     trains_on = Batches(sampler="labelled", reads="maps", keeps_short_batch=True)
 
     hidden_dim: Count | None = None
-    """The width of the head's hidden layers; by default five times the feature's."""
+    """The head's hidden layers have this width. By default they are five times as wide as the feature."""
     hidden_layers: Whole = 3
-    """The number of the head's hidden layers."""
+    """The head has this many hidden layers."""
     keep_fraction: Fraction = 0.05
-    """The share of the old classes, at least two, that the top-k mask keeps. 1 removes the mask."""
+    """The top-k mask keeps this share of the old classes, and at least two. A value of 1 removes the mask."""
     pretrain_pc_weight: NonNegative = 2.0
-    """Of proxy classification in pre-training."""
+    """This weights the proxy classification loss in pre-training."""
     reg_weight: NonNegative = 1.0
-    """Of proxy regularisation, in pre-training."""
+    """This weights the proxy regularisation loss in pre-training."""
     cra_weight: NonNegative = 0.6
-    """Of channel-wise region alignment."""
+    """This weights the channel-wise region alignment loss."""
 
     def build(self) -> None:
         width, known = self.tail.width, self.task.known_classes
@@ -170,15 +170,15 @@ class RAPL(Discovering, RAPLPretraining):
     )
 
     pc_weight: NonNegative = 1.0
-    """Of proxy classification in discovery."""
+    """This weights the proxy classification loss in discovery."""
     contrast: Literal["pcl", "vcl"] = "pcl"
-    """The proxy-guided contrastive loss, or the plain one."""
+    """`pcl` is the proxy-guided contrastive loss, and `vcl` is the plain one."""
     contrast_weight: NonNegative = 0.8
-    """Of the contrastive loss."""
+    """This weights the contrastive loss."""
     temperature: Positive = 0.1
-    """Of the contrastive loss."""
+    """This is the temperature of the contrastive loss."""
     new_proxy_scaling: Literal["coordinates", "unit"] = "coordinates"
-    """How k-means centres become new proxies: as in the authors' code, or at unit length."""
+    """New proxies are k-means centres, scaled by `coordinates` as in the authors' code, or to `unit` length."""
 
     def build(self) -> None:
         super().build()

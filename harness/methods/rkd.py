@@ -35,9 +35,9 @@ class RKD(UNO):
     heads: Count = 2
     overclustering: Whole = 0
     kd_weight: NonNegative = 0.1
-    """Of the distillation from the pre-trained model."""
+    """This weights the distillation from the pre-trained model."""
     kd_temperature: Positive = 4.0
-    """Softens both sides of the distillation."""
+    """This temperature softens both the teacher's and the student's side of the distillation."""
 
     def build(self) -> None:
         super().build()

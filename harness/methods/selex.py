@@ -26,13 +26,13 @@ class SelEx(NeedsK, ChoosesEpoch, Contrastive, stackable=True):
     authors_rule = "test_kmeans_one_start"
 
     output_dim: Count = 65536
-    """The width of the head's last layer."""
+    """The head's last layer has this width."""
     alpha: Fraction = 1.0
-    """The soft targets' share of the unsupervised target."""
+    """The soft targets make up this share of the unsupervised target."""
     balanced: bool = True
-    """Start clusters at equal sizes. Turn it off for long-tailed data."""
+    """The clusters start at equal sizes. Turn this off for long-tailed data."""
     pseudo_labels: Literal["aligned", "published"] = "aligned"
-    """`published` restores the authors' misaligned ones, which leak classes through file order."""
+    """`published` restores the authors' misaligned pseudo-labels, which leak classes through file order."""
 
     def build(self) -> None:
         super().build()

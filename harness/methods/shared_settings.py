@@ -9,7 +9,7 @@ class NeedsK:
     """For a method that needs the number of classes before it trains, which it reads as `task.classes`."""
 
     k: Count | Literal["known", "estimated"] = "known"
-    """The number of classes to train with under GCD: the true one, a given number, or an estimate."""
+    """Under GCD, the method trains with this number of classes: the `known` one, a given one or an `estimated` one."""
     k_max: Count = 1000
     """The search for an estimated `k` goes no higher than this."""
 

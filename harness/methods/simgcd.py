@@ -24,15 +24,15 @@ class SimGCD(NeedsK, Contrastive, stackable=True):
     presets = {"cub": {"method.entropy_weight": 2.0}, "cifar100": {"method.entropy_weight": 4.0}}
 
     entropy_weight: NonNegative = 1.0
-    """Of the term that spreads the mean prediction."""
+    """This weights the entropy term, which spreads the mean prediction over the classes."""
     student_temperature: Positive = 0.1
-    """Of the classifier."""
+    """This is the temperature of the classifier, which is the student in self-distillation."""
     teacher_temperature_start: Positive = 0.07
-    """The teacher's, in the first epoch."""
+    """The teacher has this temperature in the first epoch."""
     teacher_temperature_end: Positive = 0.04
-    """The teacher's, after a linear warm-up."""
+    """The teacher has this temperature after a linear warm-up."""
     teacher_warmup_epochs: Whole = 30
-    """The length of the teacher's warm-up."""
+    """The warm-up of the teacher's temperature lasts this many epochs."""
 
     def build(self) -> None:
         super().build()

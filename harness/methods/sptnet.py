@@ -68,19 +68,19 @@ class SPTNet(ChoosesEpoch, SimGCD):
 
     teacher_warmup_epochs: Whole = 10
     prompts: Literal["both", "patch"] = "both"
-    """On each patch's border and the image's own, or on the patches alone."""
+    """`both` puts prompts on the border of each patch and of the whole image, and `patch` on the patches alone."""
     patch_border: Count = 1
-    """The width of a patch's prompt, in pixels."""
+    """A patch's prompt is this many pixels wide."""
     frame_width: Count | None = None
-    """The width of the image's prompt, in pixels; by default 30 at 224, and in proportion at other sizes."""
+    """The whole image's prompt is this many pixels wide. The default is 30 at 224, and scales with the image."""
     prompt_lr: Positive = 1.0
-    """The prompts' peak rate; `train.lr` is the model's."""
+    """This is the prompts' peak learning rate. `train.lr` is the model's."""
     prompt_warmup_steps: Whole = 1000
-    """Of the prompts' schedule."""
+    """The prompts' learning rate warms up over this many steps."""
     period: Count = 20
-    """Steps between turns. A shorter epoch never trains the model."""
+    """The prompts and the model train in turns of this many steps. A shorter epoch never trains the model."""
     regularize_in: Literal["both", "prompt", "model"] = "both"
-    """The kind of step in which the regularizer acts."""
+    """The regularizer acts in the `prompt` steps, the `model` steps or `both`."""
 
     def build(self) -> None:
         super().build()

@@ -71,7 +71,7 @@ class UNOPretraining(WarmingUp):
     presets = BASELINE_PRESETS
 
     temperature: Positive = 0.1
-    """Of the cosine logits."""
+    """This is the temperature of the cosine logits."""
 
     def build(self) -> None:
         self.old_head = Prototypes(self.tail.width, self.task.known_classes)
@@ -109,17 +109,17 @@ class UNO(Discovering, UNOPretraining):
     )
 
     hidden_dim: Count = 2048
-    """The width of the head's hidden layers."""
+    """The head's hidden layers have this width."""
     projection_dim: Count = 256
-    """The width of the head's projection."""
+    """The head's projection has this width."""
     heads: Count = 4
-    """Independent heads for the new classes."""
+    """This many independent heads cluster the new classes."""
     overclustering: Whole = 3
-    """Each head has a twin with this many times the clusters; 0 for none."""
+    """Each head is paired with one that has this many times as many clusters. A value of 0 turns that off."""
     sinkhorn_epsilon: Positive = 0.05
-    """The pseudo-labels' temperature."""
+    """This is the temperature of the Sinkhorn-Knopp pseudo-labels."""
     sinkhorn_iterations: Count = 3
-    """Rounds of balancing the pseudo-labels."""
+    """This many Sinkhorn-Knopp iterations balance the pseudo-labels."""
 
     def build(self) -> None:
         super().build()

@@ -21,17 +21,17 @@ class ReportSettings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
     against: str = NO_REGULARIZER
-    """The regularizer to compare with."""
+    """Every other cell is compared with this regularizer."""
     rows: tuple[str, ...] = ()
-    """The outermost groups of the main table's rows."""
+    """The main table's rows are grouped by these settings first."""
     columns: tuple[str, ...] = ()
-    """What goes across the main table; by default the data set."""
+    """These settings go across the main table. The default is the data set."""
     figures: tuple[str, ...] = FIGURES
-    """Those to draw; `[]` for none."""
+    """These figures are drawn. `[]` draws none."""
     stale: bool = False
-    """Whether to show, marked, the results of runs whose code has changed since they were trained."""
+    """The report also shows, with a mark, the runs whose code has changed since they were trained."""
     departures: tuple[str, ...] = ()
-    """Ways in which the setting departs from a paper's that no other key shows, such as re-encoded images."""
+    """List the departures from a paper's setting that no other key shows, such as re-encoded images."""
 
     @field_validator("departures", mode="before")
     @classmethod

@@ -16,43 +16,43 @@ from harness.recipe.declarations import Augmentation, Sampler
 @dataclass(frozen=True)
 class DatasetSettings:
     root: str | None = None
-    """Where the data lies; by default `$BIA_DATA/<name>`."""
+    """The data is read from this path. The default is `$BIA_DATA/<name>`."""
     known_classes: Count | Annotated[list[str], MinLen(1)] | None = None
-    """A count, which takes the first classes, or a list of names. By default the benchmark's, or half."""
+    """Give a number, which takes the first classes, or a list of names. The default is the benchmark's, or half."""
     labelled_fraction: Annotated[float, Gt(0), Le(1)] = 0.5
-    """Under GCD, the share of known-class images that are labelled."""
+    """Under GCD, this share of the known classes' images is labelled."""
     split_seed: Seed = 0
-    """Chooses the labelled images, and any held-out share. 0 gives the field's split."""
+    """This seed chooses the labelled images, and any held-out ones. 0 gives the field's standard split."""
     max_per_class: Count | None = None
-    """Keep only each class's first images."""
+    """Only this many of each class's first images are kept."""
     label_noise: Fraction = 0.0
-    """The share of labels that are wrong."""
+    """This share of the labelled images is given a wrong label."""
     imbalance: Annotated[float, Ge(1)] = 1.0
-    """The ratio of the largest class's kept share to the smallest's."""
+    """Classes are thinned so that the largest kept share is this many times the smallest."""
     task: Literal["gcd", "ncd", "supervised"] = "gcd"
-    """Which images are labelled, and which are scored."""
+    """The task decides which images are labelled, and which are scored."""
     test_fraction: Annotated[float, Gt(0), Lt(1)] | None = None
-    """Outside GCD, score on this share of the training images. By default the test split, or 0.2 without one."""
+    """Outside GCD, this share of the images is held out for scoring. The default is the test split, or else 0.2."""
 
 
 @dataclass(frozen=True)
 class BackboneSettings:
     name: str = "vit_base_patch16_224.dino"
-    """A timm ViT, DeiT, EVA or convolutional network, or a Hugging Face ViT or DINOv2 repository."""
+    """Name a timm ViT, DeiT, EVA or convolutional network, or a Hugging Face ViT or DINOv2 repository."""
     weights: str = "pretrained"
-    """`pretrained`, `random`, or a local file or folder."""
+    """The weights are `pretrained`, `random`, or read from this local file or folder."""
     image_size: Count = 224
-    """For a transformer, a multiple of the patch size."""
+    """Images are this many pixels on a side. A transformer needs a multiple of its patch size."""
     trainable_blocks: Whole | Literal["all"] = 1
-    """How many of the last blocks, or of a convolutional network's stages, train. `all` trains the whole model."""
+    """This many of the last blocks, or of a convolutional network's stages, train. `all` trains the whole model."""
     features: Literal["cls", "cls_patch"] = "cls"
-    """`cls_patch` joins a transformer's mean patch token to its class token."""
+    """A transformer's feature is its class token with `cls`. `cls_patch` joins the mean patch token to it."""
     feature_dim: Count | None = None
-    """Add a trained linear map to this many values; it starts orthonormal."""
+    """A trained linear layer, which starts orthonormal, maps the feature to this many dimensions."""
     checkpoint_key: str | None = None
-    """Which weights to take from a local file that has several sets, such as `teacher`."""
+    """This names the weights to take from a local file that has several sets, such as `teacher`."""
     lora_rank: Whole = 0
-    """The trainable blocks stay frozen, and their linear layers train updates of this rank (LoRA). 0 turns it off."""
+    """The trainable blocks train only updates of this rank to their linear layers (LoRA). 0 turns that off."""
 
     @property
     def weights_file(self) -> str | None:
@@ -70,68 +70,68 @@ class BackboneSettings:
 @dataclass(frozen=True)
 class RegularizerSettings:
     weight: NonNegative = 0.004
-    """Its factor in the loss."""
+    """The regularizer's value is multiplied by this before it is added to the loss."""
     warmup_epochs: Whole = 0
     """The weight rises linearly from 0 over this many epochs."""
     label: str | None = None
-    """Its name in tables."""
+    """Tables show the regularizer under this name."""
 
 
 @dataclass(frozen=True)
 class TrainSettings:
     epochs: Count = 200
-    """Of each stage."""
+    """Each stage trains for this many epochs."""
     batch_size: Annotated[int, Ge(2)] = 128
-    """Images, each in two views."""
+    """A batch has this many images. Most methods take two views of each."""
     lr: Positive = 0.1
-    """The peak learning rate."""
+    """This is the peak learning rate."""
     lr_floor_ratio: Fraction = 0.001
-    """A cosine schedule ends at this share of `lr`."""
+    """The learning rate's floor is this share of `lr`. A warm-up starts there, and a falling schedule ends there."""
     momentum: ProperFraction = 0.9
     """This is SGD's momentum, or AdamW's first beta."""
     weight_decay: NonNegative = 5e-5
-    """Of the method's optimiser."""
+    """This is the weight decay of the method's optimiser."""
     precision: Literal["fp32", "bf16", "fp16"] = "fp32"
-    """Losses and evaluation stay in float32. Most CPUs are slower in half precision."""
+    """The model trains in this precision, but losses and evaluation stay in float32. Half precision slows most CPUs."""
     flip: bool = True
-    """Whether training views are flipped at random."""
+    """Training views are flipped at random, unless this is false."""
     view_bank: Whole = 0
-    """Train from this many fixed views of each image, 2 or more; 0 for fresh ones."""
+    """Training draws on this many cached views of each image, which must be 2 or more. 0 makes fresh views."""
     profile: bool = False
-    """Train each run alone, and measure its time and memory."""
+    """Each run trains alone, and its time and memory are measured."""
     augmentation: Augmentation = "crop"
     """`crop` resizes the shorter side to 8/7 of the size, crops and mirrors; `crop_upend` also flips upside down;
     `strong` is a resized crop with both flips, colour jitter, greyscale and blur; `small_crop` does the same to a
     part with 5 to 40% of the image's area."""
     views: Annotated[list[Augmentation], MinLen(1)] | None = None
-    """Each view's own augmentation, such as `[crop, strong]`. By default the method chooses."""
+    """This lists an augmentation for each view, such as `[crop, strong]`. By default the method chooses."""
     sampler: Sampler | None = None
-    """How an epoch's images are drawn. `half_labelled` and `mostly_labelled` draw with replacement, `shuffled` takes
+    """This draws an epoch's images. `half_labelled` and `mostly_labelled` draw with replacement, `shuffled` takes
     every image once, and `labelled` every labelled one. By default the method chooses."""
     optimizer: Literal["sgd", "adamw"] | None = None
-    """The model's optimiser. By default the method chooses, and most choose SGD."""
+    """This optimiser trains the model. By default the method chooses, and most choose SGD."""
     schedule: Literal["cosine", "linear", "constant"] | None = None
-    """How the learning rate falls from `lr`. By default the method chooses, and most choose the cosine."""
+    """The learning rate follows this schedule from `lr`. By default the method chooses, and most choose `cosine`."""
     warmup_epochs: Whole | None = None
     """The learning rate rises from its floor over this many epochs. By default the method chooses."""
     max_grad_norm: Positive | None = None
-    """The model's gradient is scaled down to this length where it is longer. By default the method chooses."""
+    """The model's gradient is clipped to this norm. By default the method chooses."""
 
 
 @dataclass(frozen=True)
 class EvaluateSettings:
     every: Whole = 10
-    """Epochs between points of the accuracy curves; 0 for none. The last epoch is always scored."""
+    """The accuracy curves get a point every so many epochs, or none with 0. The last epoch is always scored."""
     k: Literal["known", "estimated", "both"] = "known"
     """Under GCD, `estimated` and `both` add scores with an estimated number of classes."""
     k_max: Count = 1000
-    """The upper end of the search for an estimated K."""
+    """The search for an estimated K goes no higher than this."""
     restarts: Count | None = None
-    """Of k-means; by default the method's."""
+    """k-means is restarted this many times. By default the method chooses."""
     mean_shift: Literal["in_place", "synchronous"] = "in_place"
-    """How CMS updates its embeddings at inference."""
+    """At inference, CMS updates its embeddings `in_place`, as its authors do, or all at once with `synchronous`."""
     metrics: list[str] | None = None
-    """Metrics of your own, each as `file.py:Class`. Adding one scores finished runs without training them again."""
+    """List your own metrics as `file.py:Class`. Adding one scores finished runs without training them again."""
 
 
 @dataclass(frozen=True)

@@ -23,19 +23,19 @@ _Budget = Annotated[int, Ge(1), Le(10_000)]
 @dataclass(frozen=True)
 class SearchSettings:
     trials: _Budget = 24
-    """The budget of each cell."""
+    """Each cell gets this many trials."""
     objective: Objective = OBJECTIVE_HELD_OUT
     """`oracle` scores trials on the hidden labels, and marks every result."""
     round: _Budget = 8
-    """How many trials each study asks for at once."""
+    """Each cell's study trains this many trials at once."""
     prune: bool = True
-    """Whether weak trials leave early."""
+    """Weak trials are stopped early, unless this is false."""
     seed: Seed = 1000
-    """Seeds the trials, the points drawn and the held-out labels. It cannot be one of `seeds`."""
+    """This seeds the trials, the settings drawn and the held-out labels. It cannot be one of `seeds`."""
     held_out_classes: _Share = 0.25
-    """The share of the known classes that stand in for novel ones."""
+    """This share of the known classes loses its labels in a trial, and serves as novel classes."""
     held_out_images: _Share = 0.25
-    """The share of a class's labelled images that is held out."""
+    """This share of a class's labelled images is held out in a trial."""
 
 
 _SETTINGS = {one.name: Setting(one.type, one.default) for one in fields(SearchSettings)}

@@ -16,11 +16,11 @@ class BIA(Spectral):
     unit rows has twice the gradient.
 
     Args:
-        form: −Σ s, or the squared Bures distance.
-        rows: The images to use, where a context says which are labelled.
-        views: One matrix for `each` view, losses averaged; or the views `stacked` in one.
-        normalize: Scale rows to length 1 first.
-        reads: The backbone's `features`, or the `projections` of the method's head, which the context holds.
+        form: The loss is −Σ s with `nuclear`, and the squared Bures distance with `bures`.
+        rows: It acts on the `unlabelled` images or on `all`. Without a context, every image counts.
+        views: With `each`, every view is a matrix and their losses are averaged. `stacked` makes them one matrix.
+        normalize: Each row is first scaled to length 1, unless this is false.
+        reads: It reads the backbone's `features`, or the `projections` of the method's head from the context.
 
     Example:
         loss = task_loss + 0.004 * BIA()(z)

@@ -18,11 +18,11 @@ class CorInfoMax(Regularizer):
     only in training mode.
 
     Args:
-        similarity: Weight of the mean squared difference between the views.
-        covariance: Weight of −log det(R + eps I) / d.
-        forgetting: The share of the running estimates that each step keeps.
-        eps: Keeps the determinant above zero.
-        rows: The images to use, where a context says which are labelled.
+        similarity: This weights the mean squared difference between the views.
+        covariance: This weights −log det(R + eps I) / d.
+        forgetting: Each step keeps this share of the running estimates.
+        eps: This keeps the determinant above zero.
+        rows: It acts on the `unlabelled` images or on `all`. Without a context, every image counts.
     """
 
     name: ClassVar[str] = "corinfomax"

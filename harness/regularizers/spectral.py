@@ -18,10 +18,10 @@ class Spectral(Regularizer):
     """A function of the eigenvalues of the rows' Gram matrix.
 
     Args:
-        rows: The images to use, where a context says which are labelled.
-        views: One matrix for `each` view, losses averaged; or the views `stacked` in one.
-        normalize: Scale rows to length 1 first.
-        reads: The backbone's `features`, or the `projections` of the method's head, which the context holds.
+        rows: It acts on the `unlabelled` images or on `all`. Without a context, every image counts.
+        views: With `each`, every view is a matrix and their losses are averaged. `stacked` makes them one matrix.
+        normalize: Each row is first scaled to length 1, unless this is false.
+        reads: It reads the backbone's `features`, or the `projections` of the method's head from the context.
     """
 
     # Whether a matrix iteration takes the place of the eigendecomposition.

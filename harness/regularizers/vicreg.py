@@ -14,10 +14,10 @@ class VICReg(Regularizer):
     """Variance, invariance and covariance terms on raw features (Bardes, Ponce and LeCun, 2022).
 
     Args:
-        invariance: Weight of the mean squared difference between the views.
-        variance: Weight of the hinge that keeps each dimension's deviation at 1 or more.
-        covariance: Weight of the squared covariances between dimensions.
-        rows: The images to use, where a context says which are labelled.
+        invariance: This weights the mean squared difference between the views.
+        variance: This weights the hinge that keeps each dimension's deviation at 1 or more.
+        covariance: This weights the squared covariances between dimensions.
+        rows: It acts on the `unlabelled` images or on `all`. Without a context, every image counts.
     """
 
     name: ClassVar[str] = "vicreg"
