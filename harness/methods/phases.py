@@ -27,8 +27,8 @@ BASELINE_PRESETS: dict[str, dict[str, Any]] = {
 class Phase(NeedsK, Method):
     """As it stands, a pre-training."""
 
-    tasks = ("gcd", "ncd", "supervised")
-    trains_on = Batches(sampler="labelled")
+    tasks: ClassVar[Collection[str]] = ("gcd", "ncd", "supervised")
+    trains_on: ClassVar[Batches | None] = Batches(sampler="labelled")
 
     def features_by_view(self, inputs: Inputs) -> Tensor:
         """Views × images × d. Each view has batch-norm statistics of its own."""

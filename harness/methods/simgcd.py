@@ -46,15 +46,21 @@ class SimGCD(NeedsK, Contrastive, stackable=True):
 
     def step_from(self, features: Tensor, batch: Batch) -> Step:
         projections, logits = self.project(features), self.prototypes(features)
-        loss, terms = self.loss(projections, logits, batch.labels, batch.epoch)
+        loss, terms = self.loss(projections, logits, batch.labels, batch.epoch, self.teacher_logits(batch))
         return Step(loss, terms, features, {"projections": projections, "logits": logits})
+
+    def teacher_logits(self, batch: Batch) -> Tensor | None:
+        """SimGCD is its own teacher. A subclass may give another's logits for the batch."""
+        return None
 
     def teacher_temperature(self, epoch: int) -> float:
         last = self.teacher_warmup_epochs - 1
         done = 1.0 if epoch > last else epoch / max(last, 1)
         return self.teacher_temperature_start * (1 - done) + self.teacher_temperature_end * done
 
-    def loss(self, projections: Tensor, logits: Tensor, labels: Tensor, epoch: int) -> tuple[Tensor, dict[str, Tensor]]:
+    def loss(
+        self, projections: Tensor, logits: Tensor, labels: Tensor, epoch: int, teacher: Tensor | None = None
+    ) -> tuple[Tensor, dict[str, Tensor]]:
         z = normalize(projections, dim=1)
         similarities = z @ z.T
         student = logits / self.student_temperature
@@ -62,7 +68,9 @@ class SimGCD(NeedsK, Contrastive, stackable=True):
             "info_nce": info_nce(similarities / self.unsup_temperature),
             "sup_con": sup_con(similarities / self.sup_temperature, labels),
             "sup_ce": labelled_cross_entropy(student, labels.repeat(2)),
-            "distill": distillation(student, logits / self.teacher_temperature(epoch)),
+            "distill": distillation(
+                student, (logits if teacher is None else teacher) / self.teacher_temperature(epoch)
+            ),
             "mean_entropy": entropy_shortfall(student),
         }
         unsupervised = terms["info_nce"] + terms["distill"] + self.entropy_weight * terms["mean_entropy"]

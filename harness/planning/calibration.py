@@ -1,12 +1,12 @@
 """How fast this machine is, found in a fifth of a second and without torch."""
 
-import shutil
 import statistics
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from harness.planning.estimates import LAUNCH_SECONDS, Cost
+from harness.runtime.nvidia import gpu_memories
 
 _GPU_FLOPS = {"fp32": 15e12, "bf16": 100e12, "fp16": 100e12}
 _GPU_LOADERS = 8
@@ -25,11 +25,11 @@ class Speed:
     is_gpu: bool
 
     @classmethod
-    def of(cls, device: str) -> "Speed":
+    def of(cls, device: str, threads: int | None = None) -> "Speed":
         slowness = _typical_seconds(_interpret, 0.04) / _REFERENCE_SECONDS
-        if device.startswith("cuda") or (device == "auto" and shutil.which("nvidia-smi")):
+        if device.startswith("cuda") or (device == "auto" and gpu_memories()):
             return cls(_GPU_FLOPS, slowness, is_gpu=True)
-        return cls(dict.fromkeys(_GPU_FLOPS, _CPU_EFFICIENCY * _matrix_product_speed()), slowness, is_gpu=False)
+        return cls(dict.fromkeys(_GPU_FLOPS, _CPU_EFFICIENCY * _matrix_product_speed(threads)), slowness, is_gpu=False)
 
     @property
     def description(self) -> str:
@@ -63,8 +63,10 @@ def _interpret() -> object:
     return sorted({f"{number * 7919 % 10007}": [number] for number in range(8000)})
 
 
-def _matrix_product_speed() -> float:
+def _matrix_product_speed(threads: int | None) -> float:
     import numpy as np
+    from threadpoolctl import threadpool_limits
 
     matrix, product = np.ones((2, 768, 768), dtype=np.float32)
-    return 2 * 768**3 / _typical_seconds(lambda: np.matmul(matrix, matrix, out=product), 0.15)
+    with threadpool_limits(threads):
+        return 2 * 768**3 / _typical_seconds(lambda: np.matmul(matrix, matrix, out=product), 0.15)

@@ -45,10 +45,12 @@ class Plan:
         return training and training + self.speed.launch_seconds
 
 
-def make_plan(recipe: Recipe, store: Store, device: str, max_cohort: int, workers: int | None = None) -> Plan:
+def make_plan(
+    recipe: Recipe, store: Store, device: str, max_cohort: int, workers: int | None = None, threads: int | None = None
+) -> Plan:
     results = read_results(recipe.runs, store)
     settled = {result.run for result in results if result.status in ("finished", "diverged") or result.needs_scoring}
-    speed, sizes = Speed.of(device), Sizes()
+    speed, sizes = Speed.of(device, threads), Sizes()
     cached = CachedRows()
     planned = []
     capacity = _capacity(device, workers)
