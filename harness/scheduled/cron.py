@@ -2,9 +2,12 @@
 
 import calendar
 import re
-from dataclasses import dataclass
-from datetime import date, datetime, time, timedelta
-from itertools import count, groupby, pairwise
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import datetime
+from itertools import groupby, pairwise, takewhile
+
+from cronsim import CronSim, CronSimError
 
 from harness.errors import InputError, Problem, collecting, suggest
 
@@ -18,52 +21,33 @@ _SHORTHANDS = {
     "@yearly": "0 0 1 1 *",
     "@annually": "0 0 1 1 *",
 }
-_WEEKDAYS = ("sun", "mon", "tue", "wed", "thu", "fri", "sat")
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_PART = re.compile(r"(?:\*|(?P<first>[a-z0-9]{1,9})(?:-(?P<last>[a-z0-9]{1,9}))?)(?:/(?P<step>[0-9]{1,9}))?")
+_WEEKDAYS = ("Sun", "Mon", "Tue", "Wed", "Thu", "Fri", "Sat")
 _LEAP_YEAR = 2000
 
 
 @dataclass(frozen=True)
 class _Field:
     title: str
+    attribute: str
     low: int
     high: int
-    names: tuple[str, ...] = ()
+    names: str = ""
 
     @property
     def everything(self) -> tuple[int, ...]:
         return tuple(range(self.low, self.high + 1))
 
     def read(self, text: str) -> tuple[int, ...]:
-        return tuple(sorted({value for part in text.split(",") for value in self._part(part)}))
-
-    def _part(self, part: str) -> list[int]:
-        if not (found := _PART.fullmatch(part)):
-            raise self._mistake(f"cannot be '{part}'", "Write *, a value, a range such as 1-5, or a step such as */2.")
-        step = int(found["step"] or 1)
-        if not 1 <= step <= len(self.everything):
-            raise self._mistake(f"cannot step by {step}", f"Use a step from 1 to {len(self.everything)}.")
-        first = self._value(found["first"]) if found["first"] else self.low
-        is_open = not found["first"] or found["step"]
-        last = self._value(found["last"]) if found["last"] else max(first, self.high) if is_open else first
-        if self is _WEEKDAY:  # Sunday is both 0 and 7
-            last = 7 if last == 0 < first else last
-        if first > last:
-            raise self._mistake(f"has the range '{part}', which runs backwards", "Write it as two ranges.")
-        return [value % 7 if self is _WEEKDAY else value for value in range(first, last + 1, step)]
-
-    def _value(self, word: str) -> int:
-        high = self.high + (self is _WEEKDAY)
-        if word in self.names:
-            return self.names.index(word) + self.low
-        if word.isdigit() and self.low <= int(word) <= high:
-            return int(word)
-        names = f", or {self.names[0]} to {self.names[-1]}" if self.names else ""
-        raise self._mistake(f"cannot be '{word}'", f"Use {self.low} to {high}{names}.")
-
-    def _mistake(self, message: str, fix: str) -> InputError:
-        return InputError(Problem(f"the {self.title} {message}", fix, "--cron"))
+        """The library takes more than schedulers do: L and # for days, and a step longer than the field."""
+        most = len(self.everything)
+        with suppress(CronSimError, ValueError):
+            if not re.search(r"#|(?<!ju)l|/\d*/", text) and all(int(n) <= most for n in re.findall(r"/(\d+)", text)):
+                word = _with_sundays(text) if self is _WEEKDAY else text
+                alone = CronSim(" ".join(word if field is self else "*" for field in _FIELDS), datetime.min)
+                return tuple(sorted({n % 7 if self is _WEEKDAY else n for n in getattr(alone, self.attribute)}))
+        fix = f"Use {self.low} to {self.high}{self.names}: alone, in a list, or in a rising range such as 1-5."
+        fix += f" A step, as in */2, is from 1 to {most}."
+        raise InputError(Problem(f"the {self.title} cannot be '{text}'", fix, "--cron"))
 
     def write(self, values: tuple[int, ...], dash: str = "-", style: str = "d") -> str:
         if values == self.everything:
@@ -72,8 +56,15 @@ class _Field:
         return ",".join(dash.join(format(end, style) for end in sorted({run[0], run[-1]})) for run in runs)
 
 
-_MINUTE, _HOUR, _DAY = _Field("minute", 0, 59), _Field("hour", 0, 23), _Field("day of month", 1, 31)
-_MONTH, _WEEKDAY = _Field("month", 1, 12, _MONTHS), _Field("day of week", 0, 6, _WEEKDAYS)
+def _with_sundays(text: str) -> str:
+    """A range such as fri-sun ends on day 7, and an open step such as 1/2 ends on Saturday."""
+    text = re.sub(r"\b(?!(?:0+|sun)-)(\w+)-(?:0+|sun)\b", r"\1-7", text)
+    return re.sub(r"(?<![\w-])(?!0*7/)(\w+)/", r"\1-6/", text)
+
+
+_MINUTE, _HOUR = _Field("minute", "minutes", 0, 59), _Field("hour", "hours", 0, 23)
+_DAY, _MONTH = _Field("day of month", "days", 1, 31), _Field("month", "months", 1, 12, " or jan to dec")
+_WEEKDAY = _Field("day of week", "weekdays", 0, 6, " or sun to sat")
 _FIELDS = (_MINUTE, _HOUR, _DAY, _MONTH, _WEEKDAY)
 
 
@@ -129,7 +120,7 @@ class Cron:
         by_date = [f"*-{month}-{day} {clock}"]
         if self.weekdays == _WEEKDAY.everything:
             return by_date
-        names = ",".join(_WEEKDAYS[weekday].title() for weekday in self.weekdays)
+        names = ",".join(_WEEKDAYS[weekday] for weekday in self.weekdays)
         return by_date * (day != "*") + [f"{names} *-{month}-* {clock}"]
 
     @property
@@ -141,15 +132,9 @@ class Cron:
     @property
     def most_days_apart(self) -> int:
         """Over nine years, which hold two leap days."""
-        days = (date(_LEAP_YEAR, 1, 1) + timedelta(days) for days in range(9 * 365))
-        return max((later - day).days for day, later in pairwise(filter(self._is_on, days)))
+        midnights = CronSim(str(replace(self, minutes=(0,), hours=(0,))), datetime(_LEAP_YEAR, 1, 1))
+        days = takewhile(lambda day: day.year < _LEAP_YEAR + 9, midnights)
+        return max((later - day).days for day, later in pairwise(days))
 
     def next_after(self, moment: datetime) -> datetime:
-        dates = filter(self._is_on, (moment.date() + timedelta(days) for days in count()))
-        clocks = [time(hour, minute, tzinfo=moment.tzinfo) for hour in self.hours for minute in self.minutes]
-        return next(due for day in dates for clock in clocks if (due := datetime.combine(day, clock)) > moment)
-
-    def _is_on(self, day: date) -> bool:
-        matches = day.day in self.days, day.isoweekday() % 7 in self.weekdays
-        either = self.days != _DAY.everything and self.weekdays != _WEEKDAY.everything
-        return day.month in self.months and (any(matches) if either else all(matches))
+        return next(CronSim(str(self), moment))

@@ -67,6 +67,11 @@ def test_cron_systemd_and_serving_mean_the_same_times(fields, once_a_day):
         ("@Weekly", "0 0 * * 0"),
         ("*/20 10/6 */10 jan,dec *", "0,20,40 10,16,22 1,11,21,31 1,12 *"),
         ("0 0 * * fri-sun", "0 0 * * 0,5-6"),
+        ("0 0 * * mon-sun/2", "0 0 * * 0-1,3,5"),
+        ("0 0 * * sun-sun,5-0", "0 0 * * 0,5-6"),
+        ("0 0 * * 1/2", "0 0 * * 1,3,5"),
+        ("0 0 * * 7/2", "0 0 * * 0"),
+        ("5-5 0 * jul *", "5 0 * 7 *"),
         ("0 0 1-31 * 7", "0 0 * * *"),
         ("0 0 30 2 1", "0 0 * 2 1"),
     ],
@@ -82,8 +87,12 @@ def test_a_schedule_is_rewritten_so_that_all_schedulers_read_it_alike(written, p
         ("0 2 * * * rm", "needs 5 fields"),
         ("60 24 * * *", "(?s)minute.*hour"),
         ("0 2 * * $(id)", "day of week"),
-        ("*/0 * * * *", "cannot step by 0"),
-        ("0 22-2 * * *", "backwards"),
+        ("*/0 * * * *", r"(?s)minute cannot be '\*/0'.*from 1 to 60"),
+        ("*/90 * * * *", "from 1 to 60"),
+        ("0 0 L * *", "day of month"),
+        ("0 0 * * 5L", "day of week"),
+        ("0 0 * * 1#2", "day of week"),
+        ("0 22-2 * * *", "(?s)hour cannot be '22-2'.*rising range"),
         ("0 0 30 2 *", "never comes"),
         ("0 0 */2 * 1", "schedulers disagree"),
         ("@dayly", "Did you mean '@daily'"),
@@ -92,6 +101,13 @@ def test_a_schedule_is_rewritten_so_that_all_schedulers_read_it_alike(written, p
 def test_a_mistake_is_named(written, words):
     with pytest.raises(InputError, match=words):
         Cron.parse(written)
+
+
+@pytest.mark.parametrize(
+    ("written", "days"), [("@hourly", 1), ("0 2 * * 1,2", 6), ("0 0 31 * *", 61), ("0 0 29 2 *", 1461)]
+)
+def test_the_longest_wait_is_counted_in_days(written, days):
+    assert Cron.parse(written).most_days_apart == days
 
 
 @given(st.lists(st.text("0123456789*/,-²mon", min_size=1, max_size=4) | st.just("*"), min_size=5, max_size=5))
