@@ -38,7 +38,7 @@ def read_list(path: Path, fields: int = 2, spaces_in_first: bool = False) -> lis
     """Lines of `fields` values with spaces between them. The last value may hold spaces, or else the first."""
     if not path.is_file():
         raise InputError(Problem(f"{path} is missing", key="dataset.root"))
-    lines = enumerate(decode(path.read_bytes()).splitlines(), 1)
+    lines = enumerate(decode(path.read_bytes(), path).splitlines(), 1)
     split = str.rsplit if spaces_in_first else str.split
     rows = [Row(split(line.strip(), None, fields - 1), Origin(str(path), number)) for number, line in lines]
     rows = [row for row in rows if row.cells and not row.cells[0].startswith("#")]
@@ -51,7 +51,7 @@ def read_table(path: Path) -> list[Row]:
     content = path.read_bytes()
     if content.startswith(_WORKBOOK_STARTS):
         raise InputError(Problem(f"{path} is a workbook, not a text table", "Save it as CSV.", "dataset.root"))
-    text = decode(content).rstrip("\x1a")
+    text = decode(content, path)
     try:
         readings = {delimiter: _rows(text, delimiter, path) for delimiter in _DELIMITERS}
     except csv.Error as error:

@@ -60,13 +60,12 @@ def read_file(path: Path, problems: list[Problem]) -> Node:
         raise InputError(Problem(f"cannot be read ({error.strerror})", origin=origin)) from None
     if len(content) > MAX_BYTES:
         raise InputError(Problem("is over 1 MB, which is too large for a recipe", origin=origin))
-    return parse(decode(content), origin, path.absolute().parent, problems)
+    return parse(decode(content, path), origin, path.absolute().parent, problems)
 
 
 def parse(text: str, origin: Origin, folder: Path, problems: list[Problem]) -> Node:
-    # Text pasted from a web page has no-break spaces where YAML needs plain ones.
-    text = re.sub(r"\r\n?", "\n", text).replace("\u00a0", " ").removesuffix("\x1a")
-    text = re.sub(r"(?m)[ \t]+$", "", text)
+    # Text pasted from a web page has no-break spaces where YAML needs plain ones, and the parser refuses a last tab.
+    text = re.sub(r"[ \t]+(?![^\r\n])", "", text.replace("\u00a0", " "))
     builder = _TreeBuilder(origin, folder, problems)
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -89,7 +88,7 @@ def _syntax_problem(error: YAMLError, text: str, origin: Origin) -> Problem:
     mark = getattr(error, "problem_mark", None)
     if mark is None:
         return Problem("is not a YAML text file", origin=origin)
-    line = text.split("\n")[mark.line]
+    line = re.split(r"\r\n?|\n", text)[mark.line]
     cause = getattr(error, "problem", "")
     fix = "Check the indentation, brackets and quotes here and on the line before."
     if "\t" in line:

@@ -1,18 +1,34 @@
 """Reading text as people save it, and writing amounts as they read them."""
 
-import codecs
+import logging
+import sys
 from collections import Counter
 from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+
+log = logging.getLogger(__name__)
+# With Shift-JIS or GBK among these, some short Windows-1252 files would be taken for them: "águila" as "疊uila".
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 
 
-def decode(content: bytes) -> str:
-    """UTF-8 or UTF-16, with or without a byte-order mark; failing those, the Windows code page."""
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return content.decode("utf-16", errors="replace")
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return content.decode("cp1252", errors="replace")
+def decode(content: bytes, source: Path | None = None) -> str:
+    """Return a file's text, without DOS's end-of-file mark. A warning names the `source` if it is not Unicode."""
+    import chardet
+
+    found = chardet.detect(content.rstrip(b"\x1a"), max_bytes=sys.maxsize, include_encodings=_ENCODINGS)
+    encoding = found["encoding"] or "utf-8"  # none for a binary file, which its reader then refuses
+    # Escapes keep two names apart where replacement characters would merge them.
+    text = content.decode(encoding, errors="backslashreplace").rstrip("\x1a")
+    if source and encoding == "Windows-1252" and not content.isascii():
+        _warn_of_code_page(source, next((line for line in text.splitlines() if not line.isascii()), ""))
+    return text
+
+
+@cache
+def _warn_of_code_page(source: Path, line: str) -> None:
+    message = "%s is not UTF-8, so it is read as Windows-1252, as in %r. If that is garbled, save it as UTF-8."
+    log.warning(message, source, line[-100:])
 
 
 def plain_name(name: str) -> str:
