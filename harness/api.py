@@ -4,11 +4,10 @@ import logging
 import os
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from harness.errors import InputError, Problem
-from harness.execution.options import Options
-from harness.planning import DEFAULT_MAX_COHORT
+from harness.execution.options import Options, with_options
 from harness.recipe import Recipe, load_recipe
 from harness.recipe.draft import Overrides
 from harness.recipe.loading import RecipeSource
@@ -25,24 +24,17 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
+@with_options()
 def run(
     recipe: RecipeSource,
     overrides: Overrides = (),
     *,
     store: str | Path = DEFAULT_STORE,
     out: str | Path | None = None,
-    device: str = "auto",
-    threads: int | None = None,
-    max_cohort: int = DEFAULT_MAX_COHORT,
-    loaders: int | None = None,
-    exact: bool = False,
     tag: str | None = None,
-    executor: str = "local",
-    workers: int | None = None,
-    address: str | None = None,
-    executor_config: str | Path | None = None,
     wait: bool = True,
     repair: bool = False,
+    **options: Any,
 ) -> "DataFrame":
     """Train what is missing, write the report, and return the rows of its results.csv.
 
@@ -58,21 +50,9 @@ def run(
     from harness.reporting.frame import results_frame
 
     loaded, opened = load_recipe(recipe, overrides).tagged(tag), Store(store)
-    options = Options(
-        device=device,
-        threads=threads,
-        max_cohort=max_cohort,
-        loaders=loaders,
-        exact=exact,
-        executor=executor,
-        workers=workers,
-        address=address,
-        executor_config=executor_config,
-        wait=wait,
-    )
-    folder = report_folder(loaded, out)
+    launch, folder = Options(wait=wait, **options), report_folder(loaded, out)
     with reporting_to_terminal():
-        train(loaded, opened, options, repair)
+        train(loaded, opened, launch, repair)
     return results_frame(report(loaded, opened, folder)[0])
 
 

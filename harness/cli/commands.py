@@ -3,30 +3,14 @@
 import os
 import subprocess
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from harness.cli import data, own_images, scheduled, search
-from harness.cli.options import (
-    Address,
-    Device,
-    Exact,
-    Executor,
-    ExecutorConfig,
-    Loaders,
-    MaxCohort,
-    Out,
-    Overrides,
-    RecipeArgument,
-    StoreOption,
-    Tag,
-    Threads,
-    Workers,
-    recipe_names,
-)
+from harness.cli.options import Out, Overrides, RecipeArgument, StoreOption, Tag, recipe_names, with_flags
 from harness.cli.resumable import resumable
-from harness.planning import DEFAULT_MAX_COHORT
+from harness.execution.options import Options
 from harness.utils.console import say
 from harness.utils.files import DEFAULT_STORE
 
@@ -77,48 +61,29 @@ def _report(recipe: "Recipe", store: "Store", folder: Path) -> "list[Result]":
 
 
 @app.command()
+@with_flags()
 def run(
     recipe: RecipeArgument,
     overrides: Overrides = None,
     store: StoreOption = DEFAULT_STORE,
     out: Out = None,
-    device: Device = "auto",
-    threads: Threads = None,
-    max_cohort: MaxCohort = DEFAULT_MAX_COHORT,
-    loaders: Loaders = None,
-    exact: Exact = False,
     tag: Tag = None,
-    executor: Executor = "local",
-    workers: Workers = None,
-    address: Address = None,
-    executor_config: ExecutorConfig = None,
     wait: Annotated[bool, typer.Option("--wait", help="On Slurm, stay until the jobs end, and report.")] = False,
     repair: Annotated[
         bool, typer.Option("--repair", help="Make finished runs' missing or damaged weights and groups again.")
     ] = False,
+    **flags: Any,
 ) -> None:
     """Train what is missing, resume what was cut off, and write the report."""
     from harness import api
     from harness.cli.status import has_slurm_jobs
-    from harness.execution.options import Options
 
     loaded, opened = _open(recipe, overrides, store, tag)
     folder = api.report_folder(loaded, out)
-    options = Options(
-        device=device,
-        threads=threads,
-        max_cohort=max_cohort,
-        loaders=loaders,
-        exact=exact,
-        executor=executor,
-        workers=workers,
-        address=address,
-        executor_config=executor_config,
-        wait=wait,
-    )
+    options = Options(wait=wait, **flags)
     with resumable():
         api.train(loaded, opened, options, repair)
-    if executor == "slurm" and not wait and has_slurm_jobs(loaded, opened):
+    if options.executor == "slurm" and not wait and has_slurm_jobs(loaded, opened):
         say("`bia status` shows their progress, and `bia report` writes the report.")
     elif any(result.status != "finished" for result in _report(loaded, opened, folder)):
         say("Some runs did not finish; `bia status` says why.", "red")
@@ -126,22 +91,21 @@ def run(
 
 
 @app.command()
+@with_flags("device", "threads", "max_cohort", "workers")
 def plan(
     recipe: RecipeArgument,
     overrides: Overrides = None,
     json: Annotated[bool, typer.Option("--json", help="Print the plan as JSON.")] = False,
     store: StoreOption = DEFAULT_STORE,
-    device: Device = "auto",
-    max_cohort: MaxCohort = DEFAULT_MAX_COHORT,
     tag: Tag = None,
-    workers: Workers = None,
+    **flags: Any,
 ) -> None:
     """Show the runs, their cohorts, what is done, and the estimated cost. Needs no data."""
     from harness.cli.plan import print_plan, print_plan_as_json
     from harness.planning.plan import make_plan
 
     loaded, opened = _open(recipe, overrides, store, tag)
-    (print_plan_as_json if json else print_plan)(loaded, make_plan(loaded, opened, device, max_cohort, workers))
+    (print_plan_as_json if json else print_plan)(loaded, make_plan(loaded, opened, **flags))
 
 
 @app.command()

@@ -1,10 +1,13 @@
 """The arguments and options that several commands take."""
 
 import json
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, get_args
 
 import typer
+
+from harness.execution.options import Flag, with_options
 
 
 def recipe_names(incomplete: str) -> list[str]:
@@ -22,6 +25,12 @@ def _setting_names(incomplete: str) -> list[str]:
     return [key for key in json.loads(SCHEMA.read_bytes())["properties"] if key.startswith(incomplete)]
 
 
+def _as_flag(name: str, kind: Any, flag: Flag) -> Any:
+    option = typer.Option(f"--{name.replace('_', '-')}", help=flag.help, metavar=flag.metavar, min=flag.least)
+    return Annotated[Path | None if Path in get_args(kind) else kind, option]  # Typer takes no union of two types
+
+
+with_flags = partial(with_options, annotate=_as_flag)
 RecipeArgument = Annotated[
     str, typer.Argument(metavar="RECIPE", help="A YAML file, or a shipped recipe's name.", autocompletion=recipe_names)
 ]
@@ -31,19 +40,4 @@ Overrides = Annotated[
 ]
 StoreOption = Annotated[Path, typer.Option("--store", metavar="DIR", help="Where runs are kept.")]
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Where the report goes.  [default: reports/<name>]")]
-Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")]
-Threads = Annotated[int | None, typer.Option(min=1, metavar="N", help="CPU threads.  [default: all cores]")]
-MaxCohort = Annotated[int, typer.Option(min=1, metavar="N", help="The most runs that train side by side.")]
-Loaders = Annotated[int | None, typer.Option(min=0, metavar="N", help="Image-loading processes.  [default: by device]")]
-Exact = Annotated[
-    bool, typer.Option("--exact", help="On a GPU, step each run alone and use eigenvalues, as a CPU does. Slower.")
-]
 Tag = Annotated[str | None, typer.Option(metavar="NAME", help="A separate set of the same runs, such as a night's.")]
-Executor = Annotated[str, typer.Option(metavar="NAME", help="local, ray or slurm.")]
-Workers = Annotated[
-    int | None, typer.Option(min=1, metavar="N", help="Cohorts that train at once.  [default: one for each GPU]")
-]
-Address = Annotated[str | None, typer.Option(metavar="HOST:PORT", help="The Ray cluster's head.")]
-ExecutorConfig = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="What to ask of the cluster: partition, account, time limit...")
-]

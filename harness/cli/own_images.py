@@ -2,13 +2,14 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from harness.cli.options import Device, Loaders, Overrides, StoreOption, Threads
+from harness.cli.options import Overrides, StoreOption, with_flags
 from harness.cli.resumable import resumable
 from harness.errors import InputError, Problem
+from harness.execution.options import Options
 from harness.utils.console import output, say
 from harness.utils.files import DEFAULT_STORE
 
@@ -16,6 +17,7 @@ app = typer.Typer()
 
 
 @app.command()
+@with_flags("device", "threads", "loaders")
 def discover(
     labelled: Annotated[
         Path, typer.Option(metavar="DIR_OR_CSV", help="A folder for each known class, or a table of path and label.")
@@ -27,13 +29,10 @@ def discover(
     ] = None,
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where the results go.")] = Path("discovered"),
     store: StoreOption = DEFAULT_STORE,
-    device: Device = "auto",
-    threads: Threads = None,
-    loaders: Loaders = None,
+    **flags: Any,
 ) -> None:
     """Sort images with no ground truth into your labelled classes and new groups."""
     from harness import api
-    from harness.execution.options import Options
     from harness.store.store import Store
 
     given = {"--labelled": labelled.expanduser(), "--unlabelled": unlabelled.expanduser()}
@@ -43,7 +42,7 @@ def discover(
     from harness.discovery import discovering
 
     request = discovering.Request(given["--labelled"], given["--unlabelled"], classes, overrides or [])
-    folder, options = api.report_folder(request.recipe(), out), Options(device=device, threads=threads, loaders=loaders)
+    folder, options = api.report_folder(request.recipe(), out), Options(**flags)
     try:
         with resumable():
             found = discovering.discover(request, Store(store), options, folder)
@@ -62,12 +61,13 @@ def discover(
 
 
 @app.command()
+@with_flags("device", "threads")
 def predict(
     run: Annotated[str, typer.Argument(metavar="RUN", help="A finished run's id, or a saved model's folder.")],
     images: Annotated[list[Path], typer.Argument(metavar="IMAGES...", help="Files, or folders of them.")],
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="A CSV file.  [default: standard output]")] = None,
     store: StoreOption = DEFAULT_STORE,
-    device: Device = "auto",
+    **flags: Any,
 ) -> None:
     """Assign new images to a finished run's classes and groups."""
     from harness.discovery.assignments_csv import assignments_csv, files_at, write_assignments
@@ -75,9 +75,12 @@ def predict(
     files = files_at([place.expanduser() for place in images])
     from harness.inference.mlflow_model import is_saved_model, open_model
     from harness.inference.rebuilding import open_run
+    from harness.runtime.devices import using_threads
 
-    finished = open_model(Path(run), device) if is_saved_model(Path(run)) else open_run(run, store, device)
-    content = assignments_csv(files, finished.predict(files))
+    device = flags["device"]
+    with using_threads(flags["threads"]):
+        finished = open_model(Path(run), device) if is_saved_model(Path(run)) else open_run(run, store, device)
+        content = assignments_csv(files, finished.predict(files))
     if out:
         write_assignments(out.expanduser(), content)
     else:

@@ -1,28 +1,14 @@
 """`bia compare`, `bia schedule` and `bia index`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 
-from harness.cli.options import (
-    Address,
-    Device,
-    Exact,
-    Executor,
-    ExecutorConfig,
-    Loaders,
-    MaxCohort,
-    Out,
-    Overrides,
-    RecipeArgument,
-    StoreOption,
-    Threads,
-    Workers,
-)
+from harness.cli.options import Out, Overrides, RecipeArgument, StoreOption, with_flags
 from harness.cli.resumable import resumable
 from harness.errors import InputError, Problem, collecting
-from harness.planning import DEFAULT_MAX_COHORT
+from harness.execution.options import Options
 from harness.scheduled.limits import PREVIOUS, Limits
 from harness.utils.console import output, say
 from harness.utils.files import DEFAULT_STORE
@@ -70,6 +56,7 @@ def compare(
 
 
 @app.command()
+@with_flags()
 def schedule(
     recipe: RecipeArgument,
     overrides: Overrides = None,
@@ -86,20 +73,11 @@ def schedule(
     image: Annotated[str, typer.Option(metavar="NAME", help="The image, for Kubernetes.")] = "bia-harness:cuda",
     store: StoreOption = DEFAULT_STORE,
     out: Out = None,
-    executor: Executor = "local",
-    address: Address = None,
-    executor_config: ExecutorConfig = None,
-    workers: Workers = None,
-    device: Device = "auto",
-    max_cohort: MaxCohort = DEFAULT_MAX_COHORT,
-    threads: Threads = None,
-    loaders: Loaders = None,
-    exact: Exact = False,
+    **flags: Any,
 ) -> None:
     """Print a job that runs the recipe under a new tag, compares it and writes the report."""
     from harness import api
     from harness.execution.executors.config import read_config
-    from harness.execution.options import Options
     from harness.recipe import load_recipe
     from harness.scheduled import choosing, formats, serving
     from harness.scheduled.cron import Cron
@@ -120,19 +98,9 @@ def schedule(
     with collecting(problems):
         limits = Limits(tolerance, speed_tolerance, alpha)
     with collecting(problems):
-        options = Options(
-            device=device.lower(),
-            threads=threads,
-            max_cohort=max_cohort,
-            loaders=loaders,
-            exact=exact,
-            executor=executor,
-            workers=workers,
-            address=address,
-            executor_config=executor_config,
-        )
+        options = Options(**flags | {"device": flags["device"].lower()})
         if runs_here:
-            read_config(executor_config, executor)
+            read_config(options.executor_config, options.executor)
         check_options(options, runs_here)
     with collecting(problems):
         loaded = load_recipe(recipe, overrides or ())

@@ -1,28 +1,14 @@
 """`bia search`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import typer
 
-from harness.cli.options import (
-    Address,
-    Device,
-    Exact,
-    Executor,
-    ExecutorConfig,
-    Loaders,
-    MaxCohort,
-    Out,
-    Overrides,
-    RecipeArgument,
-    StoreOption,
-    Threads,
-    Workers,
-)
+from harness.cli.options import Out, Overrides, RecipeArgument, StoreOption, with_flags
 from harness.cli.resumable import resumable
 from harness.errors import InputError, Origin, Problem
-from harness.planning import DEFAULT_MAX_COHORT
+from harness.execution.options import Options
 from harness.utils.console import output, say
 from harness.utils.files import DEFAULT_STORE
 
@@ -35,24 +21,16 @@ app = typer.Typer()
 
 
 @app.command()
+@with_flags()
 def search(
     recipe: RecipeArgument,
     overrides: Overrides = None,
     store: StoreOption = DEFAULT_STORE,
     out: Out = None,
-    device: Device = "auto",
-    threads: Threads = None,
-    max_cohort: MaxCohort = DEFAULT_MAX_COHORT,
-    loaders: Loaders = None,
-    exact: Exact = False,
-    executor: Executor = "local",
-    workers: Workers = None,
-    address: Address = None,
-    executor_config: ExecutorConfig = None,
+    **flags: Any,
 ) -> None:
     """Tune each cell with the same budget, write best.yaml, and confirm the winners with fresh seeds."""
     from harness import api
-    from harness.execution.options import Options
     from harness.recipe import load_recipe
     from harness.store.store import Store
 
@@ -62,18 +40,7 @@ def search(
         raise InputError(Problem("has no search section", fix, origin=Origin(recipe)))
     if loaded.search.obstacles:
         raise InputError(*loaded.search.obstacles)
-    folder = api.report_folder(loaded, out)
-    options = Options(
-        device=device,
-        threads=threads,
-        max_cohort=max_cohort,
-        loaders=loaders,
-        exact=exact,
-        executor=executor,
-        workers=workers,
-        address=address,
-        executor_config=executor_config,
-    )
+    folder, options = api.report_folder(loaded, out), Options(**flags)
     # Only now, so that a mistake in the recipe is reported without waiting for torch.
     from harness.search.rounds import CutOffError
     from harness.search.searching import run_search
