@@ -104,6 +104,8 @@ def _misfits(run: Run, resources: Resources, steps: int) -> Iterator[Problem]:
         yield Problem(
             "adapts the trainable blocks, and there are none", "Raise trainable_blocks.", "backbone.lora_rank"
         )
+    if run.epochs and run.batches.sampler == "half_labelled" and (data.labels >= 0).all():
+        yield Problem("draws unlabelled images, and there are none", "Use shuffled.", "train.sampler")
     yield from _misfit_views(run)
     width = run.backbone.feature_dim or backbone.feature_width(run.backbone.features)
     for term in run.terms:

@@ -1,5 +1,7 @@
 """Losses that methods share. A contrastive one takes scores between a batch's rows: first views, then second views."""
 
+import math
+
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
@@ -44,3 +46,9 @@ def sup_con(scores: Tensor, labels: Tensor) -> Tensor:
     labels = labels.repeat(2)
     candidates = other_rows(scores) & (labels >= 0)
     return contrast(scores, candidates & (labels[:, None] == labels), candidates)
+
+
+def entropy_shortfall(scores: Tensor) -> Tensor:
+    """log K less the entropy of the mean prediction."""
+    log_mean = scores.log_softmax(1).logsumexp(0) - math.log(len(scores))
+    return math.log(scores.shape[1]) + (log_mean.exp() * log_mean).sum()

@@ -1,5 +1,3 @@
-import math
-
 from torch import Tensor
 from torch.nn.functional import cross_entropy, normalize
 
@@ -14,7 +12,7 @@ from harness.methods import (
 )
 from harness.methods.contrastive import Contrastive
 from harness.methods.heads import Directions
-from harness.methods.losses import info_nce, labelled_cross_entropy, sup_con
+from harness.methods.losses import entropy_shortfall, info_nce, labelled_cross_entropy, sup_con
 
 
 class SimGCD(NeedsK, Contrastive, stackable=True):
@@ -86,9 +84,3 @@ class SimGCD(NeedsK, Contrastive, stackable=True):
 def distillation(student: Tensor, teacher: Tensor) -> Tensor:
     """Each row learns from the other view's sharper prediction."""
     return cross_entropy(student, teacher.detach().softmax(1).roll(len(teacher) // 2, dims=0))
-
-
-def entropy_shortfall(scores: Tensor) -> Tensor:
-    """log K less the entropy of the mean prediction."""
-    log_mean = scores.log_softmax(1).logsumexp(0) - math.log(len(scores))
-    return math.log(scores.shape[1]) + (log_mean.exp() * log_mean).sum()

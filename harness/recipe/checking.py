@@ -39,11 +39,17 @@ def check(groups: list[list[Assignment]], overrides: list[Assignment], problems:
             # The recipe may have written it for a component that the command line has replaced.
             orphaned = section in renamed and group is not overrides and bool(_owners(assignment))
             with collecting(problems):
-                if assignment.key.startswith(START) and starts:
-                    methods = [one for one in candidates if isinstance(one, Component)]
-                    chosen_starts = [with_chosen_start(one, start) for one in methods for start in starts]
-                    candidates = [*methods, *chosen_starts]
+                if assignment.key.startswith(START):
+                    candidates = _with_their_starts(candidates, starts, group)
                 _check_setting(assignment, candidates, may_be_unknown=not beside and (section in misnamed or orphaned))
+
+
+def _with_their_starts(methods: list[Choice], starts: list[Assignment], group: list[Assignment]) -> list[Choice]:
+    """A method may start from its usual stage or any that the recipe names, unless this group names one itself."""
+    beside = [start for start in starts if start in group]
+    components = [method for method in methods if isinstance(method, Component)]
+    changed: list[Choice] = [with_chosen_start(method, start) for method in components for start in beside or starts]
+    return changed if beside else methods + changed
 
 
 def _owners(assignment: Assignment) -> list[str]:

@@ -19,15 +19,15 @@ _SHARE_OF_PEAK = {
 
 
 class ScheduledOptimizer:
-    """A torch optimiser with its schedule."""
+    """A torch optimiser with its schedule. One that is not `fused` also takes lazy and sparse parameters."""
 
-    def __init__(self, description: Optimizer, groups: list[Group], train: TrainSettings) -> None:
+    def __init__(self, description: Optimizer, groups: list[Group], train: TrainSettings, fused: bool = True) -> None:
         self.description, self.train = description, train
         parts = [part for group in groups for part in _by_decay(group, train) if part["params"]]
         self._scales = [part.pop("lr_scale") for part in parts]
         self.parameters: list[nn.Parameter] = [parameter for part in parts for parameter in part["params"]]
         self.without_gradient = set(self.parameters)
-        self.torch = _torch_optimizer(description.rule, parts or [{"params": []}], train)
+        self.torch = _torch_optimizer(description.rule, parts or [{"params": []}], train, fused)
 
     def learning_rate_at(self, epoch: int, step: int) -> float:
         """A warm-up rises from the floor, and reaches the peak in its last epoch. So one epoch of it is none."""
@@ -103,13 +103,15 @@ def _by_decay(group: Group, train: TrainSettings) -> list[dict[str, Any]]:
     ]
 
 
-def _torch_optimizer(rule: str, groups: list[dict[str, Any]], train: TrainSettings) -> torch.optim.Optimizer:
+def _torch_optimizer(
+    rule: str, groups: list[dict[str, Any]], train: TrainSettings, fused: bool
+) -> torch.optim.Optimizer:
     if rule == "adamw":
-        return torch.optim.AdamW(groups, train.lr, betas=(train.momentum, 0.999), fused=True)
+        return torch.optim.AdamW(groups, train.lr, betas=(train.momentum, 0.999), fused=fused)
     if rule != "sgd":
         raise ValueError(f"an optimiser's rule is 'sgd' or 'adamw', and not '{rule}'")
-    optimizer = torch.optim.SGD(groups, train.lr, train.momentum, fused=True)
+    optimizer = torch.optim.SGD(groups, train.lr, train.momentum, fused=fused)
     # The fused step leaves its momentum uninitialised if float16 overflow makes it skip the first step.
-    for parameter in [one for group in groups for one in group["params"]] if train.momentum else ():
+    for parameter in [one for group in groups for one in group["params"]] if fused and train.momentum else ():
         optimizer.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
     return optimizer

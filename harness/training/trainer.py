@@ -37,7 +37,8 @@ class Trainer:
         self.regularization = Regularization(run.terms, method.tail.width, classes, run.seed, self.device)
         self.optimizers = optimizers_of(method) if run.epochs else {}
         if own := [parameter for parameter in self.regularization.parameters() if parameter.requires_grad]:
-            self.optimizers[_REGULARIZER] = ScheduledOptimizer(Optimizer(), [Group(own, weight_decay=0.0)], run.train)
+            groups = [Group(own, weight_decay=0.0)]
+            self.optimizers[_REGULARIZER] = ScheduledOptimizer(Optimizer(), groups, run.train, fused=False)
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=run.train.precision == "fp16")
         self.profile: Profile | None = None
         self.epoch_state: Mapping[str, Any] | None = None

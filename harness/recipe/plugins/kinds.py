@@ -2,10 +2,10 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from harness.errors import suggest
 from harness.recipe.declarations import Batches
@@ -56,6 +56,11 @@ def _to_method(definition: Any) -> Objection:
         return "has other arguments than begin_epoch(self, epoch)", "The features are epoch.features."
     if not isinstance(definition.trains_on, Batches | None):
         return "has a trains_on that is not a Batches", 'Write, for example, trains_on = Batches(sampler="shuffled").'
+    try:
+        TypeAdapter(Batches | None).validate_python(definition.trains_on and asdict(definition.trains_on))
+    except ValidationError as error:
+        first = error.errors()[0]
+        return f"has {first['input']!r} in its trains_on", f"{first['msg']}."
     return None
 
 
