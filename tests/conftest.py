@@ -1,8 +1,12 @@
 import os
+import shutil
+from contextlib import contextmanager
 
 import pytest
 import torch
 from hypothesis import settings
+
+from harness.tracking import database
 
 pytest.register_assert_rewrite("tests.execution.launches")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -19,3 +23,22 @@ def private_environment(tmp_path_factory):
     # The test models are so small that more threads only wait for each other.
     os.environ["OMP_NUM_THREADS"] = "1"
     torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def prepared_database(tmp_path_factory):
+    """MLflow takes seconds to make its tables, so each store after the first begins with a copy of them."""
+    prepared, replacing = tmp_path_factory.mktemp("prepared") / "mlflow.db", database.replacing
+
+    @contextmanager
+    def from_the_copy(path):
+        with replacing(path) as partial:
+            if prepared.exists():
+                shutil.copy(prepared, partial)
+            yield partial
+        if not prepared.exists():
+            shutil.copy(path, prepared)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(database, "replacing", from_the_copy)
+        yield

@@ -23,6 +23,7 @@ from tests.manual import PAGES, ROOT, examples, file_name, text_of, write_files_
 from tests.tiny import image_tree
 from tools.__main__ import generated
 
+pytestmark = pytest.mark.slow
 # These need a cluster, a download or a browser, or train a whole table. Other tests run them; here they are parsed.
 ONLY_PARSED = re.compile(r"--executor|^data download|^ui|^run paper/[\w-]+$|^--install-completion")
 SHRUNK = [

@@ -22,6 +22,7 @@ PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["
 SHRUNK = ["backbone.name=test_vit", "backbone.weights=random", "backbone.image_size=32", "dataset.max_per_class=15"]
 
 
+@pytest.mark.slow
 def test_the_wheel_has_every_file_and_runs_the_quickstart_outside_the_checkout(tmp_path):
     build = [sys.executable, "-m", "hatchling", "build", "--target", "wheel", "--directory", tmp_path]
     subprocess.run(build, cwd=ROOT, check=True, capture_output=True)

@@ -36,6 +36,8 @@ SHRUNK |= dict.fromkeys(["rapl", "rapl_pretrain", "uno_pretrain", "rkd_pretrain"
 SHRUNK |= dict.fromkeys(["uno", "iic", "rkd"], FEW_HEADS) | {"comex": FEW_HEADS | {"queue_size": 40}}
 SHRUNK |= {"rankstats": {"ramp_epochs": 4, "consistency_weight": 5}}
 RESNET = {"backbone.name": "test_resnet", "backbone.image_size": 40}
+# No training; a classifier; a clusterer with a pass before each epoch; a second stage on pixels; pre-training for NCD.
+ONE_OF_EACH_KIND = ("kmeans", "simgcd", "cms", "sptnet", "rapl")
 
 
 def method(name, **settings):
@@ -53,6 +55,11 @@ def forms(trained=False):
         if "gcd" in declared.tasks and not name.endswith("_pretrain") and (declared.trains_on or not trained):
             found[f"{name} under gcd" if is_for_ncd else name] = {"method": method(name)}
     return found
+
+
+def each(names):
+    """These forms as a test's cases. Only one of each kind is in the quick suite."""
+    return [pytest.param(name, marks=() if name in ONE_OF_EACH_KIND else pytest.mark.slow) for name in names]
 
 
 def train(folder, overrides=None, *, max_cohort=64, loaders=0, device="cpu", resources=Resources, pause_at=None):

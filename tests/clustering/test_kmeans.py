@@ -8,11 +8,11 @@ import torch
 from hypothesis import given, settings
 from sklearn.cluster import KMeans
 
-from harness.clustering import rows
 from harness.clustering.anchored import AnchoredPoints, cluster_sums, lowest_inertia
 from harness.clustering.balanced_kmeans import Stages, balanced_kmeans
 from harness.clustering.kmeans import kmeans, semi_supervised_kmeans
 from harness.metrics.accuracy import matched_accuracy
+from harness.runtime import row_blocks
 from tests.clustering.samples import blobs, recorded_progress, seeds, stacked
 from tests.parity import assert_matches, case, tensor
 
@@ -130,7 +130,7 @@ def test_only_the_seed_is_random(cluster):
 def test_block_size_does_not_matter(cluster, monkeypatch):
     x, labels, _ = blobs(spread=1.5)
     whole = cluster(x.double(), labels, 8, seed=0)
-    monkeypatch.setattr(rows, "BLOCK_VALUES", 100)
+    monkeypatch.setattr(row_blocks, "BLOCK_VALUES", 100)
     assert torch.equal(cluster(x.double(), labels, 8, seed=0), whole)
 
 

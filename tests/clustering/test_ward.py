@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.cluster.hierarchy import cut_tree, ward
 
-from harness.clustering import rows
 from harness.clustering.ward import ward_tree
 from harness.clustering.ward_search import WardClusters
+from harness.runtime import row_blocks
 from tests.clustering.samples import blobs, recorded_progress, seeds, unit
 from tests.parity import case
 
@@ -39,7 +39,7 @@ def test_points_that_nearly_coincide_in_float32_merge_as_in_scipy(spread):
 
 
 def test_block_size_does_not_matter(monkeypatch):
-    monkeypatch.setattr(rows, "BLOCK_VALUES", 300)
+    monkeypatch.setattr(row_blocks, "BLOCK_VALUES", 300)
     assert_same_as_scipy(blobs(spread=1e-3)[0], range(1, 97))
 
 

@@ -1,6 +1,8 @@
 """Each of the paper's recipes, shrunk, from made-up trees in the real layouts to a report."""
 
+import pandas as pd
 import pytest
+from scipy.optimize import linear_sum_assignment
 
 import harness
 from harness.recipe import load_recipe
@@ -31,6 +33,7 @@ FIGURES = {
     "bures-vs-nuclear": {"training": "training"},
     "rapl-splits": {"phases": "phases", "regions": "regions"},
 }
+RECIPES = [pytest.param(name, marks=() if name == "bures-vs-nuclear" else pytest.mark.slow) for name in EVERY_RECIPE]
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +61,14 @@ def overrides_for(recipe):
     return overrides
 
 
-@pytest.mark.parametrize("name", EVERY_RECIPE)
+def accuracy_of_predictions(run):
+    """It is the percentage of the unlabelled images that the best matching of clusters to classes gets right."""
+    hidden = ~run.images["labelled"].to_numpy()
+    counts = pd.crosstab(run.images["class"].to_numpy()[hidden], run.predictions[hidden]).to_numpy()
+    return 100 * counts[linear_sum_assignment(counts, maximize=True)].sum() / hidden.sum()
+
+
+@pytest.mark.parametrize("name", RECIPES)
 def test_a_shrunk_recipe_runs_to_a_report(workspace, monkeypatch, name):
     monkeypatch.setenv("BIA_DATA", str(workspace / "data"))
     out = workspace / "reports" / name
@@ -66,7 +76,14 @@ def test_a_shrunk_recipe_runs_to_a_report(workspace, monkeypatch, name):
     overrides = overrides_for(load_recipe(f"paper/{name}")) | {"report.figures": list(figures)}
     results = harness.run(f"paper/{name}", overrides, store=workspace / "store", out=out, device="cpu", loaders=0)
     assert results["status"].tolist() == ["finished"] * EVERY_RECIPE[name][0]
-    assert results["acc_all_estimated_k" if name == "unknown-k" else "acc_all"].gt(0).all()
+    scores = results["acc_all_estimated_k" if name == "unknown-k" else "acc_all"]
+    assert scores.gt(0).all()
+    for row, score in zip(results.itertuples(), scores, strict=True):
+        run = harness.load(row.run_id, store=workspace / "store")
+        if (task := run.settings.get("dataset.task", "gcd")) == "gcd":
+            assert score == pytest.approx(accuracy_of_predictions(run)), row
+        elif task == "ncd":
+            assert row.acc_new_task_aware == pytest.approx(accuracy_of_predictions(run)), row
     page = (out / "index.html").read_text(encoding="utf-8")
     assert "Not the reference split" in page
     assert " Table " not in page

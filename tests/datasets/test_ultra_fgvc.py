@@ -11,7 +11,7 @@ from harness.recipe import load_recipe
 from harness.recipe.components import built_in
 from tests.datasets import trees
 
-FOLDERS = {name: one.facts["folder"] for name, one in built_in("dataset").items() if "moved_from_test" in one.settings}
+FOLDERS = {name: one.load().folder for name, one in built_in("dataset").items() if "moved_from_test" in one.settings}
 
 
 def split_of(name, **settings):

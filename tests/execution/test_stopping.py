@@ -8,7 +8,7 @@ from harness.recipe.components import built_in
 from harness.store.history import History
 from harness.training import checkpoints
 from harness.training.trainer import Trainer
-from tests.tiny import forms, identical, record_of, signalled_at, train, weights
+from tests.tiny import each, forms, identical, record_of, signalled_at, train, weights
 
 TRAINED = forms(trained=True)
 
@@ -21,17 +21,20 @@ def assert_as_unbroken(folder, results, overrides):
         ]
 
 
-@pytest.mark.parametrize("name", TRAINED)
+@pytest.mark.parametrize("name", each(TRAINED))
 def test_a_signal_within_an_epoch_repeats_no_step(name, tmp_path, monkeypatch):
     steps, step = [], Trainer.step
-    monkeypatch.setattr(
-        Trainer, "step", lambda self, *rest: steps.append((self.run.key, *rest[2:4])) or step(self, *rest)
-    )
+
+    def counting(self, batch):
+        steps.append((self.run.key, batch.epoch, batch.step))
+        return step(self, batch)
+
+    monkeypatch.setattr(Trainer, "step", counting)
     overrides = TRAINED[name] | {"regularizer": "corinfomax", "evaluate.restarts": 1, "train.epochs": 2}
     # A pre-training sees only the labelled images, so it takes more of them to stop within an epoch.
     overrides |= {"dataset.max_per_class": 30} if name.endswith("_pretrain") else {}
     overrides |= {"grid.train.batch_size": [24, 32]}
-    is_second = built_in("method")[name.split()[0]].facts["starts_from"]
+    is_second = built_in("method")[name.split()[0]].declared.start
     with signalled_at(0.7, task="Cohort 2/" if is_second else "Cohort 1/"):
         train(tmp_path, overrides)
     saved = [checkpoints.read(path) for path in tmp_path.glob("records/*/checkpoint.pt")]

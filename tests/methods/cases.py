@@ -1,15 +1,17 @@
 """Putting a reference case's numbers into the real method classes."""
 
-from dataclasses import fields
+from dataclasses import fields, is_dataclass
 
 import torch
 from torch import nn
 
 from harness.backbones.inputs import Inputs
-from harness.methods.base import Batch, Task
+from harness.methods import Batch, Task
 from harness.methods.heads import Directions
 from harness.recipe import Run
+from harness.recipe.components import built_in
 from harness.recipe.schema import TrainSettings
+from harness.training.optimization import ScheduledOptimizer
 from harness.training.trainer import Trainer
 from tests.parity import assert_matches, tensor
 
@@ -28,9 +30,22 @@ OUR_NAMES = {
 }
 
 
-def settings_for(kind, params):
-    renamed = {OUR_NAMES.get(name, name): value for name, value in params.items()}
-    return {field.name: renamed[field.name] for field in fields(kind) if field.name in renamed}
+def settings_for(kind, params, our_names=OUR_NAMES):
+    names = [field.name for field in fields(kind)] if is_dataclass(kind) else built_in("method")[kind.name].settings
+    renamed = {our_names.get(name, name): value for name, value in params.items()}
+    return {name: renamed[name] for name in names if name in renamed}
+
+
+def build(method, task, tail, trunk=None):
+    method.task, method.trunk, method.tail = task, trunk, tail
+    method.build()
+    return method
+
+
+def learning_rates(method, train, epochs):
+    """The model's learning rate at the start of each of these epochs."""
+    optimizer = ScheduledOptimizer(method.build_optimizers()["model"], [], train)
+    return [optimizer.learning_rate_at(epoch, 0) for epoch in epochs]
 
 
 def task_for(params, images=2, classes=2, **defaults):
@@ -57,7 +72,7 @@ def with_head(kind, case):
     given = {name: tensor(values) for name, values in case.inputs.items()}
     sizes = {"hidden_dim": len(given["W1"]), "projection_dim": len(given["W3"]), "output_dim": len(given["V"])}
     method = kind(**settings_for(kind, case.params | sizes))
-    method.attach(task_for(case.params, len(given["labels"]), len(given["V"])), None, Passthrough(given["h"].shape[1]))
+    build(method, task_for(case.params, len(given["labels"]), len(given["V"])), Passthrough(given["h"].shape[1]))
     method.double()
     parameters = {"V": next(part for part in method.modules() if isinstance(part, Directions)).weight}
     for number, layer in enumerate(method.projector[::2], start=1):
@@ -80,11 +95,9 @@ def unlabelled_in(labels):
     return (labels < 0).nonzero()[:, 0]
 
 
-def batch_of(case, rows, step=0):
-    labels = labels_of(case)
-    return Batch(
-        Inputs(rows), labels, torch.arange(len(labels)), case.params.get("epoch", 0), step, unlabelled_in(labels)
-    )
+def batch_of(case, rows, step=0, state=None):
+    labels, epoch = labels_of(case), case.params.get("epoch", 0)
+    return Batch(Inputs(rows), labels, torch.arange(len(labels)), epoch, step, unlabelled_in(labels), state or {})
 
 
 def assert_loss(case, loss, terms=None, **leaves):
@@ -98,16 +111,15 @@ def assert_loss(case, loss, terms=None, **leaves):
         assert_matches(gradient, expected[f"grad_{name}"])
 
 
-def losses_of_training(method, case, rows, before_epoch=lambda epoch: None):
+def losses_of_training(method, case, rows, features_before_epoch=None):
     """Step the method through the training loop's own trainer, on one repeated batch."""
     labels = labels_of(case)
     method.task.labels[: len(labels)] = labels
-    trainer = Trainer(Run({"method.name": method.name}, 0), method)
+    trainer = Trainer(Run({"method.name": method.name}, 0), method, method.task.classes)
     losses = []
     for epoch in range(case.params["epochs"]):
-        with torch.no_grad():
-            before_epoch(epoch)
+        trainer.begin_epoch(epoch, features_before_epoch)
         steps = range(case.params["steps_per_epoch"])
         given = Inputs(rows), torch.arange(len(labels))
-        losses += [trainer.step(*given, epoch, step, unlabelled_in(labels)).item() for step in steps]
+        losses += [trainer.step(trainer.batch(*given, epoch, step, unlabelled_in(labels))).item() for step in steps]
     return losses

@@ -3,18 +3,27 @@
 import numpy as np
 import pytest
 import torch
-from harness.methods.optimising import cosine_rate
 from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn.functional import normalize
 
 from harness.data.sampling import draw_probabilities, epoch_draws
+from harness.methods import Epoch
 from harness.methods.cms import CMS
 from harness.methods.gcd import GCD
 from harness.methods.heads import Directions
 from harness.methods.losses import info_nce, labelled_cross_entropy, sup_con
 from harness.methods.simgcd import SimGCD, distillation, entropy_shortfall
-from tests.methods.cases import assert_loss, batch_of, labels_of, losses_of_training, settings_for, task_for, with_head
+from tests.methods.cases import (
+    assert_loss,
+    batch_of,
+    labels_of,
+    learning_rates,
+    losses_of_training,
+    settings_for,
+    task_for,
+    with_head,
+)
 from tests.parity import assert_matches, case, tensor
 
 KINDS = {"gcd": GCD, "simgcd": SimGCD, "cms": CMS}
@@ -81,10 +90,10 @@ def test_parity_simgcd_total(name):
 
 def test_parity_cms_neighbours():
     found, method, z = opened("cms", "neighbours")
-    method.bank = normalize(tensor(found.inputs["bank"]), dim=1)
-    nearest = method.nearest(normalize(z, dim=1))
+    bank = normalize(tensor(found.inputs["bank"]), dim=1)
+    nearest = method.nearest(normalize(z, dim=1), bank)
     assert nearest.tolist() == found.expected["indices"]
-    assert_matches(method.bank[nearest].mean(1), found.expected["mean"])
+    assert_matches(bank[nearest].mean(1), found.expected["mean"])
 
 
 def test_parity_cms_loss():
@@ -94,12 +103,12 @@ def test_parity_cms_loss():
 
 def test_parity_cms_total():
     found, method, z = opened("cms", "total")
-    method.bank = normalize(tensor(found.inputs["bank"]), dim=1)
-    assert_loss(found, *method.loss(normalize(z, dim=1), labels_of(found)), z=z)
+    bank = normalize(tensor(found.inputs["bank"]), dim=1)
+    assert_loss(found, *method.loss(normalize(z, dim=1), labels_of(found), bank), z=z)
 
 
-def bank_pass(method, found):
-    return lambda epoch: method.begin_epoch(epoch, tensor([found.inputs.get("bank_h", [])]))
+def bank_features(found):
+    return tensor([found.inputs.get("bank_h", [])])
 
 
 @pytest.mark.parametrize("file", KINDS)
@@ -108,8 +117,8 @@ def test_parity_total_through_head(file):
     method, parameters = with_head(KINDS[file], found)
     h = tensor(found.inputs["h"], grad=True)
     with torch.no_grad():
-        bank_pass(method, found)(0)
-    step = method.step(batch_of(found, h))
+        state = method.begin_epoch(Epoch(0, bank_features(found)))
+    step = method.step(batch_of(found, h, state=state))
     assert_loss(found, step.loss, h=h, V=parameters["V"])
     if file == "simgcd":
         assert_matches(step.outputs["projections"], found.expected["z"])
@@ -124,7 +133,7 @@ def test_parity_total_through_head(file):
 def test_parity_train_steps(file):
     found = case(file, "train_steps")
     method, parameters = with_head(KINDS[file], found)
-    losses = losses_of_training(method, found, tensor(found.inputs["h"]), bank_pass(method, found))
+    losses = losses_of_training(method, found, tensor(found.inputs["h"]), bank_features(found))
     assert_matches(losses, found.expected["losses"])
     for name, parameter in parameters.items():
         assert_matches(parameter, found.expected[name])
@@ -134,7 +143,7 @@ def test_parity_train_steps(file):
 def test_parity_lr_schedule(file):
     found = case(file, "lr_schedule")
     train = task_for(found.params).train
-    assert_matches([cosine_rate(train, epoch) for epoch in found.inputs["epoch"]], found.expected["lr"])
+    assert_matches(learning_rates(KINDS[file](), train, found.inputs["epoch"]), found.expected["lr"])
 
 
 def test_parity_sampler():

@@ -1,5 +1,3 @@
-from dataclasses import fields
-
 import pytest
 import torch
 from hypothesis import given
@@ -7,15 +5,26 @@ from hypothesis import strategies as st
 from torch.nn.functional import cross_entropy
 
 from harness.backbones.inputs import Inputs
-from harness.methods.base import Batch, Task
+from harness.methods import Batch, FinishedStage, Task
 from harness.methods.comex import ComEx, Queue
 from harness.methods.iic import IIC
 from harness.methods.rankstats import RankStats, RankStatsPretraining, pair_targets
 from harness.methods.rkd import RKD
 from harness.methods.swapping import sinkhorn
 from harness.methods.uno import UNO, UNOPretraining
-from harness.recipe.schema import EvaluateSettings, TrainSettings
-from tests.methods.cases import Passthrough, assert_loss, batch_of, labels_of, leaves_of, unlabelled_in
+from harness.recipe.schema import TrainSettings
+from harness.scoring.answers import Answers
+from tests.methods.cases import (
+    Passthrough,
+    assert_loss,
+    batch_of,
+    build,
+    labels_of,
+    learning_rates,
+    leaves_of,
+    settings_for,
+    unlabelled_in,
+)
 from tests.parity import assert_matches, case, tensor
 
 FILE = "ncd-baselines"
@@ -37,13 +46,10 @@ OUR_OUTPUTS = {
 
 
 def made(kind, known=2, new=3, task="ncd", width=6, train=None, **params):
-    renamed = {OUR_SETTINGS.get(name, name): value for name, value in params.items()}
-    method = kind(**{field.name: renamed[field.name] for field in fields(kind) if field.name in renamed})
+    method = kind(**settings_for(kind, params, OUR_SETTINGS))
     torch.manual_seed(0)
-    method.attach(
-        Task(torch.tensor([-1]), known, known + new, train or TrainSettings(), 0, 1, task), None, Passthrough(width)
-    )
-    return method.double()
+    told = Task(torch.tensor([-1]), known, known + new, train or TrainSettings(), 0, 1, task)
+    return build(method, told, Passthrough(width)).double()
 
 
 def on_logits(kind, found):
@@ -170,7 +176,7 @@ def test_rankstats_widens_its_head_with_unlikely_new_classes():
     first, second = made(RankStatsPretraining), made(RankStats)
     first.head.weight.data += 1
     fresh = second.head.weight[2:].clone()
-    second.continue_from(first.state_dict())
+    second.continue_from(FinishedStage(first.state_dict(), clusters=None))
     assert torch.equal(second.head.weight, torch.cat([first.head.weight, fresh]))
     assert second.head.bias.tolist() == first.head.bias.tolist() + [first.head.bias.min().item() - 1] * 3
 
@@ -180,10 +186,7 @@ def test_rankstats_widens_its_head_with_unlikely_new_classes():
 )
 def test_rankstats_lowers_its_rate_in_steps(kind, rates):
     method = made(kind)
-    optimizers = method.optimizers()
-    for epoch, rate in rates.items():
-        method.schedule(optimizers, epoch, 0)
-        assert optimizers["model"].param_groups[0]["lr"] == pytest.approx(rate)
+    assert learning_rates(method, method.task.train, rates) == pytest.approx(list(rates.values()))
 
 
 def test_rankstats_plus_has_one_head_and_learns_labels_among_the_old_classes_alone():
@@ -217,6 +220,6 @@ def test_comex_adds_each_expert_once_and_rankstats_uses_its_own_head_for_new_ima
     parts = {name: output[0].squeeze(0) for name, output in comex.outputs(features[None]).items()}
     whole = torch.cat([parts["old"], parts["new"]], 1) + parts["labelled_expert"] + parts["new_expert"]
     torch.testing.assert_close(comex.logits(features), whole)
-    torch.testing.assert_close(comex.logits_among(features, "new"), parts["new"] + parts["new_expert"][:, 2:])
+    torch.testing.assert_close(comex.build_classifier().new_logits(features), parts["new"] + parts["new_expert"][:, 2:])
     rankstats = made(RankStats)
-    assert torch.equal(rankstats.assign(features, "new", 3, EvaluateSettings()), rankstats.new_head(features).argmax(1))
+    assert torch.equal(Answers(rankstats).for_other_images(features, "new", 3), rankstats.new_head(features).argmax(1))

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 import torch
-from harness.methods.optimising import cosine_rate
 from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
@@ -12,15 +11,15 @@ from harness.data.images import ImageArray
 from harness.data.pool import Pool
 from harness.data.sampling import draw_probabilities
 from harness.data.split import make_split
-from harness.methods.base import Task
+from harness.methods import Epoch, Request, Task
 from harness.methods.proxies import kept_classes, kept_count, proxy_classification, proxy_contrast, proxy_regularisation
 from harness.methods.rapl import RAPL, RAPLPretraining
 from harness.methods.regions import region_alignment, region_of_channels
 from harness.metrics.accuracy import standard_accuracy
 from harness.recipe import load_recipe
-from harness.recipe.schema import DatasetSettings, EvaluateSettings, TrainSettings
+from harness.recipe.schema import DatasetSettings, TrainSettings
 from harness.scoring.heat_maps import examples, heat
-from tests.methods.cases import assert_loss, labels_of, leaves_of
+from tests.methods.cases import assert_loss, build, labels_of, learning_rates, leaves_of
 from tests.parity import assert_matches, case, tensor
 
 
@@ -43,10 +42,8 @@ class Pooling(nn.Module):
 
 
 def attached(method, width, known, new=0, kind="ncd", labels=None):
-    method.attach(
-        Task(torch.tensor(labels or [-1]), known, known + new, TrainSettings(), 0, 1, kind), None, Pooling(width)
-    )
-    return method.double()
+    task = Task(torch.tensor(labels or [-1]), known, known + new, TrainSettings(), 0, 1, kind)
+    return build(method, task, Pooling(width)).double()
 
 
 @pytest.mark.parametrize("name", ["cra_even_groups", "cra_uneven_groups"])
@@ -183,14 +180,14 @@ def test_new_proxies_start_at_the_centres_of_the_unlabelled_images(kind, count):
     method = attached(RAPL(hidden_layers=0, new_proxy_scaling="unit"), 4, 1, 2, kind, [0, 0] + [-1] * 2 * count)
     method.head[0].load_state_dict({"weight": torch.eye(4), "bias": torch.zeros(4)})
     with torch.no_grad():
-        method.begin_training(torch.eye(4).double()[[3, 3, *range(count), *range(count)]])
+        method.begin_epoch(Epoch(0, torch.eye(4).double()[None, [3, 3, *range(count), *range(count)]]))
     assert sorted(method.new_proxies.argmax(1).tolist()) == list(range(count))
 
 
 def test_under_gcd_the_labelled_images_do_not_pull_the_clusters():
     """Among all the points, two clusters would part the far, labelled ones from the rest."""
-    method = attached(RAPL(), 1, 1, 1, "gcd", [0, 0, -1, -1, -1, -1])
-    clusters = method.cluster(tensor([[90], [91], [0], [0.1], [1], [1.1]]), 2, EvaluateSettings()).tolist()
+    request = Request(2, torch.tensor([0, 0, -1, -1, -1, -1]), known_classes=1)
+    clusters = RAPL().build_clusterer().cluster(tensor([[90], [91], [0], [0.1], [1], [1.1]]), request).tolist()
     assert clusters[2] == clusters[3] != clusters[4] == clusters[5] == clusters[0]
 
 
@@ -198,14 +195,14 @@ def test_parity_learning_rate():
     found = case("rapl", "learning_rate")
     params = found.params
     train = TrainSettings(params["total_epochs"], lr=params["lr"], lr_floor_ratio=params["min_lr"] / params["lr"])
-    rates = [cosine_rate(train, epoch, params["warmup_epochs"]) for epoch in found.inputs["epochs"]]
+    rates = learning_rates(RAPL(lr_warmup_epochs=params["warmup_epochs"]), train, found.inputs["epochs"])
     assert_matches(rates, found.expected["lr"])
-    assert cosine_rate(train, 0, warmup=1) == train.lr
+    assert learning_rates(RAPL(lr_warmup_epochs=1), train, [0]) == [train.lr]
 
 
 def test_the_preset_has_the_authors_schedule():
     for run in load_recipe({"dataset": "soyageing_r1", "method": "rapl"}).runs:
-        rates = [cosine_rate(run.train, epoch, run.settings["method.lr_warmup_epochs"]) for epoch in (0, 9, 55)]
+        rates = learning_rates(run.method.build(run.arguments("method")), run.train, (0, 9, 55))
         assert rates == pytest.approx([1e-4, 0.01, 0.00505])
 
 

@@ -3,11 +3,11 @@ import torch
 from torch.nn.functional import normalize
 
 from harness.clustering.hierarchy import cluster_gaps
-from harness.methods.base import Task
+from harness.methods import Epoch, Task
 from harness.methods.heads import Directions, projector
 from harness.methods.selex import SelEx, separations, soft_targets
 from harness.recipe.schema import TrainSettings
-from tests.methods.cases import Passthrough, labels_of, settings_for
+from tests.methods.cases import Passthrough, build, labels_of, settings_for
 from tests.parity import assert_matches, case, tensor
 
 
@@ -98,9 +98,7 @@ def test_shuffling_the_unlabelled_files_moves_pseudo_labels_only_in_the_publishe
 
     def pseudo_labels(order):
         method = SelEx(pseudo_labels=form, hidden_dim=4, output_dim=8)
-        file_order = torch.arange(96) if method.reads_file_order else None
-        method.attach(Task(labels[order], 4, 8, TrainSettings(), 0, 1, file_order=file_order), None, Passthrough(6))
-        method.begin_epoch(0, features[order][None])
-        return method.hierarchy.labels[:, order.argsort()]
+        build(method, Task(labels[order], 4, 8, TrainSettings(), 0, 1, "gcd", torch.arange(96)), Passthrough(6))
+        return method.begin_epoch(Epoch(0, features[order][None]))["labels"][:, order.argsort()]
 
     assert torch.equal(pseudo_labels(torch.arange(96)), pseudo_labels(shuffled)) is not moves

@@ -2,13 +2,21 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from harness.methods.optimising import cosine_rate
 from torch import nn
 
 from harness.backbones.inputs import Inputs
 from harness.methods.sptnet import Prompts, SPTNet
 from harness.recipe.presets import preset
-from tests.methods.cases import assert_loss, batch_of, labels_of, losses_of_training, settings_for, task_for
+from tests.methods.cases import (
+    assert_loss,
+    batch_of,
+    build,
+    labels_of,
+    learning_rates,
+    losses_of_training,
+    settings_for,
+    task_for,
+)
 from tests.parity import assert_matches, case, tensor
 
 FLOOR = preset("sptnet", "cub")["train.lr_floor_ratio"]
@@ -34,7 +42,7 @@ def toy(found):
     backbone = SimpleNamespace(image_size=given["view1"].shape[-1], patch_size=found.params["patch_size"])
     method = SPTNet(**settings_for(SPTNet, found.params), hidden_dim=1)
     task = task_for(found.params, len(given["labels"]), len(given["prototypes"]), lr_floor_ratio=FLOOR)
-    method.attach(task, ToyTrunk(backbone=backbone, frozen=given["F"]), ToyTail(*given["W"].T.shape))
+    build(method, task, ToyTail(*given["W"].T.shape), ToyTrunk(backbone=backbone, frozen=given["F"]))
     method.projector = nn.Linear(*given["U"].T.shape)
     method.double()
     parameters = {"patch_prompt": method.prompter.patch, "frame_prompt": method.prompter.frame}
@@ -101,12 +109,14 @@ def test_parity_learning_rates():
     found = case("sptnet", "learning_rates")
     method = SPTNet(**settings_for(SPTNet, found.params))
     method.task = task_for(found.params, lr_floor_ratio=FLOOR)
-    assert_matches([method.prompt_rate(step) for step in found.inputs["steps"]], found.expected["lr_prompt"])
-    assert_matches(
-        [cosine_rate(method.task.train, epoch) for epoch in found.inputs["epochs"]], found.expected["lr_model"]
-    )
+    method.prompter = nn.Identity()
+    places = [divmod(done, method.task.steps_per_epoch) for done in found.inputs["steps"]]
+    schedule = method.build_optimizers()["prompt"].schedule
+    assert_matches([schedule(epoch, step) for epoch, step in places], found.expected["lr_prompt"])
+    assert_matches(learning_rates(method, method.task.train, found.inputs["epochs"]), found.expected["lr_model"])
 
 
 def test_an_epoch_too_short_for_a_model_step_is_warned_of():
-    assert "never the model" in SPTNet().warnings(None, 1, 19)[0]
-    assert SPTNet().warnings(None, 1, 20) == []
+    transformer = SimpleNamespace(patch_size=16)
+    assert "never the model" in next(SPTNet().check_settings(transformer, 1, 19))
+    assert list(SPTNet().check_settings(transformer, 1, 20)) == []

@@ -2,8 +2,10 @@ import dataclasses
 import inspect
 import subprocess
 import sys
+from typing import ClassVar, get_origin
 
 import pytest
+from torch import nn
 
 from harness.recipe import load_recipe
 from harness.recipe.components import built_in
@@ -67,17 +69,29 @@ def test_stored_studies_keep_their_names():
     ]
 
 
+def arguments_of(definition):
+    return {name: argument.default for name, argument in inspect.signature(definition).parameters.items()}
+
+
+def settings_of_method(definition):
+    """They are its annotated attributes that have a default, and one more if it has an earlier stage."""
+    bases = [base for base in definition.__mro__ if base is not nn.Module]
+    hints = [one for base in bases for one in inspect.get_annotations(base).items()]
+    constants = {name for name, hint in hints if get_origin(hint) is ClassVar}
+    names = [name for name, _ in hints if name not in constants and hasattr(definition, name)]
+    found = {name: getattr(definition, name) for name in names}
+    return found | ({"start_regularizer": "none"} if definition.earlier_stages else {})
+
+
 @pytest.mark.parametrize("kind", ["method", "regularizer", "dataset"])
 def test_what_is_read_from_the_source_is_what_the_classes_have(kind):
     for component in built_in(kind).values():
         definition = component.load()
-        arguments = inspect.signature(definition).parameters
-        assert {name: setting.default for name, setting in component.settings.items()} == {
-            name: argument.default for name, argument in arguments.items()
-        }
+        defaults = {name: setting.default for name, setting in component.settings.items()}
+        assert defaults == (settings_of_method if kind == "method" else arguments_of)(definition)
         assert component.facts == {name: getattr(definition, name) for name in component.facts}
         assert component.summary
-        assert kind == "regularizer" or dataclasses.is_dataclass(definition)
+        assert kind != "dataset" or dataclasses.is_dataclass(definition)
 
 
 def test_planning_imports_neither_torch_nor_mlflow():

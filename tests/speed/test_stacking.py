@@ -6,13 +6,13 @@ import pytest
 import torch
 
 from harness.recipe.components import built_in
-from harness.training import stacking, stepping
+from harness.training import epoch_steps, stacked_step
 from harness.training.trainer import Trainer
 from tests.speed.devices import Operators, during_the_steps, exact, inexact
-from tests.tiny import forms, identical, method, signalled_at, train, weights
+from tests.tiny import each, forms, identical, method, signalled_at, train, weights
 
 TRAINED = forms(trained=True)
-STACKED = [name for name, component in built_in("method").items() if component.facts["stacks"]]
+STACKED = [name for name, component in built_in("method").items() if component.declared.is_stackable]
 REGULARIZERS = ["none", *built_in("regularizer")]
 SHORT = {"train.epochs": 1, "dataset.max_per_class": 7, "evaluate.restarts": 1}
 STEPS = 2
@@ -42,7 +42,7 @@ def assert_within_rounding(folder, results, overrides, tolerance=1e-5):
             assert {name: result.curves[epoch][name] for name in losses} == pytest.approx(losses, rel=100 * tolerance)
 
 
-@pytest.mark.parametrize("name", STACKED)
+@pytest.mark.parametrize("name", each(STACKED))
 def test_stacked_runs_end_within_rounding_of_lone_ones(name, lone_steps, tmp_path):
     terms = {"terms": [{"name": "bia", "weight": 0.1, "warmup_epochs": 2}, {"name": "iso_ent", "weight": 0.2}]}
     grid = [
@@ -92,15 +92,17 @@ def test_a_stack_that_is_stopped_within_an_epoch_resumes_on_either_path(share, t
 
 
 def test_a_stack_is_cut_to_fit_its_memory(monkeypatch, tmp_path):
-    sizes, together = [], stepping.backward_together
-    monkeypatch.setattr(stacking, "_BYTES_ELSEWHERE", 700_000)  # three of these runs
-    monkeypatch.setattr(stepping, "backward_together", lambda *given: sizes.append(len(given[0])) or together(*given))
+    sizes, together = [], epoch_steps.backward_together
+    monkeypatch.setattr(stacked_step, "_BYTES_ELSEWHERE", 700_000)  # three of these runs
+    monkeypatch.setattr(
+        epoch_steps, "backward_together", lambda *given: sizes.append(len(given[0])) or together(*given)
+    )
     train(tmp_path, SHORT | {"train.batch_size": 64, "grid.train.lr": [1, 2, 3, 4, 5]}, resources=inexact)
     assert sizes == [2, 3]
 
 
 def test_runs_that_cannot_step_together_step_alone(monkeypatch, caplog, tmp_path):
-    monkeypatch.setattr(stacking, "_penalties", lambda *_: 1 / 0)
+    monkeypatch.setattr(stacked_step, "_penalties", lambda *_: 1 / 0)
     overrides = SHORT | {"method": method("cms"), "grid.train.lr": [0.01, 0.02]}
     results = train(tmp_path, overrides, resources=inexact)
     assert caplog.text.count("2 runs could not step together") == 1
@@ -115,7 +117,7 @@ def counted(folder, overrides, resources=inexact):
     return operators
 
 
-@pytest.mark.parametrize("name", TRAINED)
+@pytest.mark.parametrize("name", each(TRAINED))
 def test_no_step_of_any_method_and_regularizer_waits_for_the_device_or_needs_a_compiler(name, tmp_path):
     # The strong augmentation reads scalars too, but while it loads images, on the CPU.
     overrides = {"grid.regularizer": REGULARIZERS, "train.batch_size": 16, "train.augmentation": "crop"}
@@ -133,7 +135,7 @@ def test_the_exact_path_waits_only_for_eigenvalues(tmp_path):
     assert waits == {"_linalg_eigh": 2 * STEPS}  # BIA and Iso-Ent
 
 
-@pytest.mark.parametrize("name", ["simgcd", "gcd", "cms"])
+@pytest.mark.parametrize("name", each(["simgcd", "gcd", "cms"]))
 def test_another_run_in_a_stack_launches_only_its_optimiser(name, tmp_path):
     def launches(runs, resources):
         overrides = {

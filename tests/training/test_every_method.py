@@ -1,6 +1,9 @@
 """What must hold for every registered method."""
 
 from dataclasses import replace
+from importlib import import_module
+from inspect import getmembers, isclass
+from pkgutil import iter_modules
 from unittest.mock import patch
 
 import numpy as np
@@ -9,16 +12,17 @@ import timm
 import torch
 from PIL import Image
 
+from harness import methods
 from harness.execution.resources import Resources
 from harness.recipe.components import built_in
 from harness.training.cohort_member import Member
-from tests.tiny import RESNET, forms, identical, interrupted_at, method, record_of, train, weights
+from tests.tiny import RESNET, each, forms, identical, interrupted_at, method, record_of, train, weights
 
 METHODS, TRAINED = forms(), forms(trained=True)
 QUICK = {"evaluate.restarts": 2, "regularizer": "bia"}
 
 
-@pytest.fixture(scope="module", params=METHODS)
+@pytest.fixture(scope="module", params=each(METHODS))
 def alone(request, tmp_path_factory):
     """A method's overrides, and its result and weights when it trains by itself."""
     folder, overrides = tmp_path_factory.mktemp("alone"), QUICK | METHODS[request.param]
@@ -37,8 +41,15 @@ def without_time(curves):
     return {epoch: row | {"seconds": 0} for epoch, row in curves.items()}
 
 
-def test_every_registered_method_is_covered():
-    assert {overrides["method"]["name"] for overrides in METHODS.values()} == built_in("method").keys()
+def test_every_method_in_the_source_is_covered():
+    """The cases come from the generated table, and so are checked against the classes themselves."""
+    modules = [import_module(found.name) for found in iter_modules(methods.__path__, "harness.methods.")]
+    classes = {one for module in modules for _, one in getmembers(module, isclass) if issubclass(one, methods.Method)}
+    named = [one for one in classes if "name" in vars(one)]
+    covered = {(form["method"]["name"], form.get("dataset.task", "gcd")) for form in METHODS.values()}
+    assert {name for name, _ in covered} == {one.name for one in named}
+    for_gcd = {one.name for one in named if "gcd" in one.tasks and not one.name.endswith("_pretrain")}
+    assert {name for name, task in covered if task == "gcd"} == for_gcd
 
 
 def test_its_company_and_loader_processes_change_nothing(alone, tmp_path):
@@ -103,7 +114,7 @@ def learnable(tmp_path_factory):
     return {"dataset": {"name": "folder", "root": root, "max_per_class": None}, "backbone.weights": root / "model.pt"}
 
 
-@pytest.mark.parametrize("name", METHODS)
+@pytest.mark.parametrize("name", each(METHODS))
 def test_it_learns(name, learnable, tmp_path):
     """Training must beat the same run held still; a method that does not train, chance (about 26 here)."""
     overrides = {key: value for key, value in METHODS[name].items() if key not in RESNET} | learnable
@@ -116,18 +127,18 @@ def test_it_learns(name, learnable, tmp_path):
     overrides |= {"train": {"epochs": 10, "view_bank": 2, "augmentation": "crop"}, "backbone.trainable_blocks": 1}
     overrides |= {"grid.train.lr": [1e-12, 0.003 if component.name.startswith("rkd") else 0.03]}
     overrides |= {"method.hidden_dim": 256} if "hidden_dim" in component.settings else {}
-    if component.facts["is_pretraining"]:
+    if component.name.endswith("_pretrain"):
         overrides |= {"dataset.task": "supervised"}
     if component.name == "rapl":  # its contrast tells single images apart, which here only the blue does
         overrides |= {"method.contrast_weight": 0.05}
-    if component.facts["starts_from"]:  # or the first stage would do the learning
+    if component.declared.start:  # or the first stage would do the learning
         overrides |= {"method.start.train": {"epochs": 1, "lr": 1e-12}}
     still, trained = (result.metrics for result in train(tmp_path, overrides)[-2:])
     assert trained["final_loss"] < still["final_loss"]
     assert trained["acc_all"] > still["acc_all"] + 10
 
 
-@pytest.mark.parametrize("name", TRAINED)
+@pytest.mark.parametrize("name", each(TRAINED))
 def test_every_regularizer_acts_on_it(name, tmp_path):
     overrides = TRAINED[name] | {"evaluate.restarts": 1, "train.epochs": 1}
     overrides |= {"grid.regularizer": ["none", *built_in("regularizer")]}

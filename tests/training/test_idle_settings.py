@@ -5,13 +5,13 @@ import warnings
 import pytest
 import torch
 
-from harness import InputError
 from harness.clustering import kmeans
-from harness.training.trainer import Trainer
-from tests.tiny import forms, identical, method, train, weights
+from tests.tiny import each, forms, identical, method, train, weights
 
 SHORT = {"train.epochs": 1, "train.batch_size": 8, "dataset.max_per_class": 4, "evaluate.restarts": 1}
 ON_PROJECTIONS = {"name": "bia", "reads": "projections", "weight": 0.5}
+TRAINED = forms(trained=True)
+WITHOUT_PROJECTIONS = ("rankstats", "rankstats_pretrain", "uno_pretrain", "rkd_pretrain")
 PLUGINS = """
 import torch
 from torch import nn
@@ -51,17 +51,22 @@ def plugins(tmp_path):
     return tmp_path / "mine.py"
 
 
-def test_a_term_that_gives_no_gradient_is_named_once(plugins, caplog, tmp_path):
-    names = {"Detached": 1, "OwnParameterOnly": 1, "AlwaysZero": 2, "Late": None}
+def test_a_term_that_gives_no_gradient_is_named_once_and_a_detached_one_fails_its_run(plugins, caplog, tmp_path):
+    names = ["Detached", "OwnParameterOnly", "AlwaysZero", "Late"]
     watching = {"name": f"{plugins}:Detached", "weight": 0}
     grid = ["bia", watching, *(f"{plugins}:{name}" for name in names)]
-    train(tmp_path, SHORT | {"train.epochs": 2, "grid.regularizer": grid})
-    told = [line for line in caplog.messages if "no gradient" in line]
-    expected = [(name, epoch) for name, epoch in names.items() if epoch]
-    assert len(told) == len(expected)
-    assert all(
-        name in line and f"up to epoch {epoch}" in line for line, (name, epoch) in zip(told, expected, strict=True)
-    )
+    overrides = SHORT | {"train.epochs": 2, "grid.regularizer": grid}
+
+    def named():
+        return [name for line in caplog.messages if "so far" in line for name in ["bia", *names] if name in line]
+
+    train(tmp_path / "one epoch", overrides, pause_at=1)
+    assert named() == ["Detached", "OwnParameterOnly"]
+    caplog.clear()
+    results = train(tmp_path, overrides)
+    assert named() == ["Detached", "OwnParameterOnly", "AlwaysZero"]
+    assert [result.status for result in results] == ["finished"] * 2 + ["failed"] + ["finished"] * 3
+    assert "Detached has given the model no gradient" in results[2].message
 
 
 def test_on_a_frozen_backbone_no_term_is_blamed_and_one_on_the_projections_acts(caplog, tmp_path):
@@ -71,28 +76,24 @@ def test_on_a_frozen_backbone_no_term_is_blamed_and_one_on_the_projections_acts(
     assert "no gradient" not in caplog.text
 
 
-@pytest.mark.parametrize("name", forms(trained=True))
-def test_each_method_says_truly_whether_it_has_projections(name, monkeypatch, tmp_path):
-    def step(self, inputs, indices, epoch, step, unlabelled):
-        outputs = self.method.train().step(self.batch(inputs, indices, epoch, step, unlabelled)).outputs
-        found[self.run.method.name] = self.run.method.facts["has_projections"], "projections" in outputs
-        return real_step(self, inputs, indices, epoch, step, unlabelled)
-
-    found, real_step = {}, Trainer.step
-    monkeypatch.setattr(Trainer, "step", step)
-    train(tmp_path, forms(trained=True)[name] | SHORT)
-    assert found
-    assert all(said == seen for said, seen in found.values())
-
-
-def test_a_method_without_projections_is_refused_or_fails_at_once(plugins, tmp_path):
-    with pytest.raises(InputError, match=r"regularizer\.reads: RankStats\+ has no projections"):
-        train(tmp_path, SHORT | {"method": method("rankstats"), "regularizer": ON_PROJECTIONS})
-    (result,) = train(
-        tmp_path, SHORT | {"method": {"name": f"{plugins}:Plain", "output_dim": 8}, "regularizer": ON_PROJECTIONS}
-    )
+def assert_failed_for_want_of_projections(result):
     assert (result.status, result.curves) == ("failed", {})
     assert "is set to read projections, and the method gives none" in result.message
+
+
+@pytest.mark.parametrize("name", each(TRAINED))
+def test_a_regularizer_reads_each_methods_projections_or_the_run_fails_at_once(name, tmp_path):
+    overrides = TRAINED[name] | SHORT | {"regularizer": ON_PROJECTIONS | {"rows": "all"}}
+    result = train(tmp_path, overrides)[-1]
+    if result.run.method.name in WITHOUT_PROJECTIONS:
+        assert_failed_for_want_of_projections(result)
+    else:
+        assert result.curves[1]["loss/bia"]
+
+
+def test_a_plugin_without_projections_fails_at_once(plugins, tmp_path):
+    overrides = {"method": {"name": f"{plugins}:Plain", "output_dim": 8}, "regularizer": ON_PROJECTIONS}
+    assert_failed_for_want_of_projections(*train(tmp_path, SHORT | overrides))
 
 
 @pytest.mark.parametrize(

@@ -8,13 +8,14 @@ import harness
 from harness import InputError
 from harness.data.validation_split import with_stand_ins
 from harness.execution.resources import Resources
+from harness.methods import Request
 from harness.metrics.accuracy import matched_accuracy, standard_accuracy
 from harness.planning.cohorts import form_cohorts
 from harness.recipe import load_recipe
-from harness.recipe.schema import HoldOut
+from harness.recipe.schema import EvaluateSettings, HoldOut
 from harness.runtime.devices import Machine
 from harness.training.trainer import Trainer
-from tests.tiny import RESNET, TINY, identical, image_tree, method, record_of, train, weights
+from tests.tiny import RESNET, TINY, each, identical, image_tree, method, record_of, train, weights
 
 NCD = {"dataset.task": "ncd", "train.epochs": 1}
 
@@ -52,12 +53,30 @@ def test_another_test_split_is_another_record(tmp_path):
     assert (first.data["test_images"], second.data["test_images"]) == (32, 31)
 
 
-@pytest.mark.parametrize("name", ["kmeans", "agglomerative", "gcd", "cms", "selex", "simgcd", "sptnet"])
+@torch.no_grad()
+def five_groups(model, images, columns):
+    """A classifier chooses among these columns of its logits, and any other method clusters these images alone."""
+    trained, features = model.trained, model(model.prepare(images))
+    if (logits := trained.logits(features)) is not None:
+        return logits[:, columns].argmax(1).numpy()
+    request = Request(5, trained.task.labels, known_classes=5, options=EvaluateSettings(restarts=2))
+    return trained.build_clusterer().group(trained.embed(features), request).numpy()
+
+
+@pytest.mark.parametrize("name", each(["kmeans", "agglomerative", "gcd", "cms", "selex", "simgcd", "sptnet"]))
 def test_the_gcd_methods_run_under_ncd(name, tmp_path):
-    result = train(tmp_path, NCD | {"method": method(name)})[-1]
+    overrides = NCD | {"method": method(name), "evaluate.restarts": 2}
+    result, split = train(tmp_path, overrides)[-1], split_of(overrides)
     assert result.protocol.startswith("NCD, task-agnostic, held-out 20% of the images, ")
     assert result.metrics["acc_all"] == pytest.approx((result.metrics["acc_old"] + result.metrics["acc_new"]) / 2)
-    assert all(20 <= result.metrics[f"acc_{name}"] <= 100 for name in ("new_task_aware", "old_alone", "new_alone"))
+    model = harness.load(result.run_id, store=tmp_path).model
+    for score, images, truth, chosen, columns in (
+        ("new_task_aware", split.training.images, split.truth, split.training.labels < 0, slice(5, 10)),
+        ("old_alone", split.test.images, split.test.truth, split.test.truth < 5, slice(0, 5)),
+        ("new_alone", split.test.images, split.test.truth, split.test.truth >= 5, slice(5, 10)),
+    ):
+        found = five_groups(model, [*map(images.open, np.flatnonzero(chosen))], columns)
+        assert result.metrics[f"acc_{score}"] == pytest.approx(100 * matched_accuracy(truth[chosen], found)), score
 
 
 @pytest.mark.parametrize("task", ["ncd", "supervised"])
@@ -102,9 +121,9 @@ def test_what_is_written_for_one_phase_or_one_method_stays_with_it():
 def test_each_phase_draws_each_of_its_images_once_and_only_rapl_keeps_a_short_batch(tmp_path, monkeypatch):
     drawn, step = {}, Trainer.step
 
-    def noting(self, inputs, indices, *rest):
-        drawn.setdefault(self.run.method.name, []).extend(self.method.task.labels[indices].tolist())
-        return step(self, inputs, indices, *rest)
+    def noting(self, batch):
+        drawn.setdefault(self.run.method.name, []).extend(batch.labels.tolist())
+        return step(self, batch)
 
     monkeypatch.setattr(Trainer, "step", noting)
     train(tmp_path, NCD | {"grid.method": [method("rapl"), method("uno")]})
