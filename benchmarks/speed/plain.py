@@ -93,7 +93,7 @@ class PlainLoop:
         """Train for an epoch, and yield each step's loss once the step is taken."""
         run = self.run
         draws = epoch_draws(self.split.training.labels >= 0, "half_labelled", run.seed, epoch)
-        crops = random_crops(generator(run.seed, "views", "steps", epoch), len(draws), 2, run.train.flip)
+        crops = random_crops(generator(run.seed, "views", "steps", epoch), len(draws), ["crop"] * 2, run.train.flip)
         for pixels, labels in self.batches(draws, crops):
             features = self.features(pixels)
             loss = simgcd_loss(self.projector(features), self.logits(features), labels, epoch, run.arguments("method"))

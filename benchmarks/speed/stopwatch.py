@@ -13,7 +13,7 @@ from typing import Any
 WATCHED = {
     "trunk": ["harness.training.view_feed:Feed._through_trunk"],
     "tails": ["harness.training.epoch_steps:Stepper.step"],
-    "loading": ["harness.training.loop:CohortLoop._steps", "harness.training.view_feed:Feed._fill"],
+    "loading": ["harness.training.loop:CohortLoop._steps", "harness.caches.stored_views:StoredViews.fill"],
     "evaluation": ["harness.training.loop:CohortLoop._evaluate", "harness.training.loop:CohortLoop._finish"],
     "checkpoints": ["harness.training.cohort_member:Member._save"],
     "other work in the loop": ["harness.training.loop:CohortLoop.train"],

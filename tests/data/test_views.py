@@ -22,8 +22,8 @@ def test_the_centre_view_is_torchvisions(width, height, size):
 
 
 def views_of(image, size, count, flip, augmentation):
-    crops = random_crops(np.random.default_rng(0), 1, count, flip, augmentation)[0]
-    return np.array(cut_views(image, size, crops, augmentation))
+    crops = random_crops(np.random.default_rng(0), 1, [augmentation] * count, flip)[0]
+    return np.array(cut_views(image, size, crops, [augmentation] * count))
 
 
 @pytest.mark.parametrize(("augmentation", "flips"), [("crop", 2), ("crop_upend", 4)])
