@@ -14,6 +14,7 @@ from typing import Any, Literal, Self
 
 import annotated_types
 
+from harness import bounds
 from harness.recipe import declarations
 from harness.recipe.declarations import MethodFacts, Stage
 from harness.recipe.values import OPAQUE, Setting
@@ -101,8 +102,10 @@ def constructor_arguments(definition: type) -> tuple[dict[str, tuple[inspect.Par
             continue
         if base.__module__ == "harness.methods.base":
             return found, True
+        # Our regularizers need torch alone, and so import their bounds only for the type checker.
+        unimported = vars(bounds) if base.__module__.startswith("harness.regularizers.") else None
         try:
-            hints = typing.get_type_hints(constructor, include_extras=True)
+            hints = typing.get_type_hints(constructor, localns=unimported, include_extras=True)
         except (NameError, TypeError):
             hints = {}
         arguments = list(inspect.signature(constructor).parameters.values())[1:]

@@ -2,7 +2,7 @@ import dataclasses
 import inspect
 import subprocess
 import sys
-from typing import ClassVar, get_origin
+from typing import Any, ClassVar, get_origin
 
 import pytest
 from torch import nn
@@ -92,6 +92,12 @@ def test_what_is_read_from_the_source_is_what_the_classes_have(kind):
         assert component.facts == {name: getattr(definition, name) for name in component.facts}
         assert component.summary
         assert kind != "dataset" or dataclasses.is_dataclass(definition)
+
+
+@pytest.mark.parametrize("kind", ["method", "regularizer", "dataset"])
+def test_every_built_in_setting_has_a_type_to_be_checked_against(kind):
+    settings = {(one.name, name): setting for one in built_in(kind).values() for name, setting in one.settings.items()}
+    assert [place for place, setting in settings.items() if setting.annotation is Any] == []
 
 
 def test_planning_imports_neither_torch_nor_mlflow():
