@@ -229,7 +229,7 @@ def test_any_name_of_a_term_reaches_mlflow_and_a_wrong_step_fails_alone(bia):  #
         ({"method": "odd.py:Drawn"}, "Derive it from harness.methods.Method"),
         ({"method": "odd.py:Neighbours"}, "has an argument 'k'"),
         ({"method": "odd.py:Forgetful"}, r"must call super\(\).__init__"),
-        ({"method": "odd.py:Equal"}, "eq=False"),
+        ({"method": "odd.py:Equal"}, "Equal cannot be hashed.*\n.*Remove @dataclass"),
         ({"method": {"name": "prototypes.py:Prototypes", "temprature": 1}}, "Did you mean 'temperature'"),
         ({"dataset": "odd.py:Mine"}, "has no read method"),
         ({"dataset": "by_prefix.py:ByPrefix"}, "the folder that holds ByPrefix/"),
