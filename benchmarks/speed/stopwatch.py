@@ -11,7 +11,7 @@ from typing import Any
 
 # The innermost of these is charged, so the trunk's time within an evaluation pass is the trunk's.
 WATCHED = {
-    "trunk": ["harness.training.view_feed:Feed._through_trunk"],
+    "trunk": ["harness.backbones.parts:Trunk.__call__"],
     "tails": ["harness.training.epoch_steps:Stepper.step"],
     "loading": ["harness.training.loop:CohortLoop._steps", "harness.caches.stored_views:StoredViews.fill"],
     "evaluation": ["harness.training.loop:CohortLoop._evaluate", "harness.training.loop:CohortLoop._finish"],

@@ -73,7 +73,9 @@ def test_a_node_with_its_own_cache_decodes_no_image_to_check_it(tmp_path, monkey
     images = read_pool(run).images
     checked_images.leave_in(Store(tmp_path / "runs"), [images])
     monkeypatch.setenv("BIA_CACHE", str(tmp_path / "node"))
-    monkeypatch.setattr("harness.data.checked_files.write_json", lambda *_: pytest.fail("the images were checked again"))
+    monkeypatch.setattr(
+        "harness.data.checked_files.write_json", lambda *_: pytest.fail("the images were checked again")
+    )
     assert carry_out(assignment)
 
 

@@ -59,7 +59,7 @@ def test_a_cpu_adds_its_arithmetic_to_the_rest_and_a_gpu_hides_the_shorter():
 
 
 def test_the_plan_counts_the_trunk_once_and_nothing_for_what_is_done(monkeypatch, tmp_path):
-    monkeypatch.setattr(Speed, "of", lambda device: STEADY)
+    monkeypatch.setattr(Speed, "of", lambda device, threads: STEADY)
 
     def seconds(recipe, overrides):
         return make_plan(load_recipe(recipe, overrides), Store(tmp_path), "cpu", 64).seconds
