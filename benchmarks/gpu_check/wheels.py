@@ -13,7 +13,7 @@ EXPECTED = (
     *("huggingface-hub", "safetensors", "pip"),
 )
 CARRIED = (
-    *("timm", "pillow-heif", "platformdirs", "psutil", "ruamel.yaml", "filelock"),
+    *("timm", "pillow-heif", "platformdirs", "psutil", "ruamel.yaml", "filelock", "chardet"),
     *("pydantic", "pydantic-core", "annotated-types", "typing-inspection", "typing-extensions"),
     *("rich", "markdown-it-py", "mdurl", "pygments"),
     *("pytest", "pytest-xdist", "execnet", "iniconfig", "packaging", "pluggy", "hypothesis", "sortedcontainers"),

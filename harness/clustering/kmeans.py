@@ -15,6 +15,7 @@ from harness.clustering.anchored import TOLERANCE, AnchoredPoints
 from harness.runtime.row_blocks import check_cluster_count, checked_features
 
 log = logging.getLogger(__name__)
+MAX_ITERATIONS = 200
 
 
 def kmeans(x: Tensor, k: int, *, seed: int = 0, restarts: int = 10, init: str = "k-means++") -> Tensor:
@@ -54,8 +55,6 @@ def semi_supervised_kmeans(
     *,
     seed: int,
     restarts: int = 100,
-    max_iterations: int = 200,
-    tolerance: float = TOLERANCE,
 ) -> Tensor:
     """The cluster of each row of `x`, with the rows labelled c held in cluster c and −1 for unlabelled.
 
@@ -64,5 +63,5 @@ def semi_supervised_kmeans(
     """
     points = AnchoredPoints(x, labels, k)
     draws = points.draws(np.random.default_rng(seed), restarts)
-    best = points.best_of_restarts(draws, lambda centres: points.iterate(centres, max_iterations, tolerance))
+    best = points.best_of_restarts(draws, lambda centres: points.iterate(centres, MAX_ITERATIONS, TOLERANCE))
     return points.clusters(best.assignment)

@@ -95,22 +95,19 @@ def mean_shift_clusters(
     neighbours: int = 8,
     alpha: float = 0.5,
     in_place: bool = True,
-    max_rounds: int = 20,
 ) -> Tensor:
     """The cluster of each unit-length row of `x`.
 
     `labels` (−1 for unlabelled) only decide when to stop. With none to go by, nothing is shifted.
     """
-    return search_rounds(x, labels, k, MeanShift(neighbours, alpha, in_place), max_rounds).clusters
+    return search_rounds(x, labels, k, MeanShift(neighbours, alpha, in_place)).clusters
 
 
-def search_rounds(x: Tensor, labels: Tensor, k: int, shift: MeanShift, max_rounds: int) -> Search:
+def search_rounds(x: Tensor, labels: Tensor, k: int, shift: MeanShift, max_rounds: int = 20) -> Search:
     """Shift and cluster until the labelled rows' accuracy has stopped improving."""
     x = checked_features(x)
     labels = checked_labels(labels, x)
     check_cluster_count(k, len(x))
-    if max_rounds < 1:
-        raise ValueError(f"max_rounds must be at least 1, got {max_rounds}.")
     has_labels = bool((labels >= 0).any())
     order, search = labelled_first(labels), Search()
     given_order = order.argsort()

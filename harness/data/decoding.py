@@ -35,8 +35,8 @@ class Traits(NamedTuple):
     is_reduced: bool
 
 
-def decoded(content: bytes, upright: bool, on_grey: bool = False, levels: Levels | None = None) -> Image.Image:
-    return in_rgb(opened(content), upright, on_grey, levels)
+def decoded(content: bytes, upright: bool, on_grey: bool = False) -> Image.Image:
+    return in_rgb(opened(content), upright, on_grey)
 
 
 def opened(content: bytes) -> Image.Image:

@@ -11,6 +11,7 @@ from typing import Any, Literal, get_args, get_origin
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from harness.errors import InputError, suggest
+from harness.recipe.declarations import Augmentation
 from harness.recipe.schema import NAMED_WEIGHTS, SECTIONS
 from harness.recipe.yaml_tree import Node
 from harness.utils.text import plain_name
@@ -56,6 +57,10 @@ class Setting:
             return node.plain() if isinstance(node.value, dict | list) else 0
         if self.annotation in (str, str | None):
             return node.as_text()
+        if key == "train.views" and _admits(self.annotation, list) and node.value not in (None, "none", "None"):
+            if not isinstance(node.value, list):
+                raise InputError(node.problem(key, "should be a list", "Name each view, as in [crop, strong]."))
+            return [Setting(Augmentation).read(key, item) for item in node.value]
         if key == "evaluate.metrics" and isinstance(node.value, str):
             return [node.value]
         if key in ("vary", "tuned") and not isinstance(node.value, list | dict):

@@ -78,7 +78,6 @@ def test_there_may_be_fewer_rows_than_neighbours(count):
     assert clusters.tolist() == list(range(count))
 
 
-@pytest.mark.parametrize("setting", ["neighbours", "max_rounds"])
-def test_impossible_settings_are_refused(setting):
-    with pytest.raises(ValueError, match=f"{setting}.* must be at least 1"):
-        mean_shift_clusters(*blobs()[:2], 8, **{setting: 0})
+def test_an_impossible_neighbour_count_is_refused():
+    with pytest.raises(ValueError, match=r"neighbours.* must be at least 1"):
+        mean_shift_clusters(*blobs()[:2], 8, neighbours=0)

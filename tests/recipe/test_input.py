@@ -81,6 +81,8 @@ def test_every_mistake_is_given_at_once_with_its_line_and_fix(load):
         ("train: {view_bank: 1}", "two different views"),
         ("train:\n\tlr: 0.1", ":3: not valid YAML(?s:.*)Use spaces"),
         ("train: {lr: 0.1}\ntrain.lr: 0.2", "already given"),
+        ("train: {views: strong}", r"should be a list(?s:.*)\[crop, strong\]"),
+        ("train: {views: [Small-Crop, storng]}", "Did you mean 'strong'"),
         ("train: 3", "should be a mapping"),
         ("regularizer: [none, bia]", "make it an axis"),
         ("regularizer: {name: bia, variance: 3}", "(?s)not a setting of bia.*setting of vicreg"),

@@ -67,7 +67,7 @@ def _spaced(rows: list[Row], table: Path) -> list[Row]:
 def _json_rows(table: Path) -> list[Row]:
     import pandas as pd
 
-    text = io.StringIO(decode(table.read_bytes()), newline=None).read()
+    text = io.StringIO(decode(table.read_bytes(), table), newline=None).read()
     has_lines = not text.lstrip().startswith("[")
     with _reading(table, "JSON Lines or a JSON list of records"):
         frame = pd.read_json(io.StringIO(text), lines=has_lines, dtype=False, convert_axes=False)
