@@ -1,5 +1,6 @@
 """Filling in the page's template."""
 
+from base64 import b64encode
 from functools import cache
 from pathlib import Path
 
@@ -16,11 +17,15 @@ from harness.reporting.tables.model import Table
 from harness.utils.text import count
 
 
+def _base64(content: bytes) -> str:
+    return b64encode(content).decode()
+
+
 @cache
 def templates() -> Environment:
     loader = FileSystemLoader(Path(__file__).parent)
     found = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-    found.filters |= {"latex": to_latex, "counted": count, "inline": inline}
+    found.filters |= {"latex": to_latex, "counted": count, "inline": inline, "base64": _base64}
     return found
 
 
