@@ -6,11 +6,16 @@ BIN := .venv/bin
 demo: .venv/installed
 	$(BIN)/bia run quickstart
 
+SIDE_BY_SIDE := $(BIN)/pytest --numprocesses 2 --dist loadfile
+# Each of these starts a cluster or a stack of services, which needs both cores.
+CLUSTER_TESTS := tests/cluster tests/scheduled/test_stack.py
+
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses 2 --dist loadfile -m 'not slow'
+	$(SIDE_BY_SIDE) -m 'not slow'
 
 test-all: test
-	$(BIN)/pytest -m slow
+	$(SIDE_BY_SIDE) -m slow $(addprefix --ignore=,$(CLUSTER_TESTS))
+	$(BIN)/pytest -m slow $(CLUSTER_TESTS)
 
 test-lowest: .venv/installed-dev
 	PATH="$(abspath $(BIN)):$$PATH" .ci/lowest

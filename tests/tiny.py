@@ -57,9 +57,9 @@ def forms(trained=False):
     return found
 
 
-def each(names):
-    """These forms as a test's cases. Only one of each kind is in the quick suite."""
-    return [pytest.param(name, marks=() if name in ONE_OF_EACH_KIND else pytest.mark.slow) for name in names]
+def each(names, quick=ONE_OF_EACH_KIND):
+    """These forms as a test's cases. Those that are not `quick` are marked as slow."""
+    return [pytest.param(name, marks=() if name in quick else pytest.mark.slow) for name in names]
 
 
 def train(folder, overrides=None, *, max_cohort=64, loaders=0, device="cpu", resources=Resources, pause_at=None):

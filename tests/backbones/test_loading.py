@@ -29,6 +29,7 @@ def pixels_of(size):
     return torch.randn(2, 3, size, size, generator=torch.Generator().manual_seed(0))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("repository", "size", "mean"),
     [

@@ -95,6 +95,7 @@ def test_list_names_what_a_recipe_can_use(bia):
     assert "variance: 25" in bia("list", "regularizers").out
 
 
+@pytest.mark.slow
 def test_a_run_killed_and_resumed_ends_as_an_unbroken_one(bia, project):
     overrides = {"train.epochs": 15, "seeds": [0], "regularizer": "bia"}
     arguments = ["run", "tiny.yaml", "--threads", "1", *(f"{key}={value}" for key, value in overrides.items())]

@@ -78,6 +78,7 @@ def test_discover_sorts_a_pile_and_predict_agrees_without_the_data(images, bia, 
     assert groups_by_colour(table("later.csv")) == groups_by_colour(found)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["simgcd", "kmeans"])
 def test_the_number_of_classes_is_estimated_and_said_to_be(name, images, bia):
     done = bia(*(word for word in DISCOVER if "hidden_dim" not in word), f"method={name}")
@@ -158,6 +159,7 @@ def test_a_recipe_on_such_data_reports_no_accuracy(images, bia):
     assert "no ground truth" in bia("report", "tiny.yaml", f"dataset={json.dumps(dataset)}", "train.batch_size=8").out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "overrides",
     [
@@ -179,6 +181,7 @@ def test_any_run_predicts_and_an_older_one_gives_the_same_from_its_data(override
     pd.testing.assert_frame_equal(harness.load(result.run_id).predict(map(Image.open, files)), found, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_a_saved_model_works_in_mlflow_without_the_store_the_data_or_the_weights(images, bia, project):
     run = run_id(bia(*DISCOVER, "--classes", 4))
     expected = table(bia("predict", run, "later").out)
@@ -216,6 +219,7 @@ def test_predict_names_what_it_cannot_do_and_overwrites_no_other_file(images, bi
         assert (done.status, message in done.err) == (2, True), done.err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_older", [False, True])
 @pytest.mark.parametrize("name", ["cms", "simgcd"])
 def test_renamed_classes_are_renamed_everywhere_without_training(name, is_older, images, bia):

@@ -4,6 +4,8 @@ import json
 import sys
 from pathlib import Path
 
+import pytest
+
 import harness
 from harness.store.store import Store
 from harness.tracking.connection import connect
@@ -60,6 +62,7 @@ def test_a_deleted_run_is_trained_again_and_so_is_a_deleted_experiment(project):
     assert harness.run("tiny.yaml", ONE).run_id[0] == third.run_id
 
 
+@pytest.mark.slow
 def test_training_goes_on_without_its_server_which_is_fed_later(bia, project, monkeypatch):
     port = free_port()
     Store("server").create()

@@ -66,6 +66,7 @@ def test_clean_frees_the_checkpoint_of_a_plug_in_that_was_edited(bia, project, c
     assert [path.exists() for path in checkpoints] == [False, True]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("transfer", [shutil.move, shutil.copytree])
 def test_a_store_works_after_it_is_moved_or_copied(transfer, bia, project):
     first = harness.run("tiny.yaml", {"seeds": [0]})

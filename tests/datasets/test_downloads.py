@@ -17,8 +17,8 @@ from harness.utils import progress
 from tests.datasets import trees
 from tests.datasets.reading import pool_of
 
-FACTS = {name: component.facts for name, component in built_in("dataset").items()}
-FETCHED = [name for name, facts in FACTS.items() if facts.get("downloads")]
+DOWNLOADS = {name: getattr(component.load(), "downloads", ()) for name, component in built_in("dataset").items()}
+FETCHED = [name for name, downloads in DOWNLOADS.items() if downloads]
 
 
 class Site(HTTPServer):
@@ -32,7 +32,7 @@ class Site(HTTPServer):
     def offer(self, name, content_of):
         """Point the data set's downloads here. `content_of` is given the name that a download must make."""
         downloads = []
-        for url, _, made in FACTS[name]["downloads"]:
+        for url, _, made in DOWNLOADS[name]:
             path = f"/{url.rpartition('/')[2]}"
             self.files[path] = content = content_of(made)
             checksum = hashlib.md5(content).hexdigest()
@@ -70,6 +70,7 @@ class _Handler(BaseHTTPRequestHandler):
 @pytest.fixture(autouse=True)
 def site(monkeypatch):
     """No test here can reach the real addresses: they are all replaced first."""
+    assert {"aircraft", "cifar10", "cifar100", "cub", "fashion_mnist", "pets"} <= {*FETCHED}
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setattr("harness.data.downloading._PAUSES_SECONDS", (0, 0, 0))
     with Site(monkeypatch) as server:
@@ -90,7 +91,7 @@ def packed(*entries):
 
 def test_the_addresses_and_checksums_are_torchvisions():
     def listed(name):
-        return [(url, md5) for url, md5, _ in FACTS[name]["downloads"]]
+        return [(url, md5) for url, md5, _ in DOWNLOADS[name]]
 
     fashion = datasets.FashionMNIST
     assert listed("cifar10") == [(datasets.CIFAR10.url, datasets.CIFAR10.tgz_md5)]
@@ -114,9 +115,9 @@ def test_a_download_can_be_read_shows_progress_and_is_not_repeated(tmp_path, sit
     assert said.startswith("Fetched")
     assert sum(done) == sum(len(site.files[path]) for path in site.asked) > 0
     assert len(pool_of(name, tmp_path / "data").images.digests()) == 8
-    assert {path.name for path in (tmp_path / "data").iterdir()} == {made for _, _, made in FACTS[name]["downloads"]}
+    assert {path.name for path in (tmp_path / "data").iterdir()} == {made for _, _, made in DOWNLOADS[name]}
     assert "Nothing was fetched" in download_data(name, tmp_path / "data")
-    assert len(site.asked) == len(FACTS[name]["downloads"])
+    assert len(site.asked) == len(DOWNLOADS[name])
 
 
 def test_only_what_is_missing_is_fetched(tmp_path, site):

@@ -80,6 +80,7 @@ def test_the_draw_runs_over_known_images_in_pool_order(tmp_path):
     assert labelled_rows(split_of("cifar10", tmp_path)) == [2 * position for position in (1, 2, 4, 8, 9)]
 
 
+@pytest.mark.slow
 def test_the_real_fashion_mnist():
     if not FASHION_MNIST.is_dir() and not os.environ.get("CI"):
         pytest.skip("needs Debian's dataset-fashion-mnist")

@@ -59,6 +59,7 @@ def greedy(folder, room):
     return {"name": f"{folder}/greedy.py:Greedy", "room": room}
 
 
+@pytest.mark.slow
 def test_a_cohort_that_runs_out_of_memory_is_halved_until_it_fits(tmp_path, caplog):
     overrides = {"regularizer": greedy(tmp_path, 2), "grid.train.lr": [0.01, 0.02, 0.03, 0.04, 0.05]}
     train(tmp_path / "runs", overrides)
@@ -106,6 +107,7 @@ def test_a_damaged_cache_is_made_again(damage, kind, cache, tmp_path, caplog):
     assert_as_unbroken(tmp_path / "runs", BANKED)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", [b'{"event": "epo', b"\0\0", b"\0\0\n"])
 def test_a_journal_that_was_cut_off_is_completed_from_the_checkpoint(ending, tmp_path):
     train(tmp_path / "runs", {"evaluate.every": 1}, pause_at=1)

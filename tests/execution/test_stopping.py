@@ -21,7 +21,7 @@ def assert_as_unbroken(folder, results, overrides):
         ]
 
 
-@pytest.mark.parametrize("name", each(TRAINED))
+@pytest.mark.parametrize("name", each(TRAINED, quick=["cms"]))
 def test_a_signal_within_an_epoch_repeats_no_step(name, tmp_path, monkeypatch):
     steps, step = [], Trainer.step
 

@@ -58,6 +58,7 @@ def searched(bia, new_store):
     return search
 
 
+@pytest.mark.slow
 def test_scrambling_them_changes_no_trial_and_no_winner_but_changes_the_oracles(searched, images):
     write("s.yaml", FOLDER)
     oracle = ("search.objective=oracle", "search.trials=2", "search.prune=false")

@@ -173,6 +173,7 @@ def test_a_trial_that_is_another_trials_first_stage_does_not_keep_it_waiting(bia
     assert {row["status"] for row in trials_in(OUT)} == {"finished", "pruned"}
 
 
+@pytest.mark.slow
 def test_the_oracle_is_marked_wherever_it_shows(bia):
     write("s.yaml", SEARCH | {"seeds": [0]} | choices(train__lr=[0.01, 0.1]))
     done = bia("search", "s.yaml", "search.objective=oracle")

@@ -8,6 +8,7 @@ from harness.reporting.report import write_report
 from harness.reporting.wording import BEST_OF_SWEEP
 from harness.search.winners import best_recipe, write_best
 from harness.store.results import Result
+from tests.reporting.made_up import DATA
 from tests.search.searches import SEARCH, SPACE, scored_studies, write
 
 PLUGIN = """\
@@ -73,7 +74,7 @@ def test_it_loads_as_the_winners_and_pairs_each_with_its_baseline(case, tmp_path
     assert len(twins) == sum(run.regularizer_name not in ("none", loaded.report.against) for run in winners) / 2
     assert any(run.train != other.train or run.method != other.method for run, other in twins)
 
-    results = [Result(run, "finished", metrics={"acc_all": 10.0 + at}) for at, run in enumerate(loaded.runs)]
+    results = [Result(run, "finished", metrics={"acc_all": 10.0 + at}, data=DATA) for at, run in enumerate(loaded.runs)]
     (table,) = write_report(loaded, results, tmp_path / "out").main_tables
     shown = [row.entries[0].text for block in table.blocks for row in block if row.kind == "main"]
     assert len(set(shown)) == len(cells)

@@ -73,6 +73,7 @@ def test_the_rehearsal_passes_on_a_bare_torch_with_only_the_small_wheels(tmp_pat
         assert name not in " ".join(found["packages"]["wheels"])
 
 
+@pytest.mark.slow
 def test_a_part_that_outlasts_its_time_is_ended(tmp_path):
     before = psutil.Process().children()
     part = Check(tmp_path, tmp_path, is_rehearsal=False).python("timeit", "while True: pass", until=0)

@@ -61,6 +61,7 @@ def test_the_wide_head_in_slices_equals_the_wide_layer():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "bank"), [("simgcd", 2), ("selex", 0)])
 def test_company_loaders_and_a_stop_still_change_no_bit(name, bank, tmp_path):
     overrides = {"method": method(name), "regularizer": "bia", "evaluate.restarts": 1}

@@ -42,7 +42,7 @@ def assert_within_rounding(folder, results, overrides, tolerance=1e-5):
             assert {name: result.curves[epoch][name] for name in losses} == pytest.approx(losses, rel=100 * tolerance)
 
 
-@pytest.mark.parametrize("name", each(STACKED))
+@pytest.mark.parametrize("name", each(STACKED, quick=["simgcd"]))
 def test_stacked_runs_end_within_rounding_of_lone_ones(name, lone_steps, tmp_path):
     terms = {"terms": [{"name": "bia", "weight": 0.1, "warmup_epochs": 2}, {"name": "iso_ent", "weight": 0.2}]}
     grid = [
@@ -55,6 +55,7 @@ def test_stacked_runs_end_within_rounding_of_lone_ones(name, lone_steps, tmp_pat
     assert_within_rounding(tmp_path, results, overrides)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("settings", "tolerance"),
     [
@@ -83,6 +84,7 @@ def test_a_diverging_run_changes_no_bit_of_its_stack(tmp_path):
     assert (calm, wild, identical(first, second)) == ("finished", "diverged", True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("share", [0.7, 0.99])
 def test_a_stack_that_is_stopped_within_an_epoch_resumes_on_either_path(share, tmp_path):
     overrides = {"method": method("cms"), "train.epochs": 2, "grid.regularizer": ["none", "bia"]}
@@ -117,7 +119,7 @@ def counted(folder, overrides, resources=inexact):
     return operators
 
 
-@pytest.mark.parametrize("name", each(TRAINED))
+@pytest.mark.parametrize("name", each(TRAINED, quick=["simgcd"]))
 def test_no_step_of_any_method_and_regularizer_waits_for_the_device_or_needs_a_compiler(name, tmp_path):
     # The strong augmentation reads scalars too, but while it loads images, on the CPU.
     overrides = {"grid.regularizer": REGULARIZERS, "train.batch_size": 16, "train.augmentation": "crop"}
@@ -135,7 +137,7 @@ def test_the_exact_path_waits_only_for_eigenvalues(tmp_path):
     assert waits == {"_linalg_eigh": 2 * STEPS}  # BIA and Iso-Ent
 
 
-@pytest.mark.parametrize("name", each(["simgcd", "gcd", "cms"]))
+@pytest.mark.parametrize("name", each(["simgcd", "gcd", "cms"], quick=["simgcd"]))
 def test_another_run_in_a_stack_launches_only_its_optimiser(name, tmp_path):
     def launches(runs, resources):
         overrides = {

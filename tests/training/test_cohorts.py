@@ -59,6 +59,7 @@ def test_a_run_whose_first_stage_diverged_says_so(tmp_path):
     assert "simgcd none seed 0 is diverged" in second.message
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("names", "passes"), [(["gcd", "simgcd", "cms"], 2), (["selex"], 1)])
 def test_a_cohort_goes_through_the_trunk_once(names, passes, trunk_calls, tmp_path):
     grid = {"method": list(map(method, names)), "regularizer": ["none", "bia"], "train.batch_size": [16, 32]}
@@ -92,6 +93,7 @@ def test_evaluating_along_the_way_changes_no_weight(reference, tmp_path):
     assert ["acc_all" in row and "eigenvalue_10" in row for row in result.curves.values()] == [False, True, True]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings", [{"regularizer": "corinfomax", "regularizer.forgetting": 0.9}, {"train.precision": "fp16"}]
 )

@@ -52,6 +52,7 @@ def test_every_method_in_the_source_is_covered():
     assert {name for name, task in covered if task == "gcd"} == for_gcd
 
 
+@pytest.mark.slow
 def test_its_company_and_loader_processes_change_nothing(alone, tmp_path):
     own = {"method": [alone[0]["method"], method("simgcd")]}
     others = [

@@ -94,6 +94,7 @@ def own_files(project):  # noqa: F811
         shutil.copy(file, f"flat/{file.parent.name}_{file.stem}.jpg")
 
 
+@pytest.mark.slow
 def test_they_work_in_a_grid_and_its_report_under_their_own_names(project):  # noqa: F811
     Path("other").mkdir()
     shutil.copy("prototypes.py", "other")
@@ -125,6 +126,7 @@ def test_a_worker_a_resumed_run_and_a_search_have_them_too(bia):  # noqa: F811
     assert "Nothing to train" in bia("run", "reports/s/best.yaml").err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("file", ["prototypes.py", "by_prefix.py"])
 def test_an_edit_makes_the_runs_stale_and_they_still_load_as_they_were(file, bia):  # noqa: F811
     (result,) = train("runs", OWN)
@@ -213,6 +215,7 @@ def test_data_check_reads_one(bia):  # noqa: F811
     assert (done.status, "Ready to use" in done.out) == (0, True), done.err
 
 
+@pytest.mark.slow
 def test_any_name_of_a_term_reaches_mlflow_and_a_wrong_step_fails_alone(bia):  # noqa: F811
     done = bia(
         "run", "tiny.yaml", "seeds=[0]", "regularizer=none", "grid.method=[odd.py:OddTerm, odd.py:BareLoss, gcd]"

@@ -75,6 +75,7 @@ def trained(overrides):
     return result.curves[1]["loss/Constant"], result.run_id
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("file", "written"),
     [

@@ -55,6 +55,7 @@ def test_the_regularizer_can_be_kept_to_one_kind_of_sptnet_step(tmp_path):
     assert not identical(weights(tmp_path, in_prompt), weights(tmp_path, baseline))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["gcd", "cms", "selex", "sptnet"])
 def test_the_authors_rule_keeps_the_earliest_best_epoch_and_marks_the_result(name, tmp_path):
     image_tree(tmp_path / "images" / "train"), image_tree(tmp_path / "images" / "test", seed=1)

@@ -79,6 +79,7 @@ def test_the_gcd_methods_run_under_ncd(name, tmp_path):
         assert result.metrics[f"acc_{score}"] == pytest.approx(100 * matched_accuracy(truth[chosen], found)), score
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["ncd", "supervised"])
 def test_the_scores_are_those_of_the_saved_model(task, tmp_path):
     overrides = RESNET | {"dataset.task": task, "method": method("uno" if task == "ncd" else "rapl")}

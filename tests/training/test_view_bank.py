@@ -73,6 +73,7 @@ def test_a_fill_that_was_cut_off_goes_on_where_it_was(task, left, computed, cach
     assert_as_from_an_empty_cache(tmp_path, BANKED, cache)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "rows"),
     [
