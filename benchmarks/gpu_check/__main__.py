@@ -22,7 +22,7 @@ _TESTS_END, _BENCHMARK_END, _SECONDS_TO_STOP = 270, 455, 15
 _MOST_TEST_PROCESSES = 12
 # The median of these is beyond what the loaders fetch ahead.
 _STEPS = 30
-_TEST_FILES = ("tests/training/test_accelerators.py", "tests/speed/test_on_cuda.py")
+_TEST_FILES = ("tests/training/test_accelerators.py", "tests/training/test_on_cuda.py")
 _REHEARSED = "kmeans or (simgcd and (fp32 or resumes)) or repeats or digits"
 
 

@@ -4,8 +4,8 @@ import pytest
 import torch
 
 from harness.recipe.components import built_in
-from tests.speed.devices import GPU, ON_A_GPU
 from tests.tiny import forms, interrupted_at, train
+from tests.training.devices import GPU, ON_A_GPU
 
 DEVICES = [
     pytest.param(GPU, marks=ON_A_GPU),

@@ -8,9 +8,9 @@ import torch
 
 from harness.runtime.devices import Machine
 from harness.runtime.precision import full_float32
-from tests.speed.devices import GPU, ON_A_GPU, during_the_steps, exact, inexact
-from tests.speed.test_stacking import REGULARIZERS, SHORT, STRONG_BIA, TRAINED, skip_no_step
 from tests.tiny import RESNET, identical, train, weights
+from tests.training.devices import GPU, ON_A_GPU, during_the_steps, exact, inexact
+from tests.training.test_stacking import REGULARIZERS, SHORT, STRONG_BIA, TRAINED, skip_no_step
 
 pytestmark = ON_A_GPU
 

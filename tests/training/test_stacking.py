@@ -8,8 +8,8 @@ import torch
 from harness.recipe.components import built_in
 from harness.training import epoch_steps, stacked_step
 from harness.training.trainer import Trainer
-from tests.speed.devices import Operators, during_the_steps, exact, inexact
 from tests.tiny import each, forms, identical, method, signalled_at, train, weights
+from tests.training.devices import Operators, during_the_steps, exact, inexact
 
 TRAINED = forms(trained=True)
 STACKED = [name for name, component in built_in("method").items() if component.declared.is_stackable]
