@@ -10,13 +10,27 @@ TEST_NAMES = ("test", "val", "valid", "validation")
 _SPLITS = {"training": "train", "testing": "test", "eval": "val", "evaluation": "val", "dev": "val"} | {
     name: name for name in ("train", *TEST_NAMES)
 }
+_TO_PREDICT = "preds?|predict(ions?)?|infer(ence)?|unlabell?ed|submissions?"
 
 
 def split_in(name: str) -> str | None:
     """Returns "train" or one of `TEST_NAMES` for such names as Training, seg_test, trainLabels and val2017."""
-    words = re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
-    found = {_SPLITS.get(re.sub("(set|data|images|labels)$", "", word)) for word in words} - {None}
+    found = {_SPLITS[word] for word in _words(name) if word in _SPLITS}
     return found.pop() if len(found) == 1 else None
+
+
+def other_words(name: str) -> list[str]:
+    """What a name says besides its split: seg_train goes with seg_test, and `train station` not with `test tube`."""
+    return [word for word in _words(name) if word not in _SPLITS]
+
+
+def is_to_predict(name: str) -> bool:
+    return any(re.fullmatch(_TO_PREDICT, word) for word in _words(name))
+
+
+def _words(name: str) -> list[str]:
+    words = re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    return [*filter(None, (re.sub("(dataset|set|data|images|imgs|labels|split)$", "", word) for word in words))]
 
 
 def is_test(name: str) -> bool:

@@ -46,23 +46,37 @@ class ImageFolder:
 
 
 def image_folder(
-    table: Path, written: Sequence[str], split: str, images: Path | None, other_folders: Sequence[Path]
+    table: Path,
+    written: Sequence[str],
+    split: str,
+    images: Path | None,
+    other_folders: Sequence[Path],
+    training_rows: Sequence[str] | None = None,
 ) -> ImageFolder:
-    """Ids often repeat between the splits, so the folders that are named for another split are not searched."""
+    """Ids often repeat between the splits, so the folders that are named for another split are not searched.
+
+    But a split column may divide images that all lie in a folder called train, beside other images in test. That shows
+    by files there which none of the table's `training_rows` names.
+    """
+    deepest = None if images else _DEEPEST
+
+    def lie_with_training() -> bool:
+        others = set() if training_rows is None else {*written} - {*training_rows}
+        return bool(others) and any(map(_searched(images or table.parent, "train", deepest, True).files, others))
+
     if images is None:
         base, usual = table.parent, [table.parent, table.parent / "images", table.parent / table.stem, *other_folders]
     else:
-        is_for_training = split != "train" and split_in(images.name) == "train"
+        is_for_training = split != "train" and split_in(images.name) == "train" and not lie_with_training()
         beside = tests_in_order(subfolders(images.parent), lambda folder: folder.name) if is_for_training else []
         base, usual = images, [*(folder for folder in beside if split_in(folder.name) == split), images]
     folders = [ImageFolder(folder) for folder in usual]
     found = next((folder for path in written[:_ROWS_TRIED] for folder in folders if folder.files(path)), None)
     if found and (images is None or all(map(found.files, written))):
         return found
-    searched = _searched(found.root if found else base, split, None if images else _DEEPEST, skips_others=True)
-    # A split column may divide images that all lie in a folder called train.
+    searched = _searched(found.root if found else base, split, deepest, skips_others=not lie_with_training())
     if not any(map(searched.files, written[:_ROWS_TRIED])):
-        return _searched(base, split, None if images else _DEEPEST, skips_others=False)
+        return _searched(base, split, deepest, skips_others=False)
     return searched
 
 

@@ -10,7 +10,7 @@ from harness.data.label_tables.columns import Layout, lacks_labels, layout_of
 from harness.data.label_tables.entries import Entry, entries_of, require_labels
 from harness.data.label_tables.finding import shards_of, tables_to_test_on, training_table
 from harness.data.label_tables.formats import read_rows
-from harness.data.label_tables.image_paths import image_folder
+from harness.data.label_tables.image_paths import ImageFolder, image_folder
 from harness.data.pool import in_class_order
 from harness.data.readers.base import Reader
 from harness.data.readers.benchmark import Copy
@@ -48,7 +48,14 @@ class TableReader(Reader):
             warn_once(f"In {table}, these labels have one image each. Are they misspelt? {first_few(lone, 20)}")
         return replace(pool, columns=str(layout))
 
-    def _pool(self, table: Path, listed: list[Entry], split: str, other_folders: Sequence[Path] = ()) -> Copy:
+    def _pool(
+        self,
+        table: Path,
+        listed: list[Entry],
+        split: str,
+        other_folders: Sequence[Path] = (),
+        training_rows: Sequence[str] | None = None,
+    ) -> Copy:
         """By class and then by path, so that sorting the sheet does not change the split."""
         names = in_class_order(entry.label for entry in listed)
         if len(names) < 2:
@@ -59,8 +66,12 @@ class TableReader(Reader):
             files = {entry.path: entry for entry in listed}
             problems += [entry.row.problem("holds no image") for entry in listed if not entry.image]
         else:
-            folder, files = self._files(table, listed, split, other_folders, problems)
-            images = ImageFiles(folder, [], upright=True)
+            if self.images and not self.images.is_dir():
+                fix = "A relative path starts at the recipe's folder."
+                raise InputError(Problem(f"{self.images} is no folder", fix, "dataset.images"))
+            written = [entry.path for entry in listed]
+            folder = image_folder(table, written, split, self.images, other_folders, training_rows)
+            images, files = ImageFiles(folder.root, [], upright=True), self._files(table, listed, folder, problems)
         raise_first(problems)
         number = {name: index for index, name in enumerate(names)}
         paths = sorted(files, key=lambda path: (number[files[path].label], path.split("/")))
@@ -68,13 +79,9 @@ class TableReader(Reader):
         return Copy(replace(images, paths=paths), labels, names, found=(table,))
 
     def _files(
-        self, table: Path, listed: list[Entry], split: str, other_folders: Sequence[Path], problems: list[Problem]
-    ) -> tuple[Path, dict[str, Entry]]:
-        """Returns the folder at which the paths start, and each path's entry."""
-        if self.images and not self.images.is_dir():
-            fix = "A relative path starts at the recipe's folder."
-            raise InputError(Problem(f"{self.images} is no folder", fix, "dataset.images"))
-        folder = image_folder(table, [entry.path for entry in listed], split, self.images, other_folders)
+        self, table: Path, listed: list[Entry], folder: ImageFolder, problems: list[Problem]
+    ) -> dict[str, Entry]:
+        """Returns each path's entry."""
         found = [(entry, folder.files(entry.path)) for entry in listed]
         if not any(paths for _, paths in found):
             message = f"none of the images of {table}, such as '{listed[0].path}', is in {folder.root}"
@@ -91,7 +98,7 @@ class TableReader(Reader):
             elif (first := files.setdefault(paths[0], entry)) is not entry:
                 message = f"{paths[0]} is already on line {first.row.origin.line}"
                 problems.append(entry.row.problem(message, "Keep one."))
-        return folder.root, files
+        return files
 
 
 @dataclass(kw_only=True)
@@ -115,7 +122,8 @@ class Csv(TableReader):
         for name in TEST_NAMES:
             chosen = [entry for entry in own if entry.split == name]
             if any(entry.label for entry in chosen):
-                return self._pool(table, require_labels(chosen), name)
+                training_rows = [entry.path for entry in own if entry.split == "train"]
+                return self._pool(table, require_labels(chosen), name, training_rows=training_rows)
             for other in (other for split, other in others if split == name):
                 listed = [] if lacks_labels(rows := _rows(other), layout) else entries_of(self._layout(other, rows))
                 if any(entry.label for entry in listed):

@@ -1,3 +1,4 @@
+import re
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +10,7 @@ from harness.data.images import ImageFiles
 from harness.data.listing import entries, files_under, image_files, is_image, subfolders, warn_of_other_files
 from harness.data.pool import Pool
 from harness.data.readers.base import Reader
-from harness.data.split_names import is_test, split_in, tests_in_order
+from harness.data.split_names import is_test, is_to_predict, other_words, split_in, tests_in_order
 from harness.data.warning import first_few, warn_once
 from harness.errors import InputError, Problem
 
@@ -42,18 +43,27 @@ def training_folders(root: Path, without: Path | None = None) -> Pool:
 def _training_split(root: Path, without: Path | None = None) -> Path | None:
     """A name alone does not make a split: CIFAR-100 has a class called train."""
     folders = subfolders(root)
-    has_test = any(is_test(folder.name) for folder in folders)
     found = []
     for folder in (folder for folder in folders if split_in(folder.name) == "train" and folder.resolve() != without):
         if folder.name.lower() == "train" and subfolders(folder) and not _loose_images(folder):
             return folder
-        is_plain = folder.name.lower() in ("train", "training") and len(_loose_images(folder)) < len(subfolders(folder))
-        if _has_classes(folder) and (is_plain or has_test or len(folders) == 1):
+        if _has_classes(folder) and _is_a_split(folder, [other for other in folders if other != folder], without):
             found.append(folder)
     if len(found) > 1:
         message = f"{root} holds several training splits: {', '.join(folder.name for folder in found)}"
         raise InputError(Problem(message, "Name the one that you mean.", "dataset.root"))
     return next(iter(found), None)
+
+
+def _is_a_split(training: Path, beside: list[Path], without: Path | None) -> bool:
+    """This folder is named for training, and holds folders. So may a class such as `steam train`."""
+    words = other_words(training.name)
+    is_plain = not words and len(_loose_images(training)) < len(subfolders(training))
+    is_wrapped = [inner.name for inner in subfolders(training)] == [training.name]
+    tests = [other for other in beside if is_test(other.name)]
+    has_test = any(other_words(test.name) in (words, []) or _has_classes(test) for test in tests)
+    others = [other for other in beside if other.resolve() != without and not is_to_predict(other.name)]
+    return is_plain or is_wrapped or has_test or not others
 
 
 def _unwrapped(split: Path) -> Path:
@@ -93,11 +103,18 @@ def _refuse_what_are_no_classes(root: Path, names: list[str]) -> None:
             fix = f"Did you mean {inner}?"
         raise InputError(Problem(f"{root} has {len(names)} class folders with images", fix, "dataset.root"))
     splits = [name for name in names if split_in(name)]
-    # One more folder, of images to predict, does not make the splits classes.
-    if any(map(is_test, splits)) and not all(map(is_test, splits)) and len(names) <= len(splits) + 1:
+    tests, others = [*filter(is_test, splits)], [name for name in names if name not in splits]
+    trainings = [name for name in splits if name not in tests]
+    is_paired = any(other_words(test) == other_words(training) for test in tests for training in trainings)
+    if is_paired and all(map(is_to_predict, others)):
         message = f"the folders {', '.join(splits)} in {root} are splits, not classes, and hold no class folders"
         fix = "If a table gives the classes, read it with the data set csv. If these are classes, rename them."
         raise InputError(Problem(message, fix, "dataset.root"))
+    doubted = [name for name in trainings if split_in(re.split(r"[\W_]", name)[-1]) and _has_classes(root / name)]
+    if tests and trainings and len(others) <= is_paired:
+        doubted = splits
+    if doubted:
+        warn_once(f"In {root}, these are read as classes, though they are named like splits: {', '.join(doubted)}")
 
 
 def _warn_of_classes_further_down(root: Path, names: list[str]) -> None:
