@@ -2,13 +2,15 @@
 
 The data file has each row's values, followed by a tag that names its image. Beside it, an index has a line of JSON
 for each group of rows: who made them, and each one's tag, place and CRC-32. A row exists once its line is whole,
-so a process may be killed at any moment.
+so a process may be killed at any moment. Once the last rows have been forgotten, a line gives the `end` of the places
+that they had, since another process may still be reading them.
 """
 
 import hashlib
 import json
 import logging
 import math
+import os
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -66,6 +68,14 @@ def read_index(path: Path) -> dict[str, Row]:
     return rows
 
 
+def _end_of_places(path: Path) -> int:
+    """The place after every one that was ever listed."""
+    ends = [row.place + 1 for row in read_index(path).values()]
+    with suppress(OSError, ValueError, KeyError, TypeError), index_path(path).open("rb") as index:
+        ends.append(int(json.loads(index.readline())["end"]))
+    return max(ends, default=0)
+
+
 def _index_lines(rows: dict[str, Row]) -> str:
     groups = groupby(rows.items(), key=lambda item: item[1].maker)
     entries = ({"maker": maker, "rows": {tag: row[:2] for tag, row in group}} for maker, group in groups)
@@ -80,8 +90,9 @@ class TokenCache:
     row_shape: tuple[int, ...]
     dtype: str
     rows: dict[str, Row] = field(default_factory=dict, init=False)
-    # Each row's values are checked at the first reading only, so that later epochs pay nothing.
+    # Each row's values are checked once while the file keeps this stamp, so that later epochs pay nothing.
     _checked: set[Row] = field(default_factory=set, init=False)
+    _stamp: tuple[int, ...] = field(default=(), init=False)
 
     @property
     def path(self) -> Path:
@@ -98,8 +109,11 @@ class TokenCache:
 
     def refresh(self) -> None:
         listed = read_index(self.path)  # first, since a writer lists rows only after it has written them
-        whole = self.path.stat().st_size // self.row_bytes if self.path.is_file() else 0
+        whole = self._whole_rows()
         self.rows = {tag: row for tag, row in listed.items() if 0 <= row.place < whole}
+
+    def _whole_rows(self) -> int:
+        return self.path.stat().st_size // self.row_bytes if self.path.is_file() else 0
 
     def missing(self, tags: Iterable[str]) -> list[str]:
         return [tag for tag in dict.fromkeys(tags) if tag not in self.rows]
@@ -109,8 +123,7 @@ class TokenCache:
         """Yield a function that adds rows. The caller holds the lock, and has called `refresh` under it."""
         if self.path.exists() and (lost := len(read_index(self.path)) - len(self.rows)):
             log.warning("The cache %s is damaged: %s will be computed again.", self.path, count(lost, "row"))
-        self._rewrite_index()
-        place = max((row.place for row in self.rows.values()), default=-1) + 1
+        place = self._rewrite_index()
         with self.path.open("ab") as data, index_path(self.path).open("a", encoding="utf-8") as index:
             data.truncate(place * self.row_bytes)
 
@@ -131,6 +144,9 @@ class TokenCache:
         """These are plain reads, since mapped pages would count as our memory."""
         try:
             with self.path.open("rb", buffering=0) as file:
+                status = os.fstat(file.fileno())
+                if (stamp := (status.st_ino, status.st_size, status.st_mtime_ns)) != self._stamp:
+                    self._checked, self._stamp = set(), stamp
                 if all(self._read_row(file, tag, values) for tag, values in zip(tags, into, strict=True)):
                     return
         except FileNotFoundError:
@@ -163,8 +179,11 @@ class TokenCache:
             self.rows = {tag: row for tag, row in self.rows.items() if self._read_row(file, tag, values)}
         self._rewrite_index()
 
-    def _rewrite_index(self) -> None:
-        index = index_path(self.path)
+    def _rewrite_index(self) -> int:
+        """Returns the first free place."""
+        index, end = index_path(self.path), min(_end_of_places(self.path), self._whole_rows())
+        has_gap = all(row.place + 1 < end for row in self.rows.values()) and end > 0
         remove_partials(index.parent, index.name)
         with replacing(index) as partial:
-            partial.write_text(_index_lines(self.rows), encoding="utf-8")
+            partial.write_text(f"{json.dumps({'end': end})}\n" * has_gap + _index_lines(self.rows), encoding="utf-8")
+        return end
