@@ -16,6 +16,7 @@ PATCH_MEAN = "the mean of its patch tokens"
 class Backbone(ABC):
     """`checksum` is of its weights, and of whatever else decides its function but for its name and image size.
 
+    Where an older run's `checksum` leaves some of that out, `cache_checksum` has it all.
     `mean` and `std` are the normalisation that the weights expect.
     `files` are those that it was made from, under the names that a folder of local weights has them by.
     """
@@ -25,6 +26,7 @@ class Backbone(ABC):
     checksum: str
     mean: tuple[float, ...]
     std: tuple[float, ...]
+    cache_checksum: str = field(default="", kw_only=True)
     files: dict[str, Path] = field(default_factory=dict, kw_only=True)
     # What it was trained to give, if that is neither its class token nor the mean of its last map.
     trained_feature: str = field(default="", kw_only=True)

@@ -30,7 +30,7 @@ Normalisation = tuple[tuple[float, ...], tuple[float, ...]]
 def load_backbone(settings: BackboneSettings, recorded_checksum: str = "") -> Backbone:
     """On the CPU, and frozen. Random weights are the same for every seed, as pretrained ones are.
 
-    A finished run gives its `recorded_checksum`, since one that covers the weights alone is good for that run.
+    Only a run of the first release gives its `recorded_checksum`, which covers the weights alone.
     """
     name = settings.name
     path = _local_file(settings)
@@ -53,15 +53,17 @@ def load_backbone(settings: BackboneSettings, recorded_checksum: str = "") -> Ba
         unusual |= {"patch_size": model.patch_embed.patch_size} if chosen.other_patch_size and "/" in name else {}
         trained_feature = PATCH_MEAN if chosen.pools_by_mean else _trained_feature(name, model, last_map)
         warnings = _of_the_file(path, name, chosen, others)
-    checksum = (file_digest(path) if path else _state_digest(model))[:16]
+    checksum, cache_checksum = (file_digest(path) if path else _state_digest(model))[:16], ""
     if unusual and checksum == recorded_checksum:
         normalisation = _as_recorded(name, files) if "/" in name else normalisation
+        cache_checksum = digest([checksum, unusual, "as recorded"])[:16]
     elif unusual:
         checksum = digest([checksum, unusual])[:16]
         for block in model.blocks if "activation" in unusual else ():
             block.mlp.act = create_act_layer(unusual["activation"])
     facts = (model, settings.image_size, checksum, *normalisation)
     about: dict[str, Any] = {"files": files, "trained_feature": trained_feature, "file_warnings": warnings}
+    about["cache_checksum"] = cache_checksum
     return Transformer(*facts, **about) if is_transformer else ConvNet(*facts, last_map, **about)
 
 

@@ -101,8 +101,10 @@ class StoredViews:
             places = np.flatnonzero(views == view)
             self.caches[view].read([self.tags[image] for image in images[places]], [into[place] for place in places])
 
+    def makers(self) -> set[str]:
+        return {cache.rows[tag].maker.arithmetic for cache in self.caches for tag in self.tags}
+
     def description(self) -> dict[str, str]:
         """The checksum is of the values themselves, so two runs that have the same one read the same bits."""
-        rows = [cache.rows[tag] for cache in self.caches for tag in self.tags]
-        makers = sorted({row.maker.arithmetic for row in rows})
-        return {"checksum": digest([row.checksum for row in rows])[:16], "made_by": "; ".join(makers)}
+        checksums = [cache.rows[tag].checksum for cache in self.caches for tag in self.tags]
+        return {"checksum": digest(checksums)[:16], "made_by": "; ".join(sorted(self.makers()))}

@@ -35,10 +35,6 @@ class Traits(NamedTuple):
     is_reduced: bool
 
 
-def decoded(content: bytes, upright: bool, on_grey: bool = False) -> Image.Image:
-    return in_rgb(opened(content), upright, on_grey)
-
-
 def opened(content: bytes) -> Image.Image:
     """Only the header is read yet."""
     image = Image.open(io.BytesIO(content))

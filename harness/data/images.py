@@ -7,16 +7,14 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
 from harness.data.checked_files import Checked, check_files, content_digest, memo_folder, refusal
 from harness.data.cropping import is_sliver
-from harness.data.decoding import Traits, decoded, in_rgb, opened, traits_of
+from harness.data.decoding import Traits, in_rgb, opened, traits_of
 from harness.data.levels import PLAIN_LEVELS, Levels, black_and_white, levels_for, number_type
 from harness.runtime.faults import ChangedImageError
 from harness.utils.files import digest
-
-__all__ = ["ImageArray", "ImageFiles", "Images", "PackedImages", "decoded", "in_rgb", "memo_folder"]
 
 
 class Images(ABC):
@@ -58,6 +56,7 @@ class ImageArray(Images):
     rows: np.ndarray | None = None
     # The levels by which deep images were made into these pixels.
     used_levels: Levels = field(default_factory=dict, kw_only=True)
+    as_first_released: bool = field(default=False, kw_only=True)
 
     def _row(self, index: int) -> int:
         return index if self.rows is None else int(self.rows[index])
@@ -76,7 +75,8 @@ class ImageArray(Images):
 
     def digests(self) -> list[str]:
         arrays = (self.pixels[self._row(index)] for index in range(len(self)))
-        return [content_digest(pixels.tobytes()) + " sliver" * is_sliver(*pixels.shape[:2]) for pixels in arrays]
+        sliver = "" if self.as_first_released else " sliver"
+        return [content_digest(pixels.tobytes()) + sliver * is_sliver(*pixels.shape[:2]) for pixels in arrays]
 
     def levels(self) -> Levels:
         return self.used_levels
@@ -93,6 +93,7 @@ class ImageFiles(Images):
     The benchmarks ignore EXIF rotation and transparency, as the published code does. `upright` turns the images and
     shows their transparent parts as grey. `on_grey` does only the latter, and is named in every digest.
     Deep images get the `given_levels`, or else those of `scaled_like`, or else those of this whole collection.
+    With `as_first_released`, only `on_grey` shows anything as grey, and a digest names nothing else.
     """
 
     root: Path
@@ -101,6 +102,7 @@ class ImageFiles(Images):
     on_grey: bool = False
     given_levels: Levels | None = field(default=None, kw_only=True)
     scaled_like: "ImageFiles | None" = field(default=None, repr=False, kw_only=True)
+    as_first_released: bool = field(default=False, kw_only=True)
     # Each file as it was when it was checked, shared with every subset. Results are filed under these.
     _checked: dict[str, Checked] = field(default_factory=dict, repr=False, kw_only=True)
 
@@ -115,8 +117,14 @@ class ImageFiles(Images):
                 f"{self.root / path} has changed since this command checked it. "
                 "Let whatever writes the images finish, and run the command again."
             )
-        image = opened(content)
-        return in_rgb(image, self.upright, self.on_grey, self._levels if number_type(image) else None)
+        return self.shown(opened(content))
+
+    def shown(self, image: Image.Image) -> Image.Image:
+        """Any image in RGB, as it would be if it were one of these."""
+        levels = self._levels if number_type(image) else None
+        if self.as_first_released:
+            return in_rgb(ImageOps.exif_transpose(image) if self.upright else image, False, self.on_grey, levels)
+        return in_rgb(image, self.upright, self.on_grey, levels)
 
     def name(self, index: int) -> str:
         return self.paths[index]
@@ -148,6 +156,8 @@ class ImageFiles(Images):
     @cached_property
     def _levels(self) -> Levels:
         """This looks at the images that a subset leaves out too, so it is asked only once a deep image turns up."""
+        if self.as_first_released:
+            return PLAIN_LEVELS
         if self.given_levels is not None:
             return self.given_levels
         if self.scaled_like is not None:
@@ -157,6 +167,8 @@ class ImageFiles(Images):
 
     def _treatment(self, traits: Traits) -> str:
         """The words for whatever, besides the file, decides the pixels. An ordinary image has none."""
+        if self.as_first_released:
+            return " on grey" * self.on_grey
         words = " on grey" * (self.on_grey or (self.upright and traits.is_transparent))
         if traits.span:
             black, white = black_and_white(traits.span, self._levels)

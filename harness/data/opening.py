@@ -15,10 +15,19 @@ from harness.data.warning import warn_once
 from harness.errors import InputError, Problem
 from harness.recipe import Run
 
+# These take the classes' names from one's own folders or table, without reading any image.
+LISTED_READERS = ("folder", "csv", "partly_labelled")
 
-def read_pool(run: Run) -> Pool:
-    with _reader(run) as reader:
+
+def read_pool(run: Run, as_first_released: bool = False) -> Pool:
+    with _reader(run, as_first_released) as reader:
         return reader.read(_root(run))
+
+
+def listed_classes(run: Run) -> list[str]:
+    """The run has one of the `LISTED_READERS`."""
+    with _reader(run) as reader:
+        return (reader.read if run.reader.facts["has_truth"] else reader.labelled)(_root(run)).class_names
 
 
 def read_test_pool(run: Run, training: Pool | None = None) -> Pool | None:
@@ -53,11 +62,11 @@ def split_of(run: Run, pool: Pool) -> Split:
 
 
 @contextmanager
-def _reader(run: Run) -> Iterator[Any]:
+def _reader(run: Run, as_first_released: bool = False) -> Iterator[Any]:
     try:
         arguments = run.arguments("dataset")
         plugin = run.plugins.get("dataset")
-        yield PluginReader(plugin, arguments) if plugin else run.reader.build(arguments)
+        yield PluginReader(plugin, arguments, as_first_released) if plugin else run.reader.build(arguments)
     except OSError as error:
         raise InputError(
             Problem(f"cannot read the {run.reader.portable_name} data: {error}", key="dataset.root")

@@ -22,6 +22,7 @@ from harness.runtime.exits import exits_as_errors
 class PluginReader:
     plugin: Plugin
     arguments: dict[str, Any]
+    as_first_released: bool = False
 
     def read(self, root: Path) -> Pool:
         pool = self._pool("read", root)
@@ -64,6 +65,8 @@ class PluginReader:
         return Pool(ImageArray(pixels, used_levels=levels), labels, names)
 
     def _pixels(self, function: str, image: Any, levels: Levels) -> np.ndarray:
+        if isinstance(image, Image.Image) and self.as_first_released:
+            return np.asarray(image.convert("RGB"))
         if isinstance(image, Image.Image):
             return np.asarray(in_rgb(image, upright=False, on_grey=True, levels=levels))
         is_pixels = isinstance(image, np.ndarray) and image.dtype == np.uint8 and image.ndim > 1 and image.size
@@ -71,7 +74,7 @@ class PluginReader:
             found = f"a {image.dtype} array of shape {tuple(image.shape)}" if hasattr(image, "dtype") else repr(image)
             fix = "Give only paths, or only PIL images and uint8 arrays of height × width (× 3)."
             raise self._refusal(function, f"gave {found:.80} as an image", fix)
-        if image.shape[2:] == (4,) and image[..., 3].min() < 255:
+        if image.shape[2:] == (4,) and image[..., 3].min() < 255 and not self.as_first_released:
             return self._pixels(function, Image.fromarray(image), levels)
         return image
 

@@ -48,12 +48,16 @@ class Split:
     holds_out: bool = False
     test: HeldOut | None = None
 
+    def fingerprint_with(self, split: str) -> str:
+        """That of these images and classes, were they labelled as the split with this digest has them."""
+        return digest([self.training.images_fingerprint, self.truth.tolist(), split])[:16]
+
     def summary(self) -> dict[str, Any]:
         """What a run records of its data."""
         training = self.training
         split = digest([training.labels.tolist(), training.known_classes])[:16]
         return {
-            "fingerprint": digest([training.images_fingerprint, self.truth.tolist(), split])[:16],
+            "fingerprint": self.fingerprint_with(split),
             "split": split,
             "images": len(self.truth),
             "labelled": int((training.labels != UNLABELLED).sum()),

@@ -79,7 +79,7 @@ def discover(request: Request, store: Store, options: Options, out: Path) -> Dis
     files = [request.unlabelled / Path(path).relative_to(pile.root) for path in pile.paths]
     assigned = images[~images.labelled]
     summary = _summary(assigned, finished, is_estimated=not run.settings["dataset.total_classes"])
-    page = gallery(assigned, images[images.labelled], summary, record.run_id)
+    page = gallery(assigned, images[images.labelled], summary, record.run_id, levels)
     warnings = write_results(out, {"assignments.csv": assignments_csv(files, in_pile), "index.html": page})
     if lost := [name for name in images["class"][images.labelled] if name not in finished.groups.names]:
         warnings.append(

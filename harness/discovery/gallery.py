@@ -3,12 +3,14 @@
 import io
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import repeat
 from pathlib import Path
 
 import pandas as pd
 from PIL import ImageOps
 
-from harness.data.images import decoded
+from harness.data.decoding import in_rgb, opened
+from harness.data.levels import Levels
 from harness.reporting.grouping import grouped
 from harness.reporting.page.page import templates
 
@@ -35,7 +37,7 @@ class Shelf:
     strips: dict[str, list[Thumbnail]]
 
 
-def gallery(assigned: pd.DataFrame, labelled: pd.DataFrame, summary: str, run_id: str) -> bytes:
+def gallery(assigned: pd.DataFrame, labelled: pd.DataFrame, summary: str, run_id: str, levels: Levels) -> bytes:
     """Both frames have the columns `name` (the file), `group`, `is_new` and `confidence`. New groups come first."""
     groups = _by_group(assigned.sort_values("confidence", ascending=False, kind="stable"))
     examples = _by_group(labelled)
@@ -47,7 +49,7 @@ def gallery(assigned: pd.DataFrame, labelled: pd.DataFrame, summary: str, run_id
             members = groups.get(name, assigned[:0])
             strips = {"Your labelled examples": examples.get(name, labelled[:0])[:_EXAMPLES]} | _shown(members, room)
             pictures = {
-                heading: list(pool.map(_thumbnail, rows.name, rows.confidence))
+                heading: list(pool.map(_thumbnail, rows.name, rows.confidence, repeat(levels)))
                 for heading, rows in strips.items()
                 if len(rows)
             }
@@ -69,8 +71,8 @@ def _shown(members: pd.DataFrame, room: int) -> dict[str, pd.DataFrame]:
     return {"The most confident": members[: room - room // 3], "The least confident": members[-(room // 3) :]}
 
 
-def _thumbnail(file: str, confidence: float) -> Thumbnail:
+def _thumbnail(file: str, confidence: float, levels: Levels) -> Thumbnail:
     content = io.BytesIO()
-    image = decoded(Path(file).read_bytes(), upright=True, on_grey=True)
+    image = in_rgb(opened(Path(file).read_bytes()), upright=True, levels=levels)
     ImageOps.fit(image, (_SIDE, _SIDE)).save(content, "JPEG", quality=75)
     return Thumbnail(content.getvalue(), Path(file).name, confidence)

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from harness.data.images import ImageFiles, Images, memo_folder
+from harness.data.checked_files import memo_folder
+from harness.data.images import ImageFiles, Images
 from harness.store.store import Store
 from harness.utils.files import replacing
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from harness.errors import InputError, Problem
 from harness.execution import checked_images
-from harness.execution.banks import check_banks
+from harness.execution.banks import check_banks, with_crops_by_position
 from harness.execution.executors.config import read_config
 from harness.execution.executors.local import ThisProcess, local_executor
 from harness.execution.executors.ray_cluster import RayCluster
@@ -33,7 +33,7 @@ from harness.store.store import Store
 from harness.tracking.connection import tracker_name
 from harness.tracking.feeding import check_connection, deleted_records, deliver_all, feeding
 from harness.tracking.tracker import Tracker
-from harness.training.final_files import has_lost_weights, rename_groups
+from harness.training.final_files import has_lost_weights, rename_classes
 from harness.training.job import Job
 from harness.utils.text import count
 
@@ -136,11 +136,12 @@ class Launcher:
 def enrol(recipe: Recipe, store: Store, resources: Resources, packer: Packer | None = None) -> dict[Run, Record]:
     """A record notes the copies of its method's and data set's source, which whoever loads the run will need."""
     records, copies = {}, (packer or Packer(store)).copy_plugins(recipe.runs)
+    store.plugin_notes().keep_at_launch(recipe.runs)
     for run in recipe.runs:
         start = store.record_for(run.start, *resources.inputs(run.start)) if run.start else None
         plugins = [copies[plugin.name].describe() for plugin in run.plugins.values()]
         records[run] = store.enrol(run, recipe.name, *resources.inputs(run), start, tracker_name(), plugins)
-        rename_groups(records[run], resources.split(run))
+        rename_classes(records[run], run, resources.split(run))
     return records
 
 
@@ -156,11 +157,13 @@ def train_missing(
     executor = executor or ThisProcess(resources)
     later = (Job([run], records[run], repairs=repair) for run in records if run.start)
     awaited = {job.record.start for job in later if not job.is_settled}
+    by_position: set[Run] = set()
 
     def job(runs: list[Run]) -> Job:
         # A trial may also be another trial's first stage, which needs all its epochs.
         is_awaited = records[runs[0]] in awaited
-        return Job(runs, records[runs[0]], is_awaited, None if is_awaited else (pauses or {}).get(runs[0]), repair)
+        pause_at = None if is_awaited else (pauses or {}).get(runs[0])
+        return Job(runs, records[runs[0]], is_awaited, pause_at, repair, runs[0] in by_position)
 
     missing = [run for run in records if not job([run]).is_settled]
     untrained = [run for run in missing if not records[run].weights.exists() or has_lost_weights(records[run])]
@@ -171,11 +174,12 @@ def train_missing(
             "`bia predict` and `bia export` need them: `bia run --repair` trains them again.",
             *(count(len(lost), "finished run"), lost[0]),
         )
-    if executor.is_local:
-        check_banks(untrained, resources)
     if not missing:
         log.info("Nothing to train: the store has %s.", count(len(records), "run"))
         return
+    by_position |= with_crops_by_position(missing, Store(records[missing[0]].folder.parents[1]), resources)
+    if executor.is_local:
+        check_banks([job([run]) for run in untrained], resources)
     cost = resources.cost
     cohorts = sized(form_cohorts(missing, max_cohort), cost, executor.capacity)
     log.info(

@@ -44,7 +44,7 @@ def carry_out(assignment: Assignment) -> bool:
             jobs = assignment.unpack()
             checked_images.take_from(store)
             _check_sameness(jobs, store, resources)
-            check_banks([job.run for job in jobs if not job.record.weights.exists()], resources, assignment.has_room)
+            check_banks([job for job in jobs if not job.record.weights.exists()], resources, assignment.has_room)
         except InputError as error:
             _record_refusal(assignment, store, " ".join(str(error).split()))
             return True

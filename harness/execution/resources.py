@@ -6,6 +6,7 @@ from typing import Any
 from harness.backbones.backbone import Backbone
 from harness.backbones.loading import load_backbone
 from harness.backbones.parts import Trunk
+from harness.data.first_release import read_pool_as_first_released
 from harness.data.held_out import HeldOut
 from harness.data.opening import open_split, read_pool, read_test_pool
 from harness.data.pool import Pool
@@ -25,8 +26,8 @@ class Resources:
     machine: Machine
     # What has been warned of, since a search checks its runs many times.
     warnings: set[str] = field(default_factory=set)
-    # For a finished run, the checksum that it recorded of its backbone.
-    recorded_weights: str = ""
+    # To open a run of the first release as it was trained: the checksum that it recorded of its backbone.
+    first_release_weights: str = ""
     _opened: dict[tuple[str, str], Any] = field(default_factory=dict)
 
     def _once(self, kind: str, key: str, make: Any) -> Any:
@@ -41,7 +42,8 @@ class Resources:
         return self._opened[kind, key]
 
     def pool(self, run: Run) -> Pool:
-        return self._once("pool", pool_key(run), lambda: read_pool(run))
+        read = read_pool_as_first_released if self.first_release_weights else read_pool
+        return self._once("pool", pool_key(run), lambda: read(run))
 
     def split(self, run: Run) -> Split:
         def make() -> Split:
@@ -67,7 +69,9 @@ class Resources:
         return summary | ({"test_fingerprint": held_out.fingerprint} if held_out else {})
 
     def backbone(self, run: Run) -> Backbone:
-        return self._once("backbone", backbone_key(run), lambda: load_backbone(run.backbone, self.recorded_weights))
+        return self._once(
+            "backbone", backbone_key(run), lambda: load_backbone(run.backbone, self.first_release_weights)
+        )
 
     def inputs(self, run: Run) -> tuple[dict[str, Any], str]:
         """What, besides its key, decides a run's record: the data's summary and the weights' checksum."""
@@ -79,6 +83,6 @@ class Resources:
     def trunk(self, run: Run) -> Trunk:
         return Trunk.of(self.backbone(run), run.backbone)
 
-    def feed(self, run: Run, held_out: HeldOut | None = None) -> Feed:
+    def feed(self, run: Run, held_out: HeldOut | None = None, crops_by_position: bool = False) -> Feed:
         source = held_out or self.split(run).training
-        return Feed(run, source.images, self.trunk(run), self.machine)
+        return Feed(run, source.images, self.trunk(run), self.machine, crops_by_position)

@@ -96,7 +96,8 @@ def _train(jobs: list[Job], resources: Resources, advance: Advance) -> None:
                 raise
             return record_failure(jobs, f"{device} cannot be used: {' '.join(str(error).split())}")
         scorer = Scorer(split, run.dataset.task, held_out)
-        CohortLoop(split.training, resources.feed(run), scorer, test_feed, advance).train(jobs)
+        feed = resources.feed(run, None, jobs[0].crops_by_position)
+        CohortLoop(split.training, feed, scorer, test_feed, advance).train(jobs)
     finally:
         with suppress(RuntimeError):  # a GPU that has failed gives nothing back
             restoring.close()

@@ -69,7 +69,7 @@ def _own_methods(run: OpenedRun) -> list[dict[str, Any]]:
 def _for_sharing(run: OpenedRun, weights: str) -> dict[str, Any]:
     """Without this machine's paths, or its tracking server."""
     description = run.record.description
-    kept = ("dataset.task",)
+    kept = ("dataset.task", *["dataset.name"] * run.is_on_grey)
     written = description["settings"].items()
     settings = {key: value for key, value in written if key in kept or not key.startswith(_OF_TRAINING_ONLY)}
     plugins = [

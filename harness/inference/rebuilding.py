@@ -15,8 +15,8 @@ from PIL import Image
 from torch import Tensor, nn
 
 from harness.backbones.inputs import Inputs
-from harness.data.images import ImageFiles, in_rgb
-from harness.data.levels import PLAIN_LEVELS
+from harness.data.images import ImageFiles
+from harness.data.opening import LISTED_READERS, listed_classes
 from harness.data.split import UNLABELLED, Split
 from harness.data.views import centre_crops
 from harness.errors import InputError, Problem
@@ -36,7 +36,7 @@ from harness.store.record import Record
 from harness.store.store import Store
 from harness.training import checkpoints
 from harness.training.building import build_method, task_of
-from harness.training.final_files import first_predictions, read_if_whole
+from harness.training.final_files import first_predictions, read_if_whole, renamed_groups
 from harness.training.passes import features_of
 from harness.training.restoring import restore
 from harness.utils import progress
@@ -52,15 +52,15 @@ def text_column(values: Iterable[str | None]) -> pd.Series:
 class Model(nn.Module):
     """The whole trained network: `model(model.prepare(images))` gives the features of PIL images."""
 
-    def __init__(self, method: Method, reads_pixels: bool) -> None:
+    def __init__(self, method: Method, reads_pixels: bool, shown: Callable[[Image.Image], Image.Image]) -> None:
         super().__init__()
-        self._reads_pixels = reads_pixels
+        self._reads_pixels, self._shown = reads_pixels, shown
         self.frozen, self.trained = method.trunk.backbone.model, method
 
     def prepare(self, images: Iterable[Image.Image]) -> Tensor:
-        """The evaluation transform."""
+        """The run's own decoding, and then the evaluation transform."""
         backbone = self.trained.trunk.backbone
-        pixels = centre_crops((image.convert("RGB") for image in images), backbone.image_size)
+        pixels = centre_crops(map(self._shown, images), backbone.image_size)
         return backbone.normalised(pixels.to(next(self.parameters()).device))
 
     @full_float32()
@@ -73,7 +73,8 @@ class OpenedRun:
 
     def __init__(self, record: Record, device: str) -> None:
         self.record, self._resources = record, Resources(Machine.choose(device, loaders=0))
-        self._resources.recorded_weights = record.description["weights"]
+        if record.is_from_first_release:
+            self._resources.first_release_weights = record.description["weights"]
 
     def _read(self, read: Callable[[Path], Any], path: Path) -> Any:
         if (content := read_if_whole(read, path)) is None:
@@ -97,14 +98,15 @@ class OpenedRun:
         run, description, device = self._model_run, self.record.description, self._resources.machine.device
         state, trunk = self._read(checkpoints.read, self.record.weights), self._resources.trunk(run)
         if trunk.backbone.checksum != description["weights"]:
-            raise InputError(Problem(f"the weights of {run.backbone.name} have changed since this run"))
+            message = f"the weights of {run.backbone.name} have changed since this run, or their configuration has"
+            raise InputError(Problem(message))
         trunk.backbone.model.to(device)
         labels = torch.full((description["data"]["images"],), UNLABELLED, device=device)
         task = task_of(run, labels, description["data"]["known_classes"], state["classes"])
         with restored_afterwards(device):
             method = build_method(run, task, trunk)
         restore(method, state["model"], device)
-        return Model(method, run.reads_pixels).eval()
+        return Model(method, run.reads_pixels, self._files([]).shown).eval()
 
     @cached_property
     @full_float32()
@@ -132,16 +134,29 @@ class OpenedRun:
         digests = self._split.training.images.digests()
         return [digests[at] for at in self._split.file_order.argsort()]
 
+    def _files(self, paths: list[str]) -> ImageFiles:
+        """New images, decoded as the run's own were."""
+        description = self.record.description
+        if not self.record.is_from_first_release:
+            return ImageFiles(Path.cwd(), paths, upright=True, given_levels=description["data"]["levels"])
+        return ImageFiles(Path.cwd(), paths, upright=True, on_grey=self.is_on_grey, as_first_released=True)
+
+    @property
+    def is_on_grey(self) -> bool:
+        """The first release showed transparent parts as grey only for this kind of data."""
+        return self.record.is_from_first_release and self._reader_name == "partly_labelled"
+
+    @property
+    def _reader_name(self) -> str | None:
+        return self.record.description["settings"].get("dataset.name")
+
     def predict(self, images: Iterable[str | Path | Image.Image]) -> pd.DataFrame:
         given = [images] if isinstance(images, str | Path | Image.Image) else list(images)
         paths = [str(Path(one).expanduser()) for one in given if not isinstance(one, Image.Image)]
-        levels = self.record.description["data"].get("levels", PLAIN_LEVELS)
-        files = ImageFiles(Path.cwd(), paths, upright=True, given_levels=levels)
+        files = self._files(paths)
         files.digests()  # names every file that cannot be read, before any work is done
         from_files = map(files.open, range(len(files)))
-        opened = (
-            in_rgb(one, True, levels=levels) if isinstance(one, Image.Image) else next(from_files) for one in given
-        )
+        opened = (one if isinstance(one, Image.Image) else next(from_files) for one in given)
         parts = [torch.empty(0, self.model.trained.feature_dim)]
         with torch.no_grad(), progress.task("Computing features", len(given)) as advance:
             for image in opened:  # one by one, since matrix products round differently at other shapes
@@ -162,7 +177,7 @@ class OpenedRun:
     def groups(self) -> Groups:
         """A run whose file of them is missing or damaged needs its data once."""
         if groups := read_if_whole(Groups.read, self.record.groups):
-            return groups
+            return self._with_todays_names(groups)
         try:
             order, device = self._split.file_order, self._resources.machine.device
         except InputError as error:
@@ -175,11 +190,30 @@ class OpenedRun:
             groups.save(self.record.groups)
         return groups
 
+    def _with_todays_names(self, groups: Groups) -> Groups:
+        """The images are read only if the listing of the data lacks one of the names."""
+        if self._reader_name not in LISTED_READERS or not self.last_seen["root"]:
+            return groups
+        try:
+            listed = listed_classes(self._run)
+        except InputError:
+            return groups
+        known = [name for name, is_new in zip(groups.names, groups.is_new, strict=True) if not is_new]
+        if not (gone := [name for name in known if name not in listed]):
+            return groups
+        with suppress(InputError):
+            return renamed_groups(groups, self.record, self._split) or groups
+        log.warning(
+            "The data has no class '%s' now, and has changed too much to rename it. The run's names stay.", gone[0]
+        )
+        return groups
+
     @cached_property
     def _split(self) -> Split:
         split = self._resources.split(self._run)
         if split.summary()["fingerprint"] != self.record.description["data"]["fingerprint"]:
-            raise InputError(Problem(f"the data at {self._run.dataset.root} has changed since this run"))
+            other_cause = ", or its folders are now read in another way" * self.record.is_from_first_release
+            raise InputError(Problem(f"the data at {self._run.dataset.root} has changed since this run{other_cause}"))
         order = read_if_whole(np.load, self.record.file_order)
         return split if order is None else replace(split, file_order=order)
 

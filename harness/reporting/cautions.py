@@ -1,11 +1,14 @@
 """What a reader must know before trusting the numbers."""
 
 from collections.abc import Callable, Hashable, Iterator
+from pathlib import Path
 
+from harness.data.misread import sampled_misreadings
 from harness.reporting.analysis import Analysis
 from harness.reporting.grouping import grouped
 from harness.reporting.paths import without_folders
 from harness.reporting.wording import listed, printable
+from harness.store.history import BY_POSITION
 from harness.store.results import Result
 from harness.utils.text import count
 
@@ -60,7 +63,7 @@ def _unlike(analysis: Analysis) -> Iterator[str]:
         yield f"Compared runs differ in the images of one data set: fingerprints {listed(images)}."
     elif tests := differing(_data, lambda result: result.data.get("test_fingerprint")):
         yield f"Compared runs differ in the test split of one data set: fingerprints {listed(tests)}."
-    elif banks := differing(_bank, _bank_checksum):
+    elif banks := differing(_bank, _bank_checksum) or differing(_bank, _bank_crops):
         yield (
             f"Compared runs read different view banks: checksums {listed(banks)}. A bank that was filled on another "
             "device differs by rounding, and an unrecorded one has other crops. A new --tag trains all on one bank."
@@ -69,11 +72,18 @@ def _unlike(analysis: Analysis) -> Iterator[str]:
 
 def _bank(result: Result) -> Hashable:
     run, train = result.run, result.run.train
-    return _data(result), run.backbone, run.banked_views, run.bank_seed, train.flip, train.augmentation
+    return _data(result), run.backbone, run.banked_views, run.bank_seed, train.flip, frozenset(run.augmentations)
 
 
 def _bank_checksum(result: Result) -> str | None:
-    return result.notes.get("view_bank_checksum", "unrecorded") if result.run.banked_views else None
+    return result.notes.get("view_bank_checksum")
+
+
+def _bank_crops(result: Result) -> str | None:
+    """The first release recorded no checksum, and later runs that took its crops stand with it."""
+    if not result.run.banked_views:
+        return None
+    return "unrecorded" if BY_POSITION.items() <= result.notes.items() else _bank_checksum(result) or "unrecorded"
 
 
 def _versions(result: Result) -> dict[str, str]:
@@ -103,6 +113,14 @@ def _of_records(analysis: Analysis) -> Iterator[str]:
             f"{count(len(moved), 'run')} used data or weights at {listed(map(without_folders, moved))}, which is not "
             "where the recipe points. Run the recipe to check that they are the same."
         )
+    unchecked = (result for result in results if result.counts and not result.is_data_checked)
+    own = (result for result in unchecked if "dataset" in result.run.plugins or not result.run.reader.facts["images"])
+    for root, older in grouped(own, lambda result: result.run.dataset.root).items():
+        if root and (kinds := sampled_misreadings(Path(root), older[0].run.reader.facts["has_truth"])):
+            yield (
+                f"{count(len(older), 'run')} on {without_folders(root)} may be wrong: it has {listed(kinds)} images, "
+                "which the version that trained them misread. Run the recipe to train again whatever that touched."
+            )
     if unscored := sum(result.needs_scoring for result in results):
         yield f"{count(unscored, 'trained run')} must still be scored as the recipe asks. Run the recipe to do so."
 

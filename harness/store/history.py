@@ -6,6 +6,9 @@ from typing import Any
 from harness.store.journal import Event
 from harness.store.record import Record
 
+# The note of a run whose view bank has the first release's crops.
+BY_POSITION = {"view_bank_crops": "by position"}
+
 
 @dataclass(frozen=True)
 class History:
@@ -60,6 +63,15 @@ class History:
     @property
     def notes(self) -> dict[str, Any]:
         return {name: value for entry in self.all("noted") for name, value in entry["notes"].items()}
+
+    @property
+    def has_crops_by_position(self) -> bool:
+        """Ask this of a run with a view bank. The first release drew every bank so, and noted neither it nor TF32."""
+        if "view_bank_checksum" in (notes := self.notes):
+            return BY_POSITION.items() <= notes.items()
+        has_begun = bool(self.epochs_done) or self.record.checkpoint.exists()
+        started = (entry["environment"] for entry in self.all("started"))
+        return self.record.is_from_first_release and has_begun and any("tf32" not in one for one in started)
 
     @property
     def message(self) -> str:

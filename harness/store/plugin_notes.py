@@ -1,7 +1,8 @@
 """What a store knows of each version of a plug-in: the digest in its runs' keys, and the files that it reads.
 
 Those files cannot be in a key, since some are known only once a run has trained. So each is noted as it was when it
-was first read, and a run is filed apart by those that differ from that.
+was first read, and a run is filed apart by those that differ from that. A file that a later launch is the first to see
+imported or built with is noted as absent, since the earlier runs did without it.
 """
 
 import logging
@@ -31,12 +32,17 @@ _OLDER_COPIES = "?" * 16
 
 @dataclass
 class Note:
-    """`files` has each file's first digest. One in `named` matters only to the runs whose settings name it."""
+    """`files` has each file's first digest, by its path from `folder`, where the plug-in was last launched from.
+
+    `by_setting` has the same for the files that a setting names, by its text; those matter only to such runs.
+    """
 
     class_name: str
     code: str
-    files: dict[str, str] = field(default_factory=dict)
-    named: list[str] = field(default_factory=list)
+    files: dict[str, str | None] = field(default_factory=dict)
+    by_setting: dict[str, str | None] = field(default_factory=dict)
+    written: list[str] = field(default_factory=list)
+    folder: str = ""
 
 
 class PluginNotes:
@@ -61,34 +67,42 @@ class PluginNotes:
     def is_current(self, run: Run, record: Record) -> bool:
         return record.description["key"] == self.key_of(run) and not self.changed_since(run, record)
 
+    def keep_at_launch(self, runs: list[Run]) -> None:
+        """The runs have been built and not trained. All are noted before any is filed."""
+        self._keep([use for run in runs for use in run.plugin_uses], is_launch=True)
+
     def keep(self, run: Run) -> None:
-        """Note the run's plug-ins, with what this process has seen them read."""
-        for plugin, arguments in run.plugin_uses:
+        """Note what this process has seen the run's plug-ins read in training."""
+        self._keep(list(run.plugin_uses), is_launch=False)
+
+    def _keep(self, uses: list[tuple[Plugin, dict[str, Any]]], is_launch: bool) -> None:
+        for plugin in {plugin.name: plugin for plugin, _ in uses}.values():
+            texts = {text for other, arguments in uses if other.name == plugin.name for text in _texts_in(arguments)}
             self._folder.mkdir(exist_ok=True)
             with FileLock(self._folder / "lock"):
                 path = self._path(plugin)
                 self._notes.pop(path, None)
                 note = self._note(plugin)
                 before = path.exists() and asdict(note)
-                for file, content in plugin.opened_files.items():
-                    name = _name_of(file, plugin)
-                    if content is None:
-                        note.files.pop(name, None)
-                    else:
-                        note.files.setdefault(name, content)
-                        note.named += [name] * (name not in note.named and file in _paths_in(arguments))
+                note.folder = self._folder_of(plugin)
+                _add_files(note, plugin.opened_files, texts, are_new=is_launch and bool(before))
                 if asdict(note) != before:
                     write_json(path, asdict(note))
                 if not before and note.code != plugin.code:
                     self._warn_of_unchecked(plugin)
 
-    def _files(self, run: Run) -> Iterator[tuple[str, Path, str, str | None]]:
+    def _folder_of(self, plugin: Plugin) -> str:
+        """The store's copy of a plug-in stands for the original."""
+        folder = _own_folder(plugin)
+        return self._note(plugin).folder if Path(folder).is_relative_to(self._folder) else folder
+
+    def _files(self, run: Run) -> Iterator[tuple[str, Path, str | None, str | None]]:
         for plugin, arguments in run.plugin_uses:
-            note = self._note(plugin)
-            for name, first in note.files.items():
-                path = (plugin.file.parent / name if plugin.file else Path(name)).resolve()
-                if name not in note.named or path in _paths_in(arguments):
-                    yield f"{plugin.class_name}:{name}", path, first, content_of(path)
+            note, folder, texts = self._note(plugin), self._folder_of(plugin), _texts_in(arguments)
+            files = [(f":{name}", Path(folder, name), first) for name, first in note.files.items()]
+            files += [(f"={text}", Path(text), first) for text, first in note.by_setting.items() if text in texts]
+            for name, path, first in files:
+                yield plugin.class_name + name, path.resolve(), first, content_of(path.resolve())
 
     def _code_of(self, component: Component) -> Any:
         return self._note(component).code if isinstance(component, Plugin) else component.code
@@ -142,23 +156,44 @@ def _read(path: Path) -> Note:
         raise InputError(Problem(f"{path}, the store's note of a plug-in, is damaged", fix)) from None
 
 
-def _name_of(file: Path, plugin: Plugin) -> str:
-    """A file in the plug-in's folder moves with it."""
-    folder = plugin.file and plugin.file.parent.resolve()
-    return (file.relative_to(folder) if folder and file.is_relative_to(folder) else file).as_posix()
+def _add_files(note: Note, opened: dict[Path, str | None], texts: set[str], are_new: bool) -> None:
+    """`texts` are the settings that may name a file. A file that the plug-in has written itself is never new."""
+    for file, content in opened.items():
+        name = _name_of(file, note.folder)
+        naming = [text for text in sorted({*texts, *note.by_setting}) if Path(text).resolve() == file]
+        first = note.files.pop(name, None if are_new and name not in note.written else content)
+        if content is None:
+            note.written += [name] * (name not in note.written)
+            note.by_setting = {text: found for text, found in note.by_setting.items() if text not in naming}
+        elif naming:
+            note.by_setting = dict.fromkeys(naming, first) | note.by_setting
+        else:
+            note.files[name] = first
 
 
-def _paths_in(arguments: dict[str, Any]) -> set[Path]:
-    return {Path(value).resolve() for value in arguments.values() if isinstance(value, str) and "\0" not in value}
+def _own_folder(plugin: Plugin) -> str:
+    return str(plugin.file.parent.resolve()) if plugin.file else ""
+
+
+def _name_of(file: Path, folder: str) -> str:
+    """A file moves with the plug-in, unless the two share no more than the home folder or a disk's top."""
+    shared = next((above for above in (Path(folder), *Path(folder).parents) if file.is_relative_to(above)), None)
+    is_far = not shared or shared == shared.parent or Path.home().is_relative_to(shared)
+    return (file if is_far and shared != Path(folder) else Path(os.path.relpath(file, folder))).as_posix()
+
+
+def _texts_in(arguments: dict[str, Any]) -> set[str]:
+    return {value for value in arguments.values() if isinstance(value, str) and "\0" not in value}
 
 
 def refuse_lookalikes(runs: list[Run]) -> None:
     """Two plug-ins that differ only in what a key leaves out would be trained as one."""
     by_key: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
+    texts = {text for run in runs for _, arguments in run.plugin_uses for text in _texts_in(arguments)}
+    named = {Path(text).resolve() for text in texts}
     for plugin in {plugin.name: plugin for run in runs for plugin in run.all_plugins}.values():
-        read = {_name_of(path, plugin): content for path, content in plugin.opened_files.items() if content}
-        beside = {name: content for name, content in read.items() if not Path(name).is_absolute()}
-        by_key[plugin.class_name, plugin.code][digest([plugin.source_digest, beside])] = plugin.name
+        read = sorted(content for path, content in plugin.opened_files.items() if content and path not in named)
+        by_key[plugin.class_name, plugin.code][digest([plugin.source_digest, read])] = plugin.name
     for first, second, *_ in (names.values() for names in by_key.values() if len(names) > 1):
         message = f"{first} and {second} differ, but have the same class name and the same revision or code"
         raise InputError(Problem(message, "Rename one of the classes."))

@@ -62,7 +62,7 @@ class Record:
         """`uid`, `key`, `recipe`, `title`, `settings`, `seed`, `epochs`, `data`, `weights`, `start`, `locations`.
 
         Also `tag`, `created` (seconds since 1970), `changed_files` (see `PluginNotes`) and its latest launch's
-        `tracker` and `plugins`, which an older record may lack.
+        `tracker`, `plugins`, `is_data_checked` and `heat_map_classes`, which an older record may lack.
         """
         path = self.folder / "run.json"
         with suppress(FileNotFoundError, ValueError):
@@ -77,6 +77,11 @@ class Record:
             return bool(self.description)
         except InputError:
             return False
+
+    @property
+    def is_from_first_release(self) -> bool:
+        """That version read deep and transparent images in other ways, and recorded no backbone's configuration."""
+        return "levels" not in self.description["data"]
 
     def describe(self, description: dict[str, Any]) -> None:
         write_json(self.folder / "run.json", description)

@@ -32,6 +32,8 @@ class Result:
     url: str = ""
     # Whether the run is trained, but has yet to be scored in some way that the recipe asks for.
     needs_scoring: bool = False
+    # False for a run of the first release, until a launch has found that its images are still read alike.
+    is_data_checked: bool = True
     # Where its data and weights lay, if that was never where the recipe says.
     recorded_elsewhere: str = ""
     # A picture with two images of a class in each column, and those classes' names.
@@ -98,7 +100,8 @@ def _result(run: Run, history: History) -> Result:
         weights=description["weights"],
         url=tracker.rstrip("/") + page.format(**delivery) if tracker.startswith("http") else "",
         needs_scoring=status != "diverged" and bool(history.last("trained")) and len(scores) < len(wanted),
+        is_data_checked=not record.is_from_first_release or "is_data_checked" in description,
         recorded_elsewhere="" if run.location in description["locations"] else next(iter(description["locations"])),
-        heat_maps=(record.heat_maps, shown) if shown else None,
+        heat_maps=(record.heat_maps, description.get("heat_map_classes") or shown) if shown else None,
         notes=history.notes,
     )

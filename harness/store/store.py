@@ -112,7 +112,6 @@ class Store:
         """Make the run's record if it is new, and note where its data and weights were last seen, and where it logs."""
         with FileLock(self.folder / "store.lock"):
             notes = self.plugin_notes()
-            notes.keep(run)
             record = self.record_for(run, data, weights)
             if record.is_described:
                 description = record.description
@@ -137,7 +136,8 @@ class Store:
                 }
             seen = {"time": time.time(), "root": run.dataset.root, "weights": run.backbone.weights}
             locations = description["locations"] | {run.location: seen | run.table_places}
-            record.describe(description | {"locations": locations, "tracker": tracker, "plugins": list(plugins)})
+            latest = {"locations": locations, "tracker": tracker, "plugins": list(plugins), "is_data_checked": True}
+            record.describe(description | latest)
         return record
 
     def set_aside(self, record: Record) -> None:

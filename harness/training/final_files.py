@@ -8,8 +8,11 @@ from typing import TypeVar
 import numpy as np
 
 from harness.data.split import Split
+from harness.recipe import Run
 from harness.runtime.faults import is_out_of_memory
 from harness.scoring.groups import Groups
+from harness.scoring.heat_maps import examples
+from harness.scoring.protocols import PROTOCOLS
 from harness.store.history import History
 from harness.store.record import Record
 from harness.training import checkpoints
@@ -45,15 +48,25 @@ def are_whole(record: Record) -> bool:
     return all(read_if_whole(read, path) is not None for path, read in readers.items())
 
 
-def rename_groups(record: Record, split: Split) -> None:
+def rename_classes(record: Record, run: Run, split: Split) -> None:
     """The classes' names are no part of a run's identity, so a finished run takes on those that the data has now."""
-    known = split.class_names[: split.training.known_classes]
+    known = split.training.known_classes
     groups = read_if_whole(Groups.read, record.groups)
-    if not groups or groups.names_these(known):
-        return
+    if groups and not groups.names_these(split.class_names[:known]):
+        if renamed := renamed_groups(groups, record, split):
+            renamed.save(record.groups)
+        else:
+            record.groups.unlink()
+    if record.heat_maps.exists():
+        _, truth = PROTOCOLS[run.dataset.task](split).scored
+        names = [split.class_names[label] + " (new)" * (label >= known) for label in examples(truth, known)]
+        record.describe(record.description | {"heat_map_classes": names})
+
+
+def renamed_groups(groups: Groups, record: Record, split: Split) -> Groups | None:
+    """None for an older file of groups, if the run has lost its predictions."""
+    known = split.class_names[: split.training.known_classes]
     if groups.known:
-        groups.renamed(known).save(record.groups)
-    elif (clusters := read_if_whole(np.load, first_predictions(record))) is not None:
-        groups.matched_again(clusters[split.file_order], split.training.labels, known).save(record.groups)
-    else:
-        record.groups.unlink()
+        return groups.renamed(known)
+    clusters = read_if_whole(np.load, first_predictions(record))
+    return None if clusters is None else groups.matched_again(clusters[split.file_order], split.training.labels, known)

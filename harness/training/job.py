@@ -20,6 +20,8 @@ class Job:
     pause_at: int | None = None
     # Whether a finished run's missing or damaged files are to be made again.
     repairs: bool = False
+    # Whether its view bank has the first release's crops, as others of that bank in its store have.
+    crops_by_position: bool = False
 
     @property
     def run(self) -> Run:

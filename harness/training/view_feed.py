@@ -39,12 +39,16 @@ CHUNK = 64
 
 @dataclass(eq=False)
 class Feed:
-    """`run` is any run of the cohort; they agree on every setting that is read here."""
+    """`run` is any run of the cohort; they agree on every setting that is read here.
+
+    A bank's crops follow from each image's content, or with `crops_by_position` from its place among these images.
+    """
 
     run: Run
     images: Images
     trunk: Trunk
     machine: Machine
+    crops_by_position: bool = False
 
     @cached_property
     def _loader(self) -> ViewLoader:
@@ -59,12 +63,14 @@ class Feed:
     def _tags(self) -> list[str]:
         return [tag_of(identity) for identity in self.images.identities()]
 
-    def _stored_views(self, views: Iterable[tuple[str, int] | None], dtype: str) -> StoredViews:
+    def _stored_views(
+        self, views: Iterable[tuple[str, int] | None], dtype: str, tags: list[str], suffix: str = ""
+    ) -> StoredViews:
         backbone, depth = self.trunk.backbone, self.trunk.depth
         tail_blocks = None if depth is None else backbone.block_count - depth
-        weights = digest([backbone.checksum, backbone.mean, backbone.std])[:16]
-        names = [name_prefix(self.run, tail_blocks, view) + weights for view in views]
-        return StoredViews([TokenCache(name, self.trunk.output_shape, dtype) for name in names], self._tags)
+        weights = digest([backbone.cache_checksum or backbone.checksum, backbone.mean, backbone.std])[:16]
+        names = [name_prefix(self.run, tail_blocks, view) + weights + suffix for view in views]
+        return StoredViews([TokenCache(name, self.trunk.output_shape, dtype) for name in names], tags)
 
     @property
     def _maker(self) -> Maker:
@@ -72,13 +78,29 @@ class Feed:
 
     @cached_property
     def bank(self) -> StoredViews | None:
-        return self._stored_views(self.run.bank_contents, "float16") if self.run.banked_views else None
+        if not self.run.banked_views:
+            return None
+        if not self.crops_by_position:
+            return self._stored_views(self.run.bank_contents, "float16", self._tags)
+        # Among other images the same one has other crops, so a row is known by those too.
+        crops = zip(self._tags, self._crops_by_position.tolist(), strict=True)
+        tags = [tag_of(f"{tag} {own}") for tag, own in crops]
+        return self._stored_views(self.run.bank_contents, "float16", tags, "-by-position")
+
+    @cached_property
+    def _crops_by_position(self) -> np.ndarray:
+        augmentations = [augmentation for augmentation, _ in self.run.bank_contents]
+        random = generator(self.run.bank_seed, "view bank")
+        return random_crops(random, len(self.images), augmentations, self.run.train.flip)
 
     def fill_bank(self) -> None:
         def compute(view: int, indices: np.ndarray) -> Iterator[Tensor]:
             augmentation, number = self.run.bank_contents[view]
-            crops = fixed_draws([self._tags[index] for index in indices], self.run.bank_seed, number)
-            crops[:, 2:] *= self.run.train.flip
+            if self.crops_by_position:
+                crops = self._crops_by_position[indices, view]
+            else:
+                crops = fixed_draws([self._tags[index] for index in indices], self.run.bank_seed, number)
+                crops[:, 2:] *= self.run.train.flip
             return self._rows_to_store(indices, crops[:, None], [augmentation])
 
         if self.bank:
@@ -88,12 +110,16 @@ class Feed:
     def _centre_cache(self) -> StoredViews | None:
         if self.run.reads_pixels or self.trunk.is_empty:
             return None
-        cache = self._stored_views([None], "float32")
+        cache = self._stored_views([None], "float32", self._tags)
         if cause := obstacle(needed := cache.missing_bytes):
             log.info("Evaluation will not be cached (%s): %s. The results are the same.", size(needed), cause)
             return None
         cache.fill(lambda _, indices: self._rows_to_store(indices, None), self._maker, "Caching the evaluation pass")
         return cache
+
+    def evaluation_cache_makers(self) -> set[str]:
+        """This fills the cache. There are none where the evaluation pass is not cached."""
+        return self._centre_cache.makers() if self._centre_cache else set()
 
     def _rows_to_store(
         self, indices: np.ndarray, crops: np.ndarray | None, augmentations: Sequence[str] = ()

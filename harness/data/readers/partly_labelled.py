@@ -31,11 +31,7 @@ class PartlyLabelled(TableReader):
 
     def read(self, root: Path) -> Pool:
         """An image of the folder that is labelled too, under any name, is there once, with its label."""
-        pile = self.pile()
-        is_table = root.is_file() or _is_labelled_by_table(root, pile.root)
-        labelled = (
-            self.labelled_rows(root, [pile.root, Path.cwd()]) if is_table else training_folders(root, without=pile.root)
-        )
+        pile, labelled = self.pile(), self.labelled(root)
         if isinstance(labelled.images, PackedImages):
             raise InputError(Problem(f"{root} holds its images itself, and these must be files", "Save them as files."))
         assert isinstance(labelled.images, ImageFiles)
@@ -51,6 +47,12 @@ class PartlyLabelled(TableReader):
         labels = np.concatenate([labelled.labels, np.full(len(others), UNLABELLED)])
         images = replace(pile, paths=[*files.paths, *others])
         return Pool(images, labels, labelled.class_names, total_classes=self.total_classes)
+
+    def labelled(self, root: Path) -> Pool:
+        assert self.unlabelled
+        if root.is_file() or _is_labelled_by_table(root, self.unlabelled):
+            return self.labelled_rows(root, [self.unlabelled, Path.cwd()])
+        return training_folders(root, without=self.unlabelled)
 
     def pile(self, levels: Levels | None = None) -> ImageFiles:
         """Every image of the unlabelled folder. With the pool's `levels`, deep images have the pool's digests."""
