@@ -33,7 +33,7 @@ from harness.training.job import Job
 from harness.training.passes import features_of, shared_pass
 from harness.training.profiling import Profile
 from harness.training.trainer import Trainer
-from harness.training.view_bank_notes import note_bank
+from harness.training.view_bank_notes import note_bank, note_evaluation_cache
 from harness.training.view_feed import CHUNK, Feed, batches
 from harness.utils.progress import Advance
 
@@ -51,6 +51,7 @@ class CohortLoop:
     test_feed: Feed | None
     advance: Advance
     _estimates: dict[tuple[object, ...], int] = field(default_factory=dict)
+    _noted: set[Member] = field(default_factory=set)
 
     def train(self, jobs: list[Job]) -> None:
         """The caller holds the jobs' locks, and deals with a stop, a damaged cache, a full disk or no memory."""
@@ -136,7 +137,7 @@ class CohortLoop:
             self.feed.fill_bank()
         bank = self.feed.bank.description()
         for member in members:
-            note_bank(member.record, bank, is_resumed=bool(member.epoch or member.step))
+            note_bank(member.record, bank, bool(member.epoch or member.step), self.feed.crops_by_position)
 
     def _epoch(self, group: list[Member], epoch: int, share: float) -> None:
         if not group:
@@ -235,10 +236,20 @@ class CohortLoop:
         def use_both(member: Member, features: Tensor) -> None:
             use(member, Features(features[0], on_test.pop(member).to(features.device) if on_test else None))
 
+        self._note_evaluation_cache([member for member in members if member not in self._noted])
         if members and self.test_feed and self.feed.run.dataset.task != "gcd":
             shared_pass(members, self.test_feed.centre_views(), len(self.test_feed.images), keep)
         if members := _active(members):
             shared_pass(members, self.feed.centre_views(), len(self.feed.images), use_both)
+
+    def _note_evaluation_cache(self, members: list[Member]) -> None:
+        if not members:
+            return
+        with sharing_time(members):
+            makers = {one for feed in (self.test_feed, self.feed) if feed for one in feed.evaluation_cache_makers()}
+        for member in members:
+            note_evaluation_cache(member.record, makers)
+        self._noted.update(members)
 
 
 def _active(members: list[Member]) -> list[Member]:
