@@ -1,11 +1,13 @@
 """Each of the paper's recipes, shrunk, from made-up trees in the real layouts to a report."""
 
+import numpy as np
 import pandas as pd
 import pytest
 from scipy.optimize import linear_sum_assignment
 
 import harness
 from harness.recipe import load_recipe
+from harness.store.store import Store
 from tests.datasets import trees
 from tests.datasets.test_paper_recipes import EVERY_RECIPE
 from tests.datasets.test_ultra_fgvc import FOLDERS
@@ -61,29 +63,33 @@ def overrides_for(recipe):
     return overrides
 
 
-def accuracy_of_predictions(run):
-    """It is the percentage of the unlabelled images that the best matching of clusters to classes gets right."""
-    hidden = ~run.images["labelled"].to_numpy()
-    counts = pd.crosstab(run.images["class"].to_numpy()[hidden], run.predictions[hidden]).to_numpy()
-    return 100 * counts[linear_sum_assignment(counts, maximize=True)].sum() / hidden.sum()
+def assert_scores_follow_from_predictions(row, run, record):
+    """Each is the percentage of the unlabelled images that the best matching of clusters to classes gets right."""
+    images = harness.load(record.run_id, store=record.folder.parents[1]).images
+    hidden = ~images["labelled"].to_numpy()
+    columns = {"known": "acc_all" if run.dataset.task == "gcd" else "acc_new_task_aware"}
+    for kind, scoring in run.scorings().items():
+        clusters = np.load(record.predictions(scoring))
+        counts = pd.crosstab(images["class"].to_numpy()[hidden], clusters[hidden]).to_numpy()
+        expected = 100 * counts[linear_sum_assignment(counts, maximize=True)].sum() / hidden.sum()
+        assert row[columns.get(kind, "acc_all_estimated_k")] == pytest.approx(expected), (str(run), kind)
 
 
 @pytest.mark.parametrize("name", RECIPES)
 def test_a_shrunk_recipe_runs_to_a_report(workspace, monkeypatch, name):
     monkeypatch.setenv("BIA_DATA", str(workspace / "data"))
-    out = workspace / "reports" / name
+    out, store = workspace / "reports" / name, workspace / "store"
     figures = FIGURES.get(name, {})
     overrides = overrides_for(load_recipe(f"paper/{name}")) | {"report.figures": list(figures)}
-    results = harness.run(f"paper/{name}", overrides, store=workspace / "store", out=out, device="cpu", loaders=0)
+    results = harness.run(f"paper/{name}", overrides, store=store, out=out, device="cpu", loaders=0)
     assert results["status"].tolist() == ["finished"] * EVERY_RECIPE[name][0]
-    scores = results["acc_all_estimated_k" if name == "unknown-k" else "acc_all"]
-    assert scores.gt(0).all()
-    for row, score in zip(results.itertuples(), scores, strict=True):
-        run = harness.load(row.run_id, store=workspace / "store")
-        if (task := run.settings.get("dataset.task", "gcd")) == "gcd":
-            assert score == pytest.approx(accuracy_of_predictions(run)), row
-        elif task == "ncd":
-            assert row.acc_new_task_aware == pytest.approx(accuracy_of_predictions(run)), row
+    assert results["acc_all_estimated_k" if name == "unknown-k" else "acc_all"].gt(0).all()
+    runs = load_recipe(f"paper/{name}", overrides).runs
+    by_id = {record.run_id: (run, record) for run, record in zip(runs, Store(store).match(runs), strict=True)}
+    for _, row in results.iterrows():
+        run, record = by_id[row["run_id"]]
+        if run.dataset.task != "supervised":
+            assert_scores_follow_from_predictions(row, run, record)
     page = (out / "index.html").read_text(encoding="utf-8")
     assert "Not the reference split" in page
     assert " Table " not in page

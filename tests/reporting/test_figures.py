@@ -142,6 +142,7 @@ def test_a_label_may_start_with_an_underscore(program):
     assert b"_mine" in subprocess.check_output([program("pdftotext"), "-", "-"], input=pdf)
 
 
+@pytest.mark.slow
 def test_pdfs_embed_real_fonts_and_keep_names_as_text(full_report, program):
     folder = full_report.page.parent / "figures"
     assert {"forest", "spectrum", "eigenvalues", "entropy", "frobenius", "training"} < Written(full_report).names(

@@ -34,6 +34,7 @@ def reported(tmp_path_factory):
     return folder, overrides, harness.run(TINY, overrides, store=folder / "store", out=folder / "out")
 
 
+@pytest.mark.slow
 def test_the_main_table_names_the_protocol_and_shows_pre_training_under_its_method(reported):
     folder, _, results = reported
     table = (folder / "out/tables/main.md").read_text(encoding="utf-8")
@@ -46,6 +47,7 @@ def test_the_main_table_names_the_protocol_and_shows_pre_training_under_its_meth
     assert "acc_new_task_aware" in set(pd.read_csv(folder / "out/comparisons.csv").metric)
 
 
+@pytest.mark.slow
 def test_the_page_has_each_phases_terms_and_the_heat_maps(reported):
     page = (reported[0] / "out/index.html").read_text(encoding="utf-8")
     phases, regions = (
@@ -58,6 +60,7 @@ def test_the_page_has_each_phases_terms_and_the_heat_maps(reported):
     assert re.findall(r">([^<>]+)</text>", regions)[:4] == ["&lt;b&gt;&amp;", "class1", "class2 (new)", "class3 (new)"]
 
 
+@pytest.mark.slow
 def test_the_pdf_shows_the_heat_maps_the_right_way_up(reported, tmp_path):
     folder, overrides, _ = reported
     for path in folder.glob("store/records/*/heat-maps.jpg"):
@@ -85,6 +88,7 @@ def test_effects_are_not_averaged_over_tasks():
     assert [effect.title for effect in scoring.effects] == ["BIA, task ncd", "BIA, task gcd"]
 
 
+@pytest.mark.slow
 def test_a_search_never_reads_the_test_split(tmp_path):
     def trials(test_seed):
         root = tmp_path / str(test_seed)
