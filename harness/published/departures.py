@@ -27,7 +27,7 @@ def departures(run: Run) -> list[str]:
     """Name each way in which the run's settings are not those behind the published figure."""
     found = [f"in the first stage, {saving}" for saving in _savings(run.start)] if run.start else []
     found += _savings(run)
-    if run.method.facts["authors_rule"] and not run.selection_rule:
+    if run.method.declared.authors_rule and not run.selection_rule:
         found.append("the last epoch, where the authors chose one with hidden or test labels")
     if run.settings.get("method.pseudo_labels") == "aligned":
         found.append("aligned pseudo-labels, where the authors' depended on the order of the files")
