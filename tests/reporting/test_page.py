@@ -121,6 +121,7 @@ def test_page_and_figures_follow_dark_mode_except_in_print(page, media, scheme, 
     assert page.locator("#filter").is_visible() == (media == "screen")
 
 
+@pytest.mark.slow
 def test_runs_link_to_the_server_without_its_password(visit, tmp_path):
     recipe = recipe_of()
     url = "http://{}localhost:5000/#/experiments/1/runs/abc"

@@ -66,6 +66,8 @@ def five_groups(model, images, columns):
 @pytest.mark.parametrize("name", each(["kmeans", "agglomerative", "gcd", "cms", "selex", "simgcd", "sptnet"]))
 def test_the_gcd_methods_run_under_ncd(name, tmp_path):
     overrides = NCD | {"method": method(name), "evaluate.restarts": 2}
+    # After one epoch on the random transformer, a classifier gives every image one class.
+    overrides |= RESNET | {"train.epochs": 3} if name == "simgcd" else {}
     result, split = train(tmp_path, overrides)[-1], split_of(overrides)
     assert result.protocol.startswith("NCD, task-agnostic, held-out 20% of the images, ")
     assert result.metrics["acc_all"] == pytest.approx((result.metrics["acc_old"] + result.metrics["acc_new"]) / 2)
