@@ -21,7 +21,7 @@ class MeanTeacher(SimGCD):
     def build_optimizers(self) -> dict[str, Optimizer]:
         backbone = Group(self.tail, lr_scale=self.backbone_lr_scale, decay_vectors=False)
         everything_else = Group(decay_vectors=False)
-        warmup = self.task.train.epochs // 10
+        warmup = max(self.task.train.epochs // 10, 2)
         return {"model": Optimizer([backbone, everything_else], rule="adamw", warmup_epochs=warmup)}
 
     def teacher_logits(self, batch: Batch) -> Tensor:

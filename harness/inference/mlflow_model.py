@@ -23,7 +23,7 @@ from harness.store.store import Store
 from harness.tracking.models import save_pyfunc
 
 _BACKBONE = "backbone"
-_OF_TRAINING_ONLY = ("dataset.", "regularizer.")
+_OF_TRAINING_ONLY = ("dataset.", "regularizer.", "evaluate.metrics", "method.start.")
 
 
 def save_model(run: OpenedRun, folder: Path) -> None:

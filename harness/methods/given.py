@@ -11,7 +11,7 @@ from harness.recipe.schema import TrainSettings
 from harness.runtime.randomness import derived_seed
 
 # The privileged facts that a task can disclose. A result is marked with those that its method read.
-CLASSES, FILE_ORDER = "classes", "file order"
+CLASSES, FILE_ORDER, EARLIER_TRUE_K = "classes", "file order", "the true K, to an earlier stage"
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +98,7 @@ class Step:
         terms: Values to log, by name.
         features: What a regularizer acts on, with the batch's rows: every image's first view, then its second.
         outputs: `projections` and `logits`, where the method has them, for regularizers that read those.
-        optimizer: The name of the optimiser that takes this step.
+        optimizer: The name of the optimiser that takes this step, or the names of several.
         regularized: Whether the regularizer acts in this step.
     """
 
@@ -106,7 +106,7 @@ class Step:
     terms: dict[str, Tensor]
     features: Tensor
     outputs: dict[str, Tensor] = field(default_factory=dict)
-    optimizer: str = "model"
+    optimizer: str | tuple[str, ...] = "model"
     regularized: bool = True
 
 

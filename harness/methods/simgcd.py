@@ -44,7 +44,9 @@ class SimGCD(NeedsK, Contrastive, stackable=True):
 
     def step_from(self, features: Tensor, batch: Batch) -> Step:
         projections, logits = self.project(features), self.prototypes(features)
-        loss, terms = self.loss(projections, logits, batch.labels, batch.epoch, self.teacher_logits(batch))
+        # A subclass's own `loss` need not take a teacher.
+        teacher = () if (taught := self.teacher_logits(batch)) is None else (taught,)
+        loss, terms = self.loss(projections, logits, batch.labels, batch.epoch, *teacher)
         return Step(loss, terms, features, {"projections": projections, "logits": logits})
 
     def teacher_logits(self, batch: Batch) -> Tensor | None:

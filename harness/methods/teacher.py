@@ -11,7 +11,7 @@ class Teacher(nn.ModuleList):
     """Frozen copies of `students`, which stay in evaluation mode. Calling it applies them one after another.
 
     A teacher of the tail reads the same inputs as the student, so it costs no pass through the trunk. In a method
-    that starts from an earlier stage, it begins with the weights that were taken over.
+    that starts from an earlier stage, it begins as its students then are, unless `continue_from` gives it weights.
 
     Example:
         self.teacher = Teacher(self.tail, self.head)   # in build

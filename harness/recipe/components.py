@@ -74,14 +74,14 @@ class Component:
         definition = self.load()
         arguments, is_open = constructor_arguments(definition)
         changed.pop("start_regularizer", None)
-        attributes = {name: changed.pop(name) for name in [*changed] if name not in arguments and not is_open}
-        if not attributes:
-            return definition(**changed, **supplied)
-        # These are a base's settings, of which the subclass's own constructor knows nothing.
-        instance = definition.__new__(definition)
-        vars(instance).update(attributes)
-        instance.__init__(**changed, **supplied)
-        if fixed := [name for name, value in attributes.items() if getattr(instance, name) != value]:
+        inherited = {name: value for name, value in changed.items() if name not in arguments}
+        if is_open or not inherited:
+            instance = definition(**changed, **supplied)
+        else:  # the subclass's own constructor knows nothing of its base's settings
+            instance = definition.__new__(definition)
+            vars(instance).update(inherited)
+            instance.__init__(**{name: changed[name] for name in changed.keys() - inherited.keys()}, **supplied)
+        if fixed := [name for name, value in inherited.items() if getattr(instance, name) != value]:
             raise ValueError(
                 f"its constructor sets {fixed[0]}, which the recipe or a preset sets too. Make it an argument"
             )

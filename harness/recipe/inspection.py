@@ -66,6 +66,12 @@ def _set_by_constructor(definition: type) -> set[str]:
     return set()
 
 
+def has_layers_before_build(definition: type) -> bool:
+    with suppress(Exception):  # it may need arguments
+        return any(True for _ in definition().parameters())
+    return True
+
+
 def _setting(default: Any, annotation: Any) -> Setting:
     if default is inspect.Parameter.empty:
         return Setting(annotation or Any)

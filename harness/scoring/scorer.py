@@ -12,7 +12,7 @@ from torch import Tensor
 from harness.data.held_out import HeldOut
 from harness.data.split import UNLABELLED, Split
 from harness.methods.base import Method
-from harness.methods.given import CLASSES
+from harness.methods.given import CLASSES, EARLIER_TRUE_K
 from harness.metrics.spectrum import Spectrum, spectrum
 from harness.recipe import Run
 from harness.recipe.components import Component
@@ -64,6 +64,7 @@ class Scorer:
         if run.settings.get("method.k") == "estimated" or not self._split.training.classes:
             metrics |= self._at_estimated_k(verdict.clusters, answers.classes)
         how = self._protocol.describe(run, answers, features)
+        how += _earlier_true_k(run, method) * (run.settings.get("method.k", "known") != "known")
         score = self._score(run, verdict.clusters, metrics, how, marks, eigenvalues=found.eigenvalues.tolist())
         score = replace(score, groups=groups_of(self._split, method, features.training, verdict.clusters))
         has_heat_maps = run.batches.reads == "maps" and not self._split.holds_out
@@ -82,6 +83,7 @@ class Scorer:
                 how += f", after training with {'a given' if isinstance(chosen_k, int) else 'the true'} K"
             k = k or answers.estimated_k(embeddings)
             clusters = answers.clusters(embeddings, k)
+        how += _earlier_true_k(run, method) * ("the true K" not in how)
         found = clusters.cpu().numpy()
         return self._score(run, found, self._at_estimated_k(found, k), how, marks)
 
@@ -123,6 +125,11 @@ class Scorer:
     def _percent(self, shares: Shares) -> dict[str, float]:
         prefix = "held_out_" * self._split.holds_out  # so that nobody takes it for the true accuracy
         return {f"{prefix}acc_{name}": 100 * share for name, share in shares.items() if not math.isnan(share)}
+
+
+def _earlier_true_k(run: Run, method: Method) -> str:
+    was_told = EARLIER_TRUE_K in method.task.disclosed and run.reader.facts["has_truth"]
+    return ", after a stage that had the true K" * was_told
 
 
 def groups_of(split: Split, method: Method, features: Tensor, clusters: np.ndarray) -> Groups:

@@ -26,6 +26,12 @@ def on_device(value: Any, device: torch.device) -> Any:
     return value.to(device) if isinstance(value, torch.Tensor) else _mapped(value, lambda item: on_device(item, device))
 
 
+def is_plain(value: Any) -> bool:
+    if type(value) in (dict, list, tuple):
+        return all(map(is_plain, value.items() if isinstance(value, dict) else value))
+    return isinstance(value, torch.Tensor) or type(value) in (int, float, bool, str, type(None))
+
+
 def encoded(value: Any) -> Any:
     if isinstance(value, deque):
         return {_KIND: "deque", "items": encoded(list(value)), "maxlen": value.maxlen}

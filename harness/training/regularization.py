@@ -37,6 +37,9 @@ def _by_view(name: str, rows: Tensor, batch: Batch) -> Tensor:
 
 
 class Regularization(nn.Module):
+    # Whether the features could have a gradient, so that a method which detaches them is noticed too.
+    features_train = False
+
     def __init__(
         self, terms: tuple[Term, ...], feature_dim: int, classes: int, seed: int, device: torch.device
     ) -> None:
@@ -67,7 +70,7 @@ class Regularization(nn.Module):
             step=steps_done,
             generator=torch.Generator(self.device).manual_seed(derived_seed(self.seed, "regularizer", steps_done)),
         )
-        if step.features.requires_grad:
+        if step.features.requires_grad or self.features_train:
             for name in values.keys() - self._attached:
                 self._detached.add(name)
                 self._had_a_graph.update([name] * values[name].requires_grad)
@@ -86,7 +89,7 @@ class Regularization(nn.Module):
             has_value = bool(means.get(f"loss/{name}"))
             message = (
                 f"{name} has given the model no gradient, and so has changed nothing. Its value must be computed "
-                "from the features or the context's outputs, without detach(), item() or NumPy"
+                "from the step's features or outputs, and neither it nor the method may detach them"
             )
             if is_last_epoch and has_value and name not in self._had_a_graph:
                 raise ValueError(message)

@@ -11,12 +11,13 @@ from torch import Tensor
 
 from harness.backbones.inputs import Inputs
 from harness.methods import Batch, Epoch, Group, Method, Optimizer, Step
+from harness.methods.given import CLASSES
 from harness.recipe import Run
 from harness.runtime.random_state import reseed
 from harness.training.checkpoints import State
 from harness.training.gradient_checks import refuse_unoptimised
 from harness.training.optimization import MODEL, ScheduledOptimizer, optimizers_of
-from harness.training.plain_state import on_device
+from harness.training.plain_state import encoded, is_plain, on_device
 from harness.training.profiling import Profile
 from harness.training.regularization import Regularization
 from harness.training.restoring import restore
@@ -35,6 +36,9 @@ class Trainer:
         self.run, self.method, self.classes, self.device = run, method, classes, method.task.labels.device
         reseed(torch.device("cpu"), run.seed, "regularizer initialisation")
         self.regularization = Regularization(run.terms, method.tail.width, classes, run.seed, self.device)
+        self.regularization.features_train = any(parameter.requires_grad for parameter in method.tail.parameters())
+        if any("num_classes" in getattr(term.component, "supplied", ()) for term in run.terms):
+            method.task.disclosed.add(CLASSES)
         self.optimizers = optimizers_of(method) if run.epochs else {}
         if own := [parameter for parameter in self.regularization.parameters() if parameter.requires_grad]:
             groups = [Group(own, weight_decay=0.0)]
@@ -42,8 +46,9 @@ class Trainer:
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=run.train.precision == "fp16")
         self.profile: Profile | None = None
         self.epoch_state: Mapping[str, Any] | None = None
-        # A checkpoint within the epoch would lose what `begin_epoch` has put into plain attributes.
+        # A checkpoint within the epoch would lose what `begin_epoch` has put into attributes or into objects.
         self.can_pause_within_epoch = not run.train.profile
+        self._idle_optimizers = self.optimizers.keys() - {MODEL, _REGULARIZER}
         self._losses: dict[str, list[Tensor]] = defaultdict(list)
 
     def begin_epoch(self, epoch: int, features: Tensor | None) -> None:
@@ -54,6 +59,7 @@ class Trainer:
         if not isinstance(state, Mapping | None):
             raise TypeError(f"begin_epoch must return a dict or None, and returned {type(state).__name__}")
         self.epoch_state = state or {}
+        self.can_pause_within_epoch &= is_plain(encoded(dict(self.epoch_state)))
         self.can_pause_within_epoch &= all(before.get(name) is value for name, value in vars(self.method).items())
 
     def batch(self, inputs: Inputs, indices: Tensor, epoch: int, step: int, unlabelled: Tensor) -> Batch:
@@ -68,7 +74,7 @@ class Trainer:
         result = self.method.train().step(batch)
         if not isinstance(result, Step):
             raise TypeError(f"step must return Step(loss, terms, features), and returned {type(result).__name__}")
-        loss, names = result.loss, [result.optimizer]
+        loss, names = result.loss, [result.optimizer] if isinstance(result.optimizer, str) else [*result.optimizer]
         terms = {name: _scalar(name, value, loss) for name, value in result.terms.items()}
         if not batch.step:
             refuse_unoptimised(self.method, self.parameters(), loss)
@@ -94,6 +100,7 @@ class Trainer:
         for name in names:
             self.optimizers[name].step(self.scaler)
         self.scaler.update()
+        self._idle_optimizers.difference_update(names)
         for name, value in losses.items():
             self._losses[name].append(value.detach())
 
@@ -109,6 +116,9 @@ class Trainer:
         if not all(map(math.isfinite, means.values())) or not self.is_finite():
             raise DivergedError
         self.regularization.check_gradients(str(self.run), means, is_last_epoch=epoch + 1 == self.run.epochs)
+        if self._idle_optimizers and epoch + 1 == self.run.epochs:
+            name = min(self._idle_optimizers)
+            raise ValueError(f"no step named the optimiser '{name}'. Return Step(..., optimizer=('model', '{name}'))")
         last_step = self.method.task.steps_per_epoch - 1
         return means | own | {"lr": self.optimizers[MODEL].learning_rate_at(epoch, last_step)}
 
@@ -131,7 +141,8 @@ class Trainer:
     def state(self) -> State:
         optimizers = {name: optimizer.torch.state_dict() for name, optimizer in self.optimizers.items()}
         within = self.epoch_state is not None and {"method": dict(self.epoch_state), "values": dict(self._losses)}
-        return self.weights() | {"optimizers": optimizers, "scaler": self.scaler.state_dict(), "within_epoch": within}
+        progress = {"within_epoch": within, "idle_optimizers": sorted(self._idle_optimizers)}
+        return self.weights() | {"optimizers": optimizers, "scaler": self.scaler.state_dict()} | progress
 
     def load(self, state: State) -> None:
         """Take up what `weights` or `state` gave."""
@@ -142,6 +153,7 @@ class Trainer:
             for name, optimizer in self.optimizers.items():
                 optimizer.torch.load_state_dict(state["optimizers"][name])
             self.scaler.load_state_dict(state["scaler"])
+            self._idle_optimizers = set(state.get("idle_optimizers", ()))
         if within := on_device(state.get("within_epoch"), self.device):
             self.epoch_state = within["method"]
             self._losses.update(within["values"])

@@ -110,6 +110,7 @@ def test_a_setting_that_a_constructor_fixes_cannot_be_written(tmp_path):
         ("def begin_epoch(self, epoch, features): ...", "epoch.features"),
         ("presets = {'any': {'train.learning_rate': 1}}", "not one of its settings"),
         ("presets = {'any': {'train.lr': -1}}", "greater than 0"),
+        ("presets = {'cub200': {'train.lr': 1}}", "Did you mean 'cub'"),
         ("trains_on = Batches(sampler='shufled')", "shuffled"),
         ("earlier_stages = (Stage('simgdc'),)", "not a method that a recipe can name"),
         ("def build_clusterer(self): return KMeans(self.task.seed)", "only the method's settings"),
@@ -141,7 +142,11 @@ class Mine(Linear):
 
 @pytest.mark.parametrize(
     ("keeping", "kept"),
-    [("return {'draw': np.random.rand(2)}", "batch.state['draw'][0]"), ("self.draw = torch.rand(())", "self.draw")],
+    [
+        ("return {'draw': collections.UserList([np.random.rand()])}", "batch.state['draw'][0]"),
+        ("return {'draw': np.random.rand(2)}", "batch.state['draw'][0]"),
+        ("self.draw = torch.rand(())", "self.draw"),
+    ],
 )
 def test_every_hook_is_called_and_seeded_so_that_a_stopped_run_in_a_cohort_ends_alike(keeping, kept, tmp_path):
     alone = trained(tmp_path, HOOKS.format(keeping=keeping, kept=kept))
@@ -151,6 +156,7 @@ def test_every_hook_is_called_and_seeded_so_that_a_stopped_run_in_a_cohort_ends_
     with signalled_at(0.5):
         train(tmp_path / "other", together)
     assert identical(weights(tmp_path / "other", train(tmp_path / "other", together)[1]), expected)
+    assert not list(tmp_path.glob("other/records/*/*.damaged"))
 
 
 def test_a_stop_just_after_begin_epoch_does_not_call_it_again(tmp_path):
@@ -271,3 +277,77 @@ def test_a_method_that_edits_its_batch_sees_the_edit_and_changes_no_other_run(tm
     assert identical(weights(tmp_path, beside), weights(tmp_path / "alone", alone))
     assert beside.eigenvalues == alone.eigenvalues
     assert not torch.equal(weights(tmp_path, edited)["head.weight"], weights(tmp_path, plain)["head.weight"])
+
+
+def test_a_method_that_detaches_its_features_cannot_pass_for_regularised(tmp_path):
+    source = """
+    class Mine(Linear):
+        def step(self, batch):
+            step = super().step(batch)
+            return Step(step.loss, {}, step.features.detach())
+    """
+    result = trained(tmp_path, source, {"regularizer": "bia", "train.epochs": 1})
+    assert (result.status, "no gradient" in result.message) == ("failed", True)
+
+
+@pytest.mark.parametrize(("named", "status"), [("'model'", "failed"), ("('model', 'head')", "finished")])
+def test_an_optimiser_that_no_step_names_fails_the_run(named, status, tmp_path):
+    source = f"""
+    class Mine(Linear):
+        def build_optimizers(self): return {{"model": Optimizer(), "head": Optimizer([Group(self.head)], "adamw")}}
+        def step(self, batch): return dataclasses.replace(super().step(batch), optimizer={named})
+    """
+    result = trained(tmp_path, source, {"train.epochs": 1})
+    assert (result.status, "optimiser 'head'" in result.message) == (status, status == "failed")
+
+
+@pytest.mark.parametrize(("shares", "is_marked"), [("()", True), ("('k',)", False)])
+def test_the_true_k_of_an_earlier_stage_is_named(shares, is_marked, tmp_path):
+    name = plugin(tmp_path, f"class Mine(NeedsK, Linear):\n    earlier_stages = (Stage('simgcd', shares={shares}),)")
+    result = train(tmp_path, {"method": {"name": name, "k": 7}, "train.epochs": 1})[-1]
+    assert ("after a stage that had the true K" in result.protocol) == is_marked
+
+
+def test_the_true_k_that_a_regularizer_is_given_is_named(tmp_path):
+    source = """
+    class Mine(nn.Module):
+        def __init__(self, num_classes): super().__init__()
+        def forward(self, z, context): return z.std()
+    """
+    overrides = {"regularizer": plugin(tmp_path, source), "method": "cms", "train.epochs": 1, "evaluate.k": "both"}
+    assert "after training with the true K" in train(tmp_path, overrides)[0].protocol
+
+
+def test_a_teacher_keeps_the_weights_that_continue_from_gives_it(tmp_path):
+    source = """
+    class Mine(Linear):
+        earlier_stages = (Stage(Linear),)
+
+        def build(self):
+            super().build()
+            self.teacher = Teacher(self.head)
+
+        def continue_from(self, earlier):
+            self.teacher[0].weight.copy_(earlier.weights["head.weight"])
+    """
+    first, second = (weights(tmp_path, one) for one in train(tmp_path, {"method": plugin(tmp_path, source)}))
+    assert torch.equal(second["teacher.0.weight"], first["head.weight"])
+
+
+def test_a_constructor_that_overrules_a_written_setting_is_refused(tmp_path):
+    source = "class Mine(SimGCD):\n    def __init__(self, **rest): super().__init__(**rest | {'entropy_weight': 2})"
+    with pytest.raises(InputError, match="its constructor sets entropy_weight"):
+        trained(tmp_path, source, {"method.entropy_weight": 5})
+
+
+@pytest.mark.parametrize(
+    ("body", "is_marked"),
+    [
+        ("def __init__(self): super().__init__()", False),
+        ("def __init__(self): super().__init__(); self.scale = nn.Parameter(torch.ones(()))", True),
+        ("def adapt(self): self.tail.blocks[0].attn.qkv.register_forward_hook(print)", True),
+    ],
+)
+def test_results_in_which_a_layer_could_not_train_are_not_taken_for_current(body, is_marked, tmp_path):
+    (run,) = load_recipe(TINY, {"method": plugin(tmp_path, f"class Mine(SimGCD):\n    {body}")}).runs
+    assert (run.method.verbatim.of_bases != [1, 1, 1]) == is_marked

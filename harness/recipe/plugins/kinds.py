@@ -8,8 +8,10 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from harness.errors import suggest
+from harness.recipe.components import built_in
 from harness.recipe.declarations import Batches
 from harness.recipe.inspection import APPLIED_BY_THE_HARNESS, derives_from, is_ours, settings_of_class
+from harness.recipe.tasks import IDLE_SETTINGS
 from harness.recipe.values import REQUIRED, Setting, common_settings
 
 # What is wrong with a class, to follow its name, and the fix.
@@ -88,6 +90,8 @@ def presets_objection(definition: type, own: dict[str, Setting]) -> Objection:
     known = {f"method.{name}": setting for name, setting in own.items()}
     known |= {f"{part}.{name}": one for part in ("backbone", "train") for name, one in common_settings(part).items()}
     for place, values in vars(definition).get("presets", {}).items():
+        if place not in (places := ["any", *IDLE_SETTINGS, *built_in("dataset")]):
+            return f"has presets for '{place}', which is neither a task nor a data set", suggest(str(place), places)
         if not isinstance(values, dict):
             return f"has the preset '{place}', which is not a mapping", 'Write presets = {"any": {"train.lr": 0.01}}.'
         for key, value in values.items():

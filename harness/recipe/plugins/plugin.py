@@ -1,5 +1,6 @@
 """A user's own regularizer, method, data set or metric, named `package.module:Class` or `file.py:Class`."""
 
+import ast
 import inspect
 import re
 import sys
@@ -13,7 +14,14 @@ from typing import Any
 from harness.errors import InputError, suggest
 from harness.recipe.components import Component, find_built_in
 from harness.recipe.declarations import MethodFacts
-from harness.recipe.inspection import declared_by, derives_from, facts_of, is_ours, settings_of_class
+from harness.recipe.inspection import (
+    declared_by,
+    derives_from,
+    facts_of,
+    has_layers_before_build,
+    is_ours,
+    settings_of_class,
+)
 from harness.recipe.plugins.compiled_code import compiled_code
 from harness.recipe.plugins.importing import import_file, import_package, module_sources
 from harness.recipe.plugins.kinds import KINDS, presets_objection
@@ -160,10 +168,23 @@ def _bases(definition: type, module: ModuleType) -> tuple[list[Any], list[Module
         elif package != "torch" and package not in sys.stdlib_module_names:
             modules.append(sys.modules.get(base.__module__, module))
             code += [] if module_sources(modules[-1]) else [compiled_code(base)]
-    # Results that are stored without this mark come from code in which such a subclass's own layers never trained.
+    modules = [one for one in dict.fromkeys(modules) if not _is_ours(one)]
+    code += ["its own layers train"] * _had_idle_layers(definition, modules)
+    return code, modules
+
+
+def _had_idle_layers(definition: type, modules: list[ModuleType]) -> bool:
+    """Say whether results that are stored without this mark may come from code in which its layers never trained.
+
+    That befell what a subclass of SimGCD added, and what any method put on the attention of the class-token block.
+    """
+    if not derives_from(definition, "harness.methods.base"):
+        return False
     own = {name for base in definition.__mro__ if not is_ours(base) for name in vars(base)}
-    code += ["its own layers train"] * ("build" in own and derives_from(definition, "harness.methods.simgcd"))
-    return code, [one for one in dict.fromkeys(modules) if not _is_ours(one)]
+    trees = (ast.parse(source.text) for module in modules for source in module_sources(module).values())
+    named = {node.attr for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Attribute)}
+    adds_layers = "build" in own or ("__init__" in own and has_layers_before_build(definition))
+    return (adds_layers and derives_from(definition, "harness.methods.simgcd")) or {"tail", "attn"} <= named
 
 
 def _is_ours(module: ModuleType) -> bool:

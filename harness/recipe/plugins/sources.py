@@ -12,7 +12,7 @@ from typing import Any
 
 from harness.utils.files import digest
 
-_LIBRARY_FOLDERS = (Path(sysconfig.get_path("stdlib")), Path(__file__).parents[1])
+_LIBRARY_FOLDERS = (Path(sysconfig.get_path("stdlib")), Path(__file__).parents[2])
 _NEVER_HELPERS = ("__main__", "harness", "torch")
 _IMPORTERS = ("import_module", "__import__")
 
