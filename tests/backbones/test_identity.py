@@ -14,7 +14,7 @@ from harness.backbones.hugging_face_configs import read_description
 from harness.backbones.loading import load_backbone
 from harness.recipe.schema import BackboneSettings
 from harness.utils.files import file_digest
-from tests.tiny import train
+from tests.tiny import record_of, train
 
 HALVES = {"image_mean": [0.5] * 3, "image_std": [0.5] * 3}
 PIXELS = torch.randint(256, (2, 32, 32, 3), generator=torch.Generator().manual_seed(0), dtype=torch.uint8)
@@ -116,6 +116,9 @@ def test_and_so_it_still_opens(folder, monkeypatch, tmp_path):
         (result,) = train(
             tmp_path / "runs", {"method": "kmeans", "backbone": {"name": "me/mine", "weights": str(folder)}}
         )
+    record = record_of(tmp_path / "runs", result)
+    del record.description["data"]["levels"]  # as the first release wrote it
+    record.describe(record.description)
     assert harness.load(result.run_id, store=tmp_path / "runs").model.frozen.blocks[0].attn.num_heads == 2
 
 
