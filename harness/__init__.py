@@ -1,7 +1,7 @@
 """Does a regularizer really help Generalized Category Discovery, and by how much?
 
 The public interface is `run`, `load`, `InputError`, `harness.regularizers`, and `harness.methods` as far as
-docs/extending.md describes it. The rest may change.
+docs/writing-a-method.md describes it. The rest may change.
 """
 
 from importlib import import_module

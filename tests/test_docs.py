@@ -42,8 +42,8 @@ def reader(project, monkeypatch):  # noqa: F811
 
     for page in PAGES:
         write_files_of(page, project)
-    for name in ("data/birds", "labelled", "pile", "new-photos"):
-        image_tree(project / name, classes=2 if name == "labelled" else 4, seed=len(name))
+    for seed, name in enumerate(("data/birds", "labelled", "unlabelled", "new-photos")):
+        image_tree(project / name, classes=2 if name == "labelled" else 4, seed=seed)
     (
         trees.cub(project / "data/cub", trees.cycling(4, 8)),
         trees.cars_class_folders(project / "data/cars", trees.cycling(196)),
@@ -93,7 +93,7 @@ def recipes_in(page):
 
 @pytest.mark.parametrize("page", PAGES)
 def test_recipes_load_and_links_lead_somewhere(page, tmp_path):
-    write_files_of("extending.md", tmp_path)
+    write_files_of(page, tmp_path)
     for example in recipes_in(page):
         (tmp_path / "example.yaml").write_text(example, encoding="utf-8")
         assert load_recipe(tmp_path / "example.yaml").runs

@@ -16,9 +16,9 @@ _NOTHING = {"type": "null"}
 _PLUGIN = {"type": "string", "pattern": r"^.+:\w+$"}
 _OF_EVERY_LATER_STAGE = {"start_regularizer": "With `same`, the earlier stage has the run's regularizer too."}
 _OF_RUN_KEYS = {
-    "vary": "What the seed changes besides initialisation, batches and label noise.",
-    "tuned": "Settings in which a regularised cell may differ from its baseline, as in a search's best.yaml.",
-    "tuned_by": "How the tuned settings were chosen. `oracle` marks every result.",
+    "vary": "The seed always changes the initialisation, batches and label noise. This lists what else it changes.",
+    "tuned": "A regularised cell may differ from its baseline in these settings, as in a search's best.yaml.",
+    "tuned_by": "This says how the tuned settings were chosen. `oracle` marks every result.",
 }
 
 
@@ -43,7 +43,7 @@ def _name(section: str) -> Schema:
     choices = [{"const": one.name, "description": one.summary} for one in built_in(section).values()]
     default = {"method": DEFAULT_METHOD, "regularizer": NO_REGULARIZER}.get(section)
     choices += [{"const": NO_REGULARIZER, "description": "The baseline."}] * (section == "regularizer")
-    description = "One that `bia list` shows, or your own as `file.py:Class` or `package.module:Class`."
+    description = "Name one that `bia list` shows, or your own as `file.py:Class` or `package.module:Class`."
     return {"anyOf": [*choices, _PLUGIN], "description": description} | ({"default": default} if default else {})
 
 
@@ -75,10 +75,8 @@ def _settings() -> Schema:
         found |= {f"{section}.{name}": _of(one, described[name]) for name, one in common_settings(section).items()}
         found |= _own_settings(section) if section in COMPONENTS else {}
     found["dataset.known_classes"]["anyOf"].append({"type": "array", "items": {"type": ["string", "number"]}})
-    terms = "In place of `name`: a list of regularizers to add up, each with its own weight."
-    start = (
-        "For a method that starts from another: `train.*` and `method.*` keys, and `method` itself, for that one alone."
-    )
+    terms = "Use this in place of `name` to add up a list of regularizers, each with its own weight."
+    start = "These `train.*` and `method.*` keys apply to the earlier stage alone, and `method` chooses its method."
     return found | {
         "regularizer.terms": {"type": "array", "items": _ref("regularizer"), "description": terms},
         "method.start": {"type": "object", "description": start},
@@ -130,7 +128,7 @@ def _search() -> Schema:
     }
     values = {"anyOf": [{"type": "array"}, _mapping(ends), _NOTHING]}
     space = {"type": "object", "additionalProperties": values}
-    found = {"search.space": space | {"description": "The settings to search, each with its choices or its range."}}
+    found = {"search.space": space | {"description": "Give each setting to search its choices or its range."}}
     return found | {
         f"search.{one.name}": _of(Setting(one.type, one.default), described[one.name]) for one in fields(SearchSettings)
     }
@@ -142,12 +140,17 @@ def recipe_schema() -> Schema:
     axes = {key: {"type": ["array", "null"], "items": _ref(key)} for key in (*SECTIONS, *settings)}
     of_plugins = {r"^(dataset|method|regularizer)\.": {}}
     whole = {
-        "name": {"type": "string", "description": "Of the report and the MLflow experiment; by default the file's."},
-        "extends": {"type": ["string", "null"], "description": "A recipe to start from: a path, or a shipped one."},
-        "seeds": _of(Setting(list[Seed]), "By default `[0]`, or `[0, 1, 2]` with a search."),
+        "name": {"type": "string", "description": "This, or the file's name, names the report and MLflow experiment."},
+        "extends": {
+            "type": ["string", "null"],
+            "description": "Give the path or shipped name of a recipe to start from.",
+        },
+        "seeds": _of(
+            Setting(list[Seed]), "Each cell runs with these seeds: by default `[0]`, or `[0, 1, 2]` in a search."
+        ),
         "grid": {
             "anyOf": _one_or_more(_ref("axes")),
-            "description": "Settings or sections, each with a list of values. A list of grids is their union.",
+            "description": "The grid gives settings or sections a list of values each. A list of grids is their union.",
         },
     }
     definitions = whole | settings | others | sections

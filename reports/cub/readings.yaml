@@ -1,0 +1,19 @@
+# BIA's authors released no code. These are the other ways to read their paper, and weights around theirs, on a quarter
+# of the schedule. Whichever does best here must be confirmed with other seeds: "seeds=[3, 4, 5]".
+extends: _base.yaml
+name: cub-readings
+train: {epochs: 50}
+seeds: [0]
+grid:
+  method: [{name: simgcd, teacher_warmup_epochs: 8}, cms]
+  regularizer:
+    - none
+    - bia
+    - {name: bia, rows: all}
+    - {name: bia, views: stacked}
+    - {name: bia, normalize: false}
+    - {name: bia, reads: projections}
+    - {name: bia, weight: 0.001}
+    - {name: bia, weight: 0.002}
+    - {name: bia, weight: 0.008}
+    - {name: bia, weight: 0.016}
