@@ -73,19 +73,19 @@ def discover(request: Request, store: Store, options: Options, out: Path) -> Dis
     # A label that the user gave stands, whatever the model makes of the image.
     images.loc[images.labelled, ["is_new", "confidence"]] = False, 1.0
     images.loc[images.labelled, "group"] = images["class"]
-    pile = run.reader.build(run.arguments("dataset")).pile(levels)
+    to_sort = run.reader.build(run.arguments("dataset")).images_to_sort(levels)
     rows = {content: at for at, content in enumerate(finished.contents)}
-    in_pile = images.iloc[[rows[content] for content in pile.digests()]].reset_index(drop=True)
-    files = [request.unlabelled / Path(path).relative_to(pile.root) for path in pile.paths]
+    assigned_images = images.iloc[[rows[content] for content in to_sort.digests()]].reset_index(drop=True)
+    files = [request.unlabelled / Path(path).relative_to(to_sort.root) for path in to_sort.paths]
     assigned = images[~images.labelled]
     summary = _summary(assigned, finished, is_estimated=not run.settings["dataset.total_classes"])
     page = gallery(assigned, images[images.labelled], summary, record.run_id, levels)
-    warnings = write_results(out, {"assignments.csv": assignments_csv(files, in_pile), "index.html": page})
+    warnings = write_results(out, {"assignments.csv": assignments_csv(files, assigned_images), "index.html": page})
     if lost := [name for name in images["class"][images.labelled] if name not in finished.groups.names]:
         warnings.append(
             f"No cluster was matched to {listed(lost)}, so no image can be given to it. Try more --classes."
         )
-    return Discovery(record.run_id, in_pile, summary, warnings)
+    return Discovery(record.run_id, assigned_images, summary, warnings)
 
 
 def _sizes(run: Run, data: dict[str, Any]) -> dict[str, int]:

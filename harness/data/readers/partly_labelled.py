@@ -31,13 +31,13 @@ class PartlyLabelled(TableReader):
 
     def read(self, root: Path) -> Pool:
         """An image of the folder that is labelled too, under any name, is there once, with its label."""
-        pile, labelled = self.pile(), self.labelled(root)
+        to_sort, labelled = self.images_to_sort(), self.labelled(root)
         if isinstance(labelled.images, PackedImages):
             raise InputError(Problem(f"{root} holds its images itself, and these must be files", "Save them as files."))
         assert isinstance(labelled.images, ImageFiles)
-        files = replace(pile, paths=[str(labelled.images.root / path) for path in labelled.images.paths])
+        files = replace(to_sort, paths=[str(labelled.images.root / path) for path in labelled.images.paths])
         taken = set(files.contents())
-        others = [path for path, content in zip(pile.paths, pile.contents(), strict=True) if content not in taken]
+        others = [path for path, content in zip(to_sort.paths, to_sort.contents(), strict=True) if content not in taken]
         if not others:
             raise InputError(Problem(f"every image in {self.unlabelled} is labelled, so none is left to sort"))
         known, most = len(labelled.class_names), len(labelled.class_names) + len(others)
@@ -45,7 +45,7 @@ class PartlyLabelled(TableReader):
             fix = f"It counts the {known} labelled classes too, so give {known} to {most}."
             raise InputError(Problem(f"there cannot be {self.total_classes} classes", fix))
         labels = np.concatenate([labelled.labels, np.full(len(others), UNLABELLED)])
-        images = replace(pile, paths=[*files.paths, *others])
+        images = replace(to_sort, paths=[*files.paths, *others])
         return Pool(images, labels, labelled.class_names, total_classes=self.total_classes)
 
     def labelled(self, root: Path) -> Pool:
@@ -54,7 +54,7 @@ class PartlyLabelled(TableReader):
             return self.labelled_rows(root, [self.unlabelled, Path.cwd()])
         return training_folders(root, without=self.unlabelled)
 
-    def pile(self, levels: Levels | None = None) -> ImageFiles:
+    def images_to_sort(self, levels: Levels | None = None) -> ImageFiles:
         """Every image of the unlabelled folder. With the pool's `levels`, deep images have the pool's digests."""
         if self.unlabelled is None:
             raise InputError(Problem("has no default", "Name the folder of images to sort.", "dataset.unlabelled"))
@@ -65,9 +65,9 @@ class PartlyLabelled(TableReader):
         return ImageFiles(self.unlabelled, [*map(str, found)], upright=True, on_grey=True, given_levels=levels)
 
 
-def _is_labelled_by_table(root: Path, pile: Path) -> bool:
+def _is_labelled_by_table(root: Path, to_sort: Path) -> bool:
     """Class folders win over a table beside them. A train/ folder of them wins over any but a text table."""
-    folders, tables = {*subfolders(root)} - {pile}, tables_in(root)
+    folders, tables = {*subfolders(root)} - {to_sort}, tables_in(root)
     if not tables or len(folders) > 1:
         return False
     return tables[0].suffix.lower() in TEXT_ENDINGS or not any(map(subfolders, folders))
