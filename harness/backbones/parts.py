@@ -2,6 +2,8 @@
 
 import copy
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, repeat
 from typing import Any
@@ -14,6 +16,7 @@ from harness.backbones.backbone import Backbone, ConvNet, Transformer
 from harness.backbones.inputs import Inputs, joined, slices
 from harness.backbones.lora import add_lora
 from harness.recipe.schema import BackboneSettings
+from harness.runtime.products import prefers_onednn
 
 
 def _eps(block: Any) -> float:
@@ -30,6 +33,17 @@ def _make_up(block: nn.Module) -> list[object]:
 
 def _through(block: nn.Module, tokens: Tensor, rotary: Tensor | None) -> Tensor:
     return block(tokens) if rotary is None else block(tokens, rope=rotary.to(tokens.device))
+
+
+@contextmanager
+def _fastest_attention(block: Any, tokens: Tensor) -> Iterator[None]:
+    """Under oneDNN, plain products beat torch's fused attention. A backward pass would have to keep their scores."""
+    is_fused = getattr(block.attn, "fused_attn", False)
+    block.attn.fused_attn = is_fused and not (tokens.is_cpu and prefers_onednn() and not tokens.requires_grad)
+    try:
+        yield
+    finally:
+        block.attn.fused_attn = is_fused
 
 
 @dataclass(frozen=True)
@@ -65,7 +79,8 @@ class Trunk:
     def _tokens(self, pixels: Tensor) -> Tensor:
         tokens, rotaries = self.backbone.embedded(pixels)
         for block, rotary in zip(self.backbone.model.blocks[: self.depth], rotaries, strict=False):
-            tokens = _through(block, tokens, rotary)
+            with _fastest_attention(block, tokens):
+                tokens = _through(block, tokens, rotary)
         return tokens
 
     def tail(self, settings: BackboneSettings) -> "Tail":

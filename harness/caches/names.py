@@ -8,14 +8,16 @@ from harness.utils.files import digest
 _REVISION = 2
 
 
-def name_prefix(run: Run, tail_blocks: int | None, view: tuple[str, int] | None) -> str:
+def name_prefix(run: Run, tail_blocks: int | None, view: tuple[str, int] | None, precision: str = "") -> str:
     """`view` is one of a bank's, or None for the evaluation transform. An empty trunk has no `tail_blocks`.
 
     The split, the seed and the number of views are left out, so that all of those share their rows.
+    A bank is computed in the run's precision, unless another is given.
     """
     backbone, train = run.backbone, run.train
     model = [backbone.name, "file" if backbone.weights_file else backbone.weights, backbone.image_size, tail_blocks]
-    crops = None if view is None else [run.bank_seed, train.flip, view[0]]
+    rounding = {precision or train.precision} - {"fp32"}
+    crops = None if view is None else [run.bank_seed, train.flip, view[0], *rounding]
     kind = "centre" if view is None else f"view{view[1]}"
     return f"{digest([_REVISION, run.reader.portable_name, model, crops])[:16]}-{kind}-"
 

@@ -17,8 +17,9 @@ from harness.utils import progress
 from harness.utils.files import digest
 
 log = logging.getLogger(__name__)
-# Rounding moves the tokens by about 1e-6 of their length, and float16 by 3e-4. Another model or resize moves them more.
-_MOST_DIFFERENCE = 0.01
+# Rounding moves the tokens by about 1e-6 of their length, storing them in float16 by 3e-4, and computing them in
+# bfloat16 by 0.01. Another model or resize moves them more.
+_MOST_DIFFERENCE = {"fp32": 0.01, "fp16": 0.01, "bf16": 0.05}
 # Given a view's number and some images, it yields the trunk's output for them in order, a few at a time.
 Compute = Callable[[int, np.ndarray], Iterator[Tensor]]
 
@@ -31,10 +32,11 @@ def fixed_draws(tags: list[str], bank_seed: int, view: int) -> np.ndarray:
 
 @dataclass(eq=False)
 class StoredViews:
-    """There is one cache for each view, and `tags` names the images in all of them."""
+    """There is one cache for each view, computed in `precision`, and `tags` names the images in all of them."""
 
     caches: list[TokenCache]
     tags: list[str]
+    precision: str = "fp32"
 
     def __post_init__(self) -> None:
         for cache in self.caches:
@@ -69,7 +71,7 @@ class StoredViews:
                 theirs = np.empty((1, *cache.row_shape), cache.dtype)
                 cache.read([self.tags[samples[other]]], list(theirs))
                 (ours,) = (tokens.cpu() for tokens in compute(view, np.array([samples[other]])))
-                if (ours - torch.from_numpy(theirs)).norm() > _MOST_DIFFERENCE * ours.norm():
+                if (ours - torch.from_numpy(theirs)).norm() > _MOST_DIFFERENCE[self.precision] * ours.norm():
                     log.warning(
                         "What %s put in %s is not what this machine computes, so it is made again.", other, cache.path
                     )

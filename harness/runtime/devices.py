@@ -4,13 +4,10 @@ import logging
 import math
 import os
 import platform
-import re
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from functools import cache
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -20,7 +17,8 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from harness.errors import InputError, Problem
 from harness.runtime import cgroups
 from harness.runtime.gpus import Gpus
-from harness.runtime.precision import allows_tf32, full_float32
+from harness.runtime.precision import allows_tf32
+from harness.runtime.products import prefers_onednn, processor, unrounded_products
 from harness.utils.text import count
 
 log = logging.getLogger(__name__)
@@ -54,18 +52,24 @@ class Machine:
     def arithmetic(self) -> str:
         """This describes, for a person to read, what decides the rounding of the trunk's output."""
         cpu = [torch.backends.cpu.get_cpu_capability(), count(torch.get_num_threads(), "thread")]
+        cpu += ["oneDNN"] * prefers_onednn()
         libraries = [f"{package} {version(package)}" for package in ("torch", "timm", "pillow")]
         return ", ".join([self.name, *(cpu if self.device.type == "cpu" else []), *libraries])
 
     def environment(self) -> dict[str, Any]:
         versions = {"python": platform.python_version()} | {package: version(package) for package in _PACKAGES}
-        hardware = {"device": self.name, "processor": _processor(), "threads": torch.get_num_threads()}
-        return {"versions": versions, **hardware, "exact": self.exact, "tf32": allows_tf32()}
+        hardware = {"device": self.name, "processor": processor(), "threads": torch.get_num_threads()}
+        return {
+            "versions": versions,
+            **hardware,
+            "exact": self.exact,
+            "tf32": self.device.type == "cuda" and allows_tf32(),
+        }
 
     @contextmanager
     def computing(self) -> Iterator[None]:
         """Within this, float32 is not rounded, and an `exact` GPU takes kernels that sum in a fixed order."""
-        with full_float32(), ExitStack() as stack:
+        with unrounded_products(self.device), ExitStack() as stack:
             if self.exact and self.device.type == "cuda":
                 cudnn = torch.backends.cudnn
                 for name, value in (("deterministic", True), ("benchmark", False)):
@@ -93,15 +97,6 @@ def using_threads(threads: int | None) -> Iterator[None]:
 def usable_cores() -> int:
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return min([allowed, *map(math.ceil, cgroups.core_limits())])
-
-
-@cache
-def _processor() -> str:
-    """The CPU's model, which also decides how fast a GPU is fed."""
-    with suppress(OSError):
-        if found := re.search(r"^model name\s*:(.*)", Path("/proc/cpuinfo").read_text(errors="replace"), re.MULTILINE):
-            return " ".join(found[1].split())
-    return platform.processor()
 
 
 def _device(name: str) -> torch.device:

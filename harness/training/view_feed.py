@@ -42,6 +42,7 @@ class Feed:
     """`run` is any run of the cohort; they agree on every setting that is read here.
 
     A bank's crops follow from each image's content, or with `crops_by_position` from its place among these images.
+    That is the first release's bank, which is also computed in float32 whatever the run's precision.
     """
 
     run: Run
@@ -64,13 +65,13 @@ class Feed:
         return [tag_of(identity) for identity in self.images.identities()]
 
     def _stored_views(
-        self, views: Iterable[tuple[str, int] | None], dtype: str, tags: list[str], suffix: str = ""
+        self, views: Iterable[tuple[str, int] | None], dtype: str, precision: str, tags: list[str], suffix: str = ""
     ) -> StoredViews:
         backbone, depth = self.trunk.backbone, self.trunk.depth
         tail_blocks = None if depth is None else backbone.block_count - depth
         weights = digest([backbone.cache_checksum or backbone.checksum, backbone.mean, backbone.std])[:16]
-        names = [name_prefix(self.run, tail_blocks, view) + weights + suffix for view in views]
-        return StoredViews([TokenCache(name, self.trunk.output_shape, dtype) for name in names], tags)
+        names = [name_prefix(self.run, tail_blocks, view, precision) + weights + suffix for view in views]
+        return StoredViews([TokenCache(name, self.trunk.output_shape, dtype) for name in names], tags, precision)
 
     @property
     def _maker(self) -> Maker:
@@ -81,11 +82,11 @@ class Feed:
         if not self.run.banked_views:
             return None
         if not self.crops_by_position:
-            return self._stored_views(self.run.bank_contents, "float16", self._tags)
+            return self._stored_views(self.run.bank_contents, "float16", self.run.train.precision, self._tags)
         # Among other images the same one has other crops, so a row is known by those too.
         crops = zip(self._tags, self._crops_by_position.tolist(), strict=True)
         tags = [tag_of(f"{tag} {own}") for tag, own in crops]
-        return self._stored_views(self.run.bank_contents, "float16", tags, "-by-position")
+        return self._stored_views(self.run.bank_contents, "float16", "fp32", tags, "-by-position")
 
     @cached_property
     def _crops_by_position(self) -> np.ndarray:
@@ -94,6 +95,9 @@ class Feed:
         return random_crops(random, len(self.images), augmentations, self.run.train.flip)
 
     def fill_bank(self) -> None:
+        if not (bank := self.bank):
+            return
+
         def compute(view: int, indices: np.ndarray) -> Iterator[Tensor]:
             augmentation, number = self.run.bank_contents[view]
             if self.crops_by_position:
@@ -101,16 +105,15 @@ class Feed:
             else:
                 crops = fixed_draws([self._tags[index] for index in indices], self.run.bank_seed, number)
                 crops[:, 2:] *= self.run.train.flip
-            return self._rows_to_store(indices, crops[:, None], [augmentation])
+            return self._rows_to_store(indices, crops[:, None], [augmentation], bank.precision)
 
-        if self.bank:
-            self.bank.fill(compute, self._maker, "Filling the view bank")
+        bank.fill(compute, self._maker, "Filling the view bank")
 
     @cached_property
     def _centre_cache(self) -> StoredViews | None:
         if self.run.reads_pixels or self.trunk.is_empty:
             return None
-        cache = self._stored_views([None], "float32", self._tags)
+        cache = self._stored_views([None], "float32", "fp32", self._tags)
         if cause := obstacle(needed := cache.missing_bytes):
             log.info("Evaluation will not be cached (%s): %s. The results are the same.", size(needed), cause)
             return None
@@ -122,14 +125,14 @@ class Feed:
         return self._centre_cache.makers() if self._centre_cache else set()
 
     def _rows_to_store(
-        self, indices: np.ndarray, crops: np.ndarray | None, augmentations: Sequence[str] = ()
+        self, indices: np.ndarray, crops: np.ndarray | None, augmentations: Sequence[str] = (), precision: str = "fp32"
     ) -> Iterator[Tensor]:
         """Yield one view's output in the slices that the trunk works in, so that a kill loses only one of them."""
         for (pixels,) in self._pixels(indices, crops, augmentations):
             left = len(pixels)
             for part in slices(self._normalised(pixels), math.prod(self.trunk.output_shape)):
                 if left > 0:
-                    yield self.trunk(part)[:left]
+                    yield self._tokens(part, precision)[:left]
                 left -= len(part)
 
     def centre_views(self) -> Iterator[list[Tensor]]:
@@ -190,11 +193,12 @@ class Feed:
         # Only pinned memory outlives an asynchronous copy: MPS would read pageable memory after it is freed.
         return self.trunk.backbone.normalised(_padded(pixels.to(self.machine.device, non_blocking=self._pins_memory)))
 
-    @torch.no_grad()
     def _through_trunk(self, pixels: Tensor, precision: str) -> Tensor:
         pixels = self._normalised(pixels)
-        if self.run.reads_pixels:
-            return pixels
+        return pixels if self.run.reads_pixels else self._tokens(pixels, precision)
+
+    @torch.no_grad()
+    def _tokens(self, pixels: Tensor, precision: str) -> Tensor:
         with autocast(self.machine.device, precision):
             return at_least_float32(self.trunk(pixels))
 
