@@ -22,6 +22,7 @@ from harness.recipe import load_recipe
 from harness.regularizers import BIA, Context
 from harness.runtime.allocator import keeping_freed_memory
 from harness.runtime.devices import Machine
+from harness.runtime.precision import full_float32
 from harness.scoring.scorer import Scorer
 from harness.store.store import Store
 from harness.training.job import Job
@@ -69,7 +70,7 @@ def plain_steps(settings: dict[str, Any], device: str, steps: int, tuned: bool =
     machine = Machine.choose(device)
     loop = (SlicedLoop if tuned else PlainLoop)(load_recipe(settings).runs[0], machine)
     laps, losses = Laps(machine), []
-    with machine.computing(), keeping_freed_memory() if tuned else nullcontext():
+    with full_float32(), keeping_freed_memory() if tuned else nullcontext():
         for loss in islice(loop.epoch(0), steps):
             laps.lap()
             losses.append(loss)

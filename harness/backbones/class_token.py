@@ -9,6 +9,7 @@ This is the same function with the same gradients. x̂ has no parameters, so a c
 γ and β are applied to the weights, which are fewer than the activations.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -16,6 +17,8 @@ from timm.layers import Attention, DropPath
 from timm.models.vision_transformer import Block
 from torch import Tensor, nn
 from torch.nn import functional
+
+from harness.backbones.inputs import joined
 
 
 def fits(block: Any) -> bool:
@@ -32,16 +35,22 @@ def fits(block: Any) -> bool:
     )
 
 
-def class_token_output(block: Any, class_token: Tensor, standardised: Tensor) -> Tensor:
-    """`block(x)[:, 0]`, from `x[:, 0]` (rows × d) and x̂ (rows × tokens × d)."""
+def class_token_output(block: Any, class_token: Tensor, standardised: Sequence[Tensor]) -> Tensor:
+    """`block(x)[:, 0]`, from `x[:, 0]` (rows × d) and slices of x̂ (rows × tokens × d)."""
     attention = block.attn
     weight, bias = _reading_standardised(block)
     to_query, to_key, to_value = weight.unflatten(0, (3, attention.num_heads, -1))
     query_bias, _, value_bias = bias.chunk(3)
-    query = functional.linear(standardised[:, 0], to_query.flatten(0, 1), query_bias) * attention.scale
+    first_tokens = joined([tokens[:, 0] for tokens in standardised])
+    query = functional.linear(first_tokens, to_query.flatten(0, 1), query_bias) * attention.scale
     probe = (query.unflatten(1, (attention.num_heads, -1)).transpose(0, 1) @ to_key).transpose(0, 1)
-    weights = _product(probe, standardised.mT).softmax(-1)
-    mixed = (_product(weights, standardised).transpose(0, 1) @ to_value.mT).transpose(0, 1)
+    product = torch.matmul if isinstance(attention.qkv.weight, nn.Parameter) else _Product.apply
+    # Both products read a slice while it is in the processor's cache, and so do both of the backward pass.
+    averages = [
+        product(product(own, tokens.mT).softmax(-1), tokens)
+        for own, tokens in zip(probe.split([len(tokens) for tokens in standardised]), standardised, strict=True)
+    ]
+    mixed = (joined(averages).transpose(0, 1) @ to_value.mT).transpose(0, 1)
     return _after_attention(block, class_token, mixed.flatten(1) + value_bias)
 
 
@@ -96,6 +105,3 @@ class _Product(torch.autograd.Function):
             raise ValueError("only runs that read the same tokens can be stacked")
         own = own.movedim(dimensions[0], 1)
         return (own.flatten(1, 2) @ tokens).unflatten(1, own.shape[1:3]), 1
-
-
-_product = _Product.apply

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 from torch.nn.functional import layer_norm
 
-from harness.runtime.allocator import large_empty
 from harness.runtime.precision import at_least_float32
 
 # On a CPU, tokens are worked on this many values at a time, which stay in the processor's cache.
@@ -37,7 +36,7 @@ class Inputs:
 
     def __init__(self, *pieces: Tensor) -> None:
         self._pieces = pieces
-        self._standardised: dict[tuple[float, torch.dtype | None], Tensor] = {}
+        self._standardised: dict[tuple[float, torch.dtype | None], list[Tensor]] = {}
 
     @cached_property
     def values(self) -> Tensor:
@@ -49,10 +48,21 @@ class Inputs:
 
     def standardised(self, eps: float) -> Tensor:
         """x̂: after LayerNorm without its gain and bias, in the precision of the products that will read it."""
-        device = self._pieces[0].device.type
+        return joined(self.standardised_slices(eps))
+
+    def standardised_slices(self, eps: float) -> list[Tensor]:
+        """x̂ in slices that fit a processor's cache. A GPU gets it whole."""
+        first = self._pieces[0]
+        device, width = first.device.type, first.shape[-1:]
         dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else None
         if (eps, dtype) not in self._standardised:
-            self._standardised[eps, dtype] = self._standardise(eps).to(dtype=dtype)
+            pieces = self._pieces if first.is_cpu else [self.values]
+            parts = (at_least_float32(part) for piece in pieces for part in slices(piece, first[0].numel()))
+            # Without a gain and a bias, a CPU's kernel is ten times slower.
+            gain = at_least_float32(first.new_ones(width))
+            self._standardised[eps, dtype] = [
+                layer_norm(part, width, gain, gain * 0, eps).to(dtype=dtype) for part in parts
+            ]
         return self._standardised[eps, dtype]
 
     def for_one_run(self) -> "Inputs":
@@ -61,17 +71,6 @@ class Inputs:
     def current(self) -> "Inputs":
         """What the harness computes from, without changing it."""
         return self
-
-    def _standardise(self, eps: float) -> Tensor:
-        first = self._pieces[0]
-        if first.device.type != "cpu" or first.requires_grad or first.dtype == torch.float64:
-            return layer_norm(self.values, first.shape[-1:], eps=eps)
-        parts = [part for piece in self._pieces for part in slices(piece, first[0].numel())]
-        sizes = [len(part) for part in parts]
-        whole = large_empty((sum(sizes), *first.shape[1:]), torch.float32)
-        for part, place in zip(parts, whole.split(sizes), strict=True):
-            place.copy_(layer_norm(part.float(), first.shape[-1:], eps=eps))
-        return whole
 
 
 class _OwnInputs(Inputs):
@@ -88,8 +87,8 @@ class _OwnInputs(Inputs):
     def class_tokens(self) -> Tensor:
         return self.values[:, 0]
 
-    def standardised(self, eps: float) -> Tensor:
-        return self.current().standardised(eps).clone()
+    def standardised_slices(self, eps: float) -> list[Tensor]:
+        return [part.clone() for part in self.current().standardised_slices(eps)]
 
     def current(self) -> Inputs:
         return Inputs(self.values) if "values" in vars(self) else self._shared

@@ -207,7 +207,7 @@ class LastBlocks(_TransformerTail):
         if not self.takes_shortcut:
             return super().forward(inputs)
         last, inputs = self.blocks[-1], self._through_first(len(self.blocks) - 1, inputs.current())
-        output = class_token.class_token_output(last, inputs.class_tokens, inputs.standardised(_eps(last)))
+        output = class_token.class_token_output(last, inputs.class_tokens, inputs.standardised_slices(_eps(last)))
         return self.resize(self.norm(output))
 
     def _through_first(self, count: int, inputs: Inputs) -> Inputs:
@@ -217,7 +217,8 @@ class LastBlocks(_TransformerTail):
         tokens, first = inputs.values, self.blocks[0]
         parts = slices(tokens, tokens[0].numel())
         if self._may_bypass(0):
-            standardised = slices(inputs.standardised(_eps(first)), tokens[0].numel())
+            standardised = inputs.standardised_slices(_eps(first))
+            parts = tokens.split([len(part) for part in standardised])
             outputs = [class_token.whole_output(first, *part) for part in zip(parts, standardised, strict=True)]
         else:
             outputs = [_through(first, part, self.rotaries[0]) for part in parts]

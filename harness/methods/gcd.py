@@ -27,7 +27,8 @@ class GCD(ChoosesEpoch, Contrastive, stackable=True):
     def step(self, batch: Batch) -> Step:
         features = self.features(batch.inputs)
         projections = self.project(features)
-        (similarities,) = self.directions.similarities(projections)
+        with self.autocast():
+            (similarities,) = self.directions.similarities(projections)
         return Step(*self.loss(similarities, batch.labels), features, {"projections": projections})
 
     def loss(self, similarities: Tensor, labels: Tensor) -> tuple[Tensor, dict[str, Tensor]]:

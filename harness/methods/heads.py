@@ -36,21 +36,22 @@ class Directions(nn.Module):
         """zzᵀ for z = unit(self(x)), then the same for the first `prefix` columns of z, widest first.
 
         The losses need only these products. They come from the directions' small Gram matrix, so the
-        65,536-wide output is never formed.
+        65,536-wide output is never formed. Only that matrix follows autocast, as the wide layer would.
         """
         count, ends = len(self.weight), [len(self.weight), *prefixes]
         at_once = _DIRECTIONS_AT_ONCE if x.device.type == "cpu" else count
         edges = sorted({*ends, *range(at_once, count, at_once)})
         parts = self.weight.split([end - start for start, end in pairwise([0, *edges])])
         grams = dict(zip(edges, accumulate(map(_gram_of_units, parts)), strict=True))
-        x = normalize(x, dim=1)
-        products = [x @ grams[end] @ x.T for end in ends]
-        scale = products[0].diagonal().clamp_min(1e-24).rsqrt()
+        with torch.autocast(x.device.type, enabled=False):
+            x = normalize(x, dim=1)
+            products = [x @ grams[end] @ x.T for end in ends]
+            scale = products[0].diagonal().clamp_min(1e-24).rsqrt()
         return [product * scale[:, None] * scale for product in products]
 
 
 def _gram_of_units(rows: Tensor) -> Tensor:
     """UᵀU for the rows at unit length. By symmetry its backward pass needs one product, and not two."""
     units = rows * (rows * rows).sum(1, keepdim=True).clamp_min(1e-24).rsqrt()
-    half = units.detach().T @ units
+    half = (units.detach().T @ units).to(rows.dtype)
     return half + (half - half.detach()).T

@@ -60,7 +60,8 @@ class SelEx(NeedsK, ChoosesEpoch, Contrastive, stackable=True):
         projections = self.project(features)
         pseudo_labels = batch.state["labels"][:, batch.indices]
         widths = [self.output_dim // 2 ** (level + 1) for level in range(len(pseudo_labels))]
-        similarities = self.directions.similarities(projections, widths)
+        with self.autocast():
+            similarities = self.directions.similarities(projections, widths)
         targets = soft_targets(separations(features.detach(), pseudo_labels, batch.state["gaps"]))
         loss, terms = self.loss(similarities, targets, batch.labels, pseudo_labels)
         return Step(loss, terms, features, {"projections": projections})

@@ -26,7 +26,6 @@ from harness.data.images import Images
 from harness.data.loader import ViewLoader
 from harness.data.views import Order, random_crops
 from harness.recipe import Run
-from harness.runtime.allocator import large_empty
 from harness.runtime.devices import Machine
 from harness.runtime.precision import at_least_float32, autocast
 from harness.runtime.randomness import generator
@@ -171,7 +170,7 @@ class Feed:
 
         def room() -> Tensor:
             shape, dtype = (views.shape[1], CHUNK, *self.trunk.output_shape), getattr(torch, stored.caches[0].dtype)
-            return torch.empty(shape, dtype=dtype, pin_memory=True) if self._pins_memory else large_empty(shape, dtype)
+            return torch.empty(shape, dtype=dtype, pin_memory=self._pins_memory)
 
         orders = (partial(read, start, room()) for start in range(0, len(indices), CHUNK))
         for rows in _one_ahead(orders) if self.machine.loaders else (order() for order in orders):

@@ -26,7 +26,7 @@ def test_the_class_token_block_equals_timms_in_value_and_gradient(options):
     block = scrambled(Block(24, 3, **options))
     tokens = torch.randn(5, 7, 24, dtype=torch.float64, requires_grad=True)
     assert class_token.fits(block)
-    ours = class_token.class_token_output(block, tokens[:, 0], layer_norm(tokens, (24,), eps=block.norm1.eps))
+    ours = class_token.class_token_output(block, tokens[:, 0], layer_norm(tokens, (24,), eps=block.norm1.eps).split(2))
     theirs = block(tokens)[:, 0]
     torch.testing.assert_close(ours, theirs, rtol=0, atol=1e-12)
     probe, leaves = torch.randn_like(ours), [tokens, *block.parameters()]

@@ -7,6 +7,7 @@ import torch
 from PIL import Image
 
 import harness
+from harness.runtime import products
 from harness.runtime.devices import Machine
 from harness.runtime.precision import full_float32
 from tests.tiny import record_of, train
@@ -60,6 +61,11 @@ def test_float32_is_not_rounded_and_the_callers_settings_return(caller, own_sett
     assert switches() == before
 
 
+def keeps_every_bit():
+    values = torch.rand(64, 64, generator=torch.Generator().manual_seed(0))
+    return torch.equal(values @ torch.eye(64), values)
+
+
 def test_every_layer_of_a_run_computes_in_full_float32_and_the_run_says_so(own_settings, monkeypatch, tmp_path):
     monkeypatch.setenv("BIA_CACHE", str(tmp_path / "cache"))
     CALLERS["medium"]()
@@ -67,14 +73,25 @@ def test_every_layer_of_a_run_computes_in_full_float32_and_the_run_says_so(own_s
 
     def note(module, inputs):
         if isinstance(module, torch.nn.Linear | torch.nn.Conv2d) and len(inputs[0]) > 1:  # and no probe of shapes
-            seen.update(operator.fp32_precision for operator in OPERATORS)
+            seen.add(BACKENDS.mkldnn.conv.fp32_precision)
+            seen.add("ieee" if keeps_every_bit() else "rounded")
 
     with torch.nn.modules.module.register_module_forward_pre_hook(note):
         (result,) = train(tmp_path, SHORT | {"train.view_bank": 2})
         loaded = harness.load(record_of(tmp_path, result).name, store=tmp_path)
         assert (len(loaded.predict([Image.new("RGB", (8, 8))] * 2)), len(loaded.features)) == (2, len(loaded.images))
     assert (seen, result.environment["tf32"]) == ({"ieee"}, False)
-    assert Machine.choose("cpu").environment()["tf32"] is True
+
+
+@pytest.mark.parametrize(("processor", "rounds"), [("AMD EPYC", False), ("AMD EPYC", True), ("Intel Xeon", False)])
+def test_onednn_is_taken_only_where_it_pays_and_does_not_round(processor, rounds, monkeypatch):
+    monkeypatch.setattr(products, "processor", lambda: processor)
+    monkeypatch.setattr(products, "prefers_onednn", products.prefers_onednn.__wrapped__)
+    monkeypatch.setattr(torch.Tensor, "__matmul__", lambda a, b: a.bfloat16().float() if rounds else a)
+    with products.unrounded_products(torch.device("cpu")):
+        assert (BACKENDS.mkldnn.matmul.fp32_precision == "bf16") == ("AMD" in processor and not rounds)
+    with products.unrounded_products(torch.device("cuda")):
+        assert switches() == [*["ieee"] * 4, "highest", False]
 
 
 @pytest.mark.parametrize("exact", [True, False])
