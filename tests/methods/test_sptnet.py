@@ -6,6 +6,7 @@ from torch import nn
 
 from harness.backbones.inputs import Inputs
 from harness.methods.sptnet import Prompts, SPTNet
+from harness.recipe.components import built_in
 from harness.recipe.presets import preset
 from tests.methods.cases import (
     assert_loss,
@@ -19,7 +20,7 @@ from tests.methods.cases import (
 )
 from tests.parity import assert_matches, case, tensor
 
-FLOOR = preset("sptnet", "cub")["train.lr_floor_ratio"]
+FLOOR = preset(built_in("method")["sptnet"].declared, "cub")["train.lr_floor_ratio"]
 
 
 class ToyTail(nn.Linear):

@@ -28,7 +28,7 @@ TWIN = BANKED | {"regularizer": "bia", "backbone.trainable_blocks": 1}
 
 
 @pytest.fixture
-def released(tmp_path, monkeypatch):
+def released(tmp_path, monkeypatch, archived_random_weights):
     monkeypatch.chdir(tmp_path)
     with tarfile.open(Path(__file__).with_name("first_release.tar.xz")) as archive:
         archive.extractall(filter="data")

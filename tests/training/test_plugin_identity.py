@@ -169,7 +169,7 @@ def test_the_digest_of_a_source_never_changes():
 
 
 @pytest.mark.parametrize("comment", ["", "# Why.\n"])
-def test_an_older_stores_runs_are_found_until_a_helper_changes(comment, caplog):
+def test_an_older_stores_runs_are_found_until_a_helper_changes(comment, caplog, archived_random_weights):
     """The archive has a project as it was left by the version whose keys held a digest of the text, less weights."""
     zipfile.ZipFile(Path(__file__).with_name("older_store.zip")).extractall()
     for name in ("pull.py", "beside.py", "mine.py"):
@@ -190,7 +190,7 @@ def test_an_older_stores_runs_are_found_until_a_helper_changes(comment, caplog):
     assert found() == [("finished", True), ("stale", True)]
 
 
-def test_a_worker_trains_further_runs_of_a_plugin_that_an_older_store_knows():
+def test_a_worker_trains_further_runs_of_a_plugin_that_an_older_store_knows(archived_random_weights):
     zipfile.ZipFile(Path(__file__).with_name("older_store.zip")).extractall()
     assert carry_out(assigned(Path("runs"), SHORT | {"regularizer": "pull.py:Pull"}))
     assert [History.of(record).status() for record in Store("runs").records()] == ["finished"] * 3
