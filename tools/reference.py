@@ -31,7 +31,7 @@ def _meaning(schema: Schema) -> str:
 
 def _default(schema: Schema) -> str:
     value = schema.get("default")
-    if value is None or value == []:
+    if value in (None, [], {}):
         return ""
     return "all" if isinstance(value, list) else f"`{value if isinstance(value, str) else json.dumps(value)}`"
 

@@ -110,7 +110,9 @@ def _report() -> Schema:
     described, defaults = descriptions(ReportSettings), ReportSettings().model_dump(mode="json")
     items = {"rows": {"type": "string"}, "columns": {"type": "string"}, "figures": {"enum": list(FIGURES)}}
     items["departures"] = {"type": "string"}
-    types: Schema = {"against": {"type": ["string", "null"]}}
+    types: Schema = {"against": {"type": ["string", "object", "null"]}}
+    types["names"] = {"type": ["object", "null"], "additionalProperties": {"type": "object"}}
+    types["parts"] = {"type": ["object", "null"], "additionalProperties": {"type": ["string", "object"]}}
     types |= {key: {"anyOf": _one_or_more(one)} for key, one in items.items()}
     types["stale"] = {"type": "boolean"}
     return {

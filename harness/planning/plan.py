@@ -10,7 +10,7 @@ from harness.planning.estimates import CachedRows, Cost, cohort_cost
 from harness.planning.memory import gpu_memories, host_memory
 from harness.planning.sizing import Capacity, finishing_time, sized
 from harness.recipe import Recipe, Run
-from harness.recipe.report_settings import runs_without_reference
+from harness.recipe.report_settings import reference_fix, runs_without_reference
 from harness.recipe.schema import START
 from harness.store.results import Result, read_results
 from harness.store.store import Store
@@ -84,7 +84,7 @@ def recipe_warnings(recipe: Recipe) -> list[str]:
     if alone := runs_without_reference(recipe.report, recipe.runs):
         warnings.append(
             f"No baseline for {count(len(alone), 'run')}, such as {alone[0]}, so no Δ can be given. "
-            f"Add '{recipe.report.against}' to the regularizer axis."
+            f"{reference_fix(recipe.report)}"
         )
     told = (run for run in recipe.runs if run.evaluate.k != "known" and run.settings.get("method.k") == "known")
     for title in dict.fromkeys(run.method.title for run in told):

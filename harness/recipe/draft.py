@@ -81,7 +81,7 @@ class Draft:
             elif key == "grid":
                 self.grids = merged_grids(self.grids, node, self.problems)
             elif key == "report" and isinstance(node.value, dict | None):
-                self.report |= node.value or {}
+                self._add_report(node.value or {})
             elif key == "report":
                 raise InputError(node.problem(key, "should be a mapping", "Write report: {against: none}."))
             elif key == "search":
@@ -89,6 +89,14 @@ class Draft:
             else:
                 return flatten(key, node, self.problems)
         return []
+
+    def _add_report(self, entries: dict[str, Node]) -> None:
+        """A dotted key, as in report.against.method=simgcd, adds to its mapping."""
+        for key, node in entries.items():
+            head, _, rest = key.partition(".")
+            earlier = self.report[head].value if head in self.report else None
+            kept = earlier if isinstance(earlier, dict) else {}
+            self.report[head] = replace(node, value=kept | {rest: node}) if rest else node
 
     def _add_search(self, node: Node) -> None:
         if node.value is None:

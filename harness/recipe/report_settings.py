@@ -1,27 +1,42 @@
-"""The `report` section of a recipe, and which cell each regularised cell is compared with."""
+"""The `report` section of a recipe, and its mistakes."""
 
-from collections import defaultdict
-from collections.abc import Iterator
-from pathlib import PurePath
+from collections.abc import Mapping
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, field_validator
 
 from harness.errors import suggest
 from harness.recipe.components import find_built_in
+from harness.recipe.pairing import candidates
 from harness.recipe.runs import Run
 from harness.recipe.schema import NO_REGULARIZER
+from harness.recipe.selectors import (
+    COMPONENTS,
+    SPELLINGS,
+    Selector,
+    closeness,
+    is_named,
+    matching,
+    read_selector,
+    selector_problems,
+    spelt,
+    unknown_key,
+    varying_keys,
+)
 from harness.utils.text import plain_name
 
 FIGURES = ("forest", "sensitivity", "spectrum", "eigenvalues", "entropy", "frobenius", "training", "phases", "regions")
-COMPONENTS = ("dataset", "method", "regularizer")
 
 
 class ReportSettings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
-    against: str = NO_REGULARIZER
-    """Every other cell is compared with this regularizer."""
+    against: str | Selector = NO_REGULARIZER
+    """The other cells are compared with this regularizer, or with a value on any axis, as in `{method: simgcd}`."""
+    names: dict[str, Selector] = {}
+    """Each name stands for the values that it is given, as in `{No CRA: {method: rapl, method.cra_weight: 0}}`."""
+    parts: dict[str, str | Selector] = {}
+    """The ablation table has a tick for each of these: a setting that is on, or values as in `against`."""
     rows: tuple[str, ...] = ()
     """The main table's rows are grouped by these settings first."""
     columns: tuple[str, ...] = ()
@@ -40,18 +55,40 @@ class ReportSettings(BaseModel):
 
     @field_validator("against", mode="before")
     @classmethod
-    def _null_is_the_baseline(cls, value: Any) -> Any:
-        return NO_REGULARIZER if value is None else value
+    def _regularizer_or_values(cls, value: Any) -> str | Selector:
+        if isinstance(value, str | int | float | None):
+            return NO_REGULARIZER if value is None else str(value)
+        selector = read_selector(value)
+        return selector["regularizer"] if selector.keys() == {"regularizer"} else selector
+
+    @field_validator("names", mode="before")
+    @classmethod
+    def _named_values(cls, value: Any) -> dict[str, Selector]:
+        entries = _entries(value, "{Ours: {method: cms}}")
+        if wrong := [name for name, one in entries.items() if not isinstance(one, Mapping)]:
+            raise ValueError(f"should say what '{wrong[0]}' names, such as {{{wrong[0]}: {{method: cms}}}}")
+        return {name: read_selector(one) for name, one in entries.items()}
+
+    @field_validator("parts", mode="before")
+    @classmethod
+    def _named_parts(cls, value: Any) -> dict[str, str | Selector]:
+        entries = _entries(value, "{CRA: method.cra_weight}")
+        return {name: one if isinstance(one, str) else read_selector(one) for name, one in entries.items()}
 
     @field_validator("rows", "columns", "figures", mode="before")
     @classmethod
-    def _names(cls, value: Any) -> tuple[str, ...]:
+    def _listed_names(cls, value: Any) -> tuple[str, ...]:
         names = [] if value in (None, False, "none") else [value] if isinstance(value, str) else value
         if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
             raise ValueError("should be a name or a list of names")
-        spellings = {f"{name}.name": name for name in COMPONENTS} | {"backbone": "backbone.name"}
-        spellings |= {name: name for name in (*COMPONENTS, *FIGURES)}
+        spellings = SPELLINGS | {name: name for name in (*COMPONENTS, *FIGURES)}
         return tuple(dict.fromkeys(spellings.get(name.lower()) or str(name) for name in names))
+
+
+def _entries(value: Any, example: str) -> dict[str, Any]:
+    if not isinstance(value, Mapping | None):
+        raise ValueError(f"should be a mapping, such as {example}")
+    return {str(name): one for name, one in (value or {}).items()}
 
 
 def report_problems(settings: ReportSettings, runs: list[Run]) -> list[tuple[str, str, str]]:
@@ -61,76 +98,76 @@ def report_problems(settings: ReportSettings, runs: list[Run]) -> list[tuple[str
         for name in settings.figures
         if name not in FIGURES
     ]
-    keys = {*COMPONENTS, *(key for run in runs for key in run.settings)}
     for side, names in (("rows", settings.rows), ("columns", settings.columns)):
-        for name in (name for name in names if name not in keys):
-            dotted = sorted(key for key in keys if key.endswith(f".{name}"))
-            problems.append((side, f"'{name}' is not a setting of any run", suggest(name, dotted or keys)))
+        problems += [(side, *unknown) for name in names if (unknown := unknown_key(name, runs))]
+    problems += [("names", *problem) for one in settings.names.values() for problem in selector_problems(one, runs)]
+    problems += [("parts", *problem) for one in settings.parts.values() for problem in _part_problems(one, runs)]
     problems += [
         ("columns", f"'{name}' is also in rows", "Keep it in one of them.")
         for name in settings.columns
         if name in settings.rows
     ]
-    return problems + [("against", *problem) for problem in _against_problems(settings.against, runs)]
+    against = settings.against
+    of_against = _regularizer_problems(against, runs) if isinstance(against, str) else _axis_problems(against, runs)
+    return problems + [("against", *problem) for problem in of_against]
 
 
 def references(settings: ReportSettings, runs: list[Run]) -> dict[str, str | None]:
-    """For each regularised cell that is not itself a reference, the cell to compare it with, if there is one."""
-    return {run.cell: found[0].cell if len(found) == 1 else None for run, found in _candidates(settings.against, runs)}
+    """For each cell that is to be compared, the cell to compare it with, if there is one."""
+    return {run.cell: found[0].cell if len(found) == 1 else None for run, found in candidates(settings.against, runs)}
 
 
 def runs_without_reference(settings: ReportSettings, runs: list[Run]) -> list[Run]:
-    """The regularised runs that have nothing to be compared with."""
+    """The runs that are to be compared, and have nothing to be compared with."""
     alone = {cell for cell, reference in references(settings, runs).items() if reference is None}
     return [run for run in runs if run.cell in alone]
 
 
-def _against_problems(against: str, runs: list[Run]) -> list[tuple[str, str]]:
+def reference_fix(settings: ReportSettings) -> str:
+    """What to do about the runs without a reference."""
+    if isinstance(settings.against, str):
+        return f"Add '{settings.against}' to the regularizer axis."
+    return f"Each needs exactly one cell with {spelt(settings.against)} and its own other settings."
+
+
+def having_part(part: Selector, runs: list[Run]) -> list[Run]:
+    """A regularizer is a part of any sum that it is in."""
+    if part.keys() != {"regularizer"}:
+        return matching(part, runs)
+    name = part["regularizer"]
+    return [run for run in runs if closeness(name, run) or any(is_named(term.component, name) for term in run.terms)]
+
+
+def _part_problems(part: str | Selector, runs: list[Run]) -> list[tuple[str, str]]:
+    if isinstance(part, str):
+        return [*filter(None, [unknown_key(part, runs)])]
+    return [] if having_part(part, runs) else selector_problems(part, runs)
+
+
+def _regularizer_problems(against: str, runs: list[Run]) -> list[tuple[str, str]]:
     if plain_name(against) == NO_REGULARIZER:
         return []
-    if not any(_closeness(against, run) for run in runs):
+    if not any(closeness(against, run) for run in runs):
         # The baseline alone may be run first, by pinning the regularizer on the command line.
         if find_built_in("regularizer", against) and not any(run.terms for run in runs):
             return []
         names = {run.settings["regularizer.label"] or run.regularizer_name for run in runs if run.terms}
-        return [(f"no run has the regularizer '{against}'", suggest(against, {NO_REGULARIZER, *names}))]
-    for run, found in _candidates(against, runs):
+        axes = (axis for axis in ("method", "backbone", "dataset") if matching(read_selector({axis: against}), runs))
+        fixes = (f"Write against: {{{axis}: {against}}}." for axis in axes)
+        return [(f"no run has the regularizer '{against}'", next(fixes, suggest(against, {NO_REGULARIZER, *names})))]
+    for run, found in candidates(against, runs):
         if len(found) > 1:
             message = f"{run.regularizer_name} could be compared with {len(found)} settings of '{against}'"
             return [(message, "Give one of them a label, such as label: reference, and write against: reference.")]
     return []
 
 
-def _candidates(against: str, runs: list[Run]) -> Iterator[tuple[Run, list[Run]]]:
-    groups: dict[str, dict[str, Run]] = defaultdict(dict)
-    for run in runs:
-        groups[run.twin_group].setdefault(run.cell, run)
-    for twins in groups.values():
-        closeness = {run: _closeness(against, run) for run in twins.values()}
-        closest = max(closeness.values())
-        named = [run for run in closeness if closest and closeness[run] == closest]
-        if not any(run.terms for run in named):
-            named = named[:1]  # baselines can differ only in their labels
-        for run in closeness:
-            if run.terms and run not in named:
-                yield run, _alike(run, named)
-
-
-def _alike(run: Run, named: list[Run]) -> list[Run]:
-    """Where the reference is swept too, the one at the run's own point of the sweep. Failing that, all."""
-    swept = {key for one in named for key, value in one.settings.items() if value != named[0].settings.get(key)}
-    swept -= set(run.tuned)
-    return [one for one in named if all(one.settings.get(key) == run.settings.get(key) for key in swept)] or named
-
-
-def _closeness(against: str, run: Run) -> int:
-    """0 unless `against` names the run's regularizer. A label beats a name, and a name prefers the unlabelled."""
-    label, wanted = run.settings.get("regularizer.label"), plain_name(against)
-    if label and plain_name(label) == wanted:
-        return 4 if label == against else 3
-    titles = "+".join(term.component.title for term in run.terms)
-    written = PurePath(run.settings["regularizer.name"]).parts
-    typed = tuple(part for part in PurePath(against).parts if part not in ("..", "~"))
-    if wanted in (plain_name(run.regularizer_name), plain_name(titles) or None) or written[-len(typed) :] == typed:
-        return 1 if label else 2
-    return 0
+def _axis_problems(against: Selector, runs: list[Run]) -> list[tuple[str, str]]:
+    """A cell that several references fit is only warned of, as long as some other cell can be compared."""
+    if problems := selector_problems(against, runs):
+        return problems
+    fitting = [found for _, found in candidates(against, runs) if found]
+    if not fitting or any(len(found) == 1 for found in fitting):
+        return []
+    keys = ", ".join(sorted(varying_keys(fitting[0])))
+    return [(f"{len(fitting[0])} cells have {spelt(against)}", f"Say which one is meant, by its value of {keys}.")]

@@ -1,7 +1,7 @@
 """Every comparison that a recipe's results allow. Nothing here depends on how a table is laid out."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import fmean
 
@@ -9,11 +9,14 @@ from harness.recipe import Recipe
 from harness.recipe.report_settings import references
 from harness.recipe.runs import pretrainings
 from harness.reporting.cells import Cell, Place, make_cells
+from harness.reporting.contrasts import Contrast
 from harness.reporting.grouping import grouped
-from harness.reporting.settings import of_task
-from harness.reporting.statistics import ALPHA, INCONCLUSIVE, Difference, averaged, holm, paired, t_test
+from harness.reporting.naming import named
+from harness.reporting.parts import Ablation, find_ablation
+from harness.reporting.settings import is_tunable
+from harness.reporting.statistics import ALPHA, INCONCLUSIVE, Difference, averaged, holm_once_each, paired, t_test
 from harness.reporting.steps import accuracy_step
-from harness.reporting.wording import BEST_OF_SWEEP, READ_HIDDEN_LABELS, describe, listed
+from harness.reporting.wording import BEST_OF_SWEEP, READ_HIDDEN_LABELS, listed
 from harness.store.results import Result
 
 ACCURACIES = {"acc_all": "All", "acc_old": "Old", "acc_new": "New", "acc_balanced": "Balanced"}
@@ -23,17 +26,21 @@ ESTIMATED_K = "_estimated_k"
 
 @dataclass(frozen=True, eq=False)
 class Effect:
-    """One regularizer setting's Δ by metric, averaged over `cells` within each seed. `planned` are all its cells."""
+    """The Δ by metric of one `subject`, such as a method or a regularizer setting, averaged within each seed.
 
-    regularizer: Place
+    `planned` are all its cells, `cells` those that are averaged, and `grounds` what they were measured on.
+    """
+
+    subject: Place
     planned: list[Cell]
     cells: list[Cell]
     differences: dict[str, Difference | None]
     p_holm: float | None
+    grounds: frozenset[Place]
 
     @property
     def title(self) -> str:
-        return describe(self.regularizer)
+        return self.planned[0].describe(self.subject)
 
     @property
     def on_all(self) -> Difference | None:
@@ -46,7 +53,7 @@ class Effect:
 
 def are_rivals(effects: Iterable[Effect]) -> bool:
     """Averages over different cells cannot be ranked."""
-    return len({frozenset(cell.host for cell in effect.cells) for effect in effects}) == 1
+    return len({effect.grounds for effect in effects}) == 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,12 +61,15 @@ class Scoring:
     """The cells under one protocol: with K known, or with K estimated.
 
     `references` has the compared cells; `family` has the recipe's, whether or not this protocol's tables show them.
+    `ablated` are the keys that switch a part on or off.
     """
 
     suffix: str
     cells: list[Cell]
     references: dict[Cell, Cell]
     family: dict[Cell, Cell]
+    contrast: Contrast = field(default_factory=Contrast)
+    ablated: frozenset[str] = frozenset()
 
     @property
     def all(self) -> str:
@@ -82,8 +92,7 @@ class Scoring:
 
     @property
     def reference_title(self) -> str:
-        titles = (cell.place["regularizer"] if cell.run.terms else "the baseline" for cell in self.references.values())
-        return listed(titles)
+        return listed(self.contrast.reference_title(*pair) for pair in self.references.items())
 
     def pairs(self, cell: Cell, metric: str) -> dict[int, float]:
         return paired(cell.values(metric), self.family[cell].values(metric)) if cell in self.family else {}
@@ -101,20 +110,39 @@ class Scoring:
         finished = [*cell.finished, *self.family[cell].finished]
         return accuracy_step(metric, cell.run.dataset.task, finished[0].data, [one.metrics for one in finished])
 
+    def test_of(self, cell: Cell) -> Hashable:
+        """Equal for the rows that show one test, as those of `evaluate.k: [known, both]` do with K known."""
+        kind = "estimated" if self.suffix else "known"
+        return tuple((one.training, one.run.scorings().get(kind)) for one in (cell, self.family[cell]))
+
     @cached_property
     def p_holm(self) -> dict[Cell, float | None]:
-        tests = [self.difference(cell, self.all) for cell in self.family]
-        return dict(zip(self.family, holm([test.p if test else None for test in tests]), strict=True))
+        tests = {cell: self.difference(cell, self.all) for cell in self.family}
+        corrected = holm_once_each([(self.test_of(cell), test.p if test else None) for cell, test in tests.items()])
+        return dict(zip(self.family, corrected, strict=True))
+
+    @property
+    def tests(self) -> int:
+        """How many `p_holm` allows for."""
+        return len({self.test_of(cell) for cell, p in self.p_holm.items() if p is not None})
+
+    def tests_of(self, cells: list[Cell]) -> Hashable:
+        return frozenset(map(self.test_of, cells))
 
     @cached_property
     def effects(self) -> list[Effect]:
         found = []
-        for regularizer, planned in grouped(self.references, _effect_of).items():
+        for subject, rows in grouped(self.references, self.contrast.subjects(self.references).__getitem__).items():
+            planned = [same[0] for same in grouped(rows, self.test_of).values()]
             cells = self._complete(planned)
-            tests = {metric: self.mean_difference(cells, metric) for metric in self.metrics}
-            found.append((regularizer, planned, cells, tests))
-        corrected = holm([test.p if (test := tests[self.all]) else None for *_, tests in found])
-        return [Effect(*parts, p) for parts, p in zip(found, corrected, strict=True)]
+            found.append((subject, planned, cells, {one: self.mean_difference(cells, one) for one in self.metrics}))
+        corrected = holm_once_each(
+            [(self.tests_of(cells), test.p if (test := tests[self.all]) else None) for *_, cells, tests in found]
+        )
+        return [
+            Effect(*parts, p, frozenset(self.contrast.ground(cell, self.references[cell]) for cell in parts[2]))
+            for parts, p in zip(found, corrected, strict=True)
+        ]
 
     def _complete(self, cells: list[Cell]) -> list[Cell]:
         """The cells to average. Every seed must average the same ones, or gaps would pass for noise or effect.
@@ -127,22 +155,20 @@ class Scoring:
         blocks = {wanted: [cell for cell in seeds if wanted <= seeds[cell]] for wanted in dict.fromkeys(seeds.values())}
         return blocks[max(blocks, key=lambda wanted: (len(wanted) > 1, len(wanted) * len(blocks[wanted])))]
 
+    def sweep_of(self, place: Iterable[tuple[str, object]]) -> Place:
+        """Equal for the members of a sweep, which differ only in what could be tuned."""
+        return tuple((key, value) for key, value in place if key in self.ablated or not is_tunable(key))
+
     @cached_property
     def best_of_sweeps(self) -> set[Cell]:
-        """A sweep is the cells of one task, method and regularizer, which differ in what could be tuned."""
         # The first stages of a search's winners differ in what it tuned, and nobody chose among them.
         free = [cell for cell in self.cells if cell.run.tuned or "tuned_by" not in cell.run.settings]
         means = {cell: found.mean for cell in free if (found := cell.summary(self.all))}
-        sweeps = grouped(means, lambda cell: cell.where(lambda key: of_task(key) or key in ("method", "regularizer")))
+        sweeps = grouped(means, lambda cell: self.sweep_of(cell.place.items()))
         return {max(sweep, key=means.__getitem__) for sweep in sweeps.values() if len(sweep) > 1}
 
     def marks(self, cell: Cell) -> str:
         return BEST_OF_SWEEP * (cell in self.best_of_sweeps) + hidden_label_mark([cell])
-
-
-def _effect_of(cell: Cell) -> Place:
-    """Scores under different tasks are not averaged."""
-    return cell.regularizer + cell.where(lambda key: key == "dataset.task")
 
 
 def hidden_label_mark(cells: list[Cell]) -> str:
@@ -164,7 +190,16 @@ class Analysis:
 
     def scoring(self, suffix: str, cells: list[Cell]) -> Scoring:
         shown = {cell: self.references[cell] for cell in cells if cell in self.references}
-        return Scoring(suffix, cells, shown, self.references)
+        return Scoring(suffix, cells, shown, self.references, Contrast.of(self.recipe.report), self.ablation.keys)
+
+    @cached_property
+    def ablation(self) -> Ablation:
+        return find_ablation(self.recipe.report.parts, self.main_cells)
+
+    @cached_property
+    def cell_of(self) -> dict[str, Cell]:
+        """By `Run.cell`."""
+        return {cell.run.cell: cell for cell in self.cells}
 
     @cached_property
     def main_cells(self) -> list[Cell]:
@@ -182,7 +217,7 @@ class Analysis:
 
 
 def analyse(recipe: Recipe, results: list[Result]) -> Analysis:
-    cells = {cell.run.cell: cell for cell in make_cells(results, recipe.axes)}
+    cells = {cell.run.cell: cell for cell in named(make_cells(results, recipe.axes), recipe.report)}
     preparations = pretrainings(cell.run for cell in cells.values())
     found = references(recipe.report, [cell.run for name, cell in cells.items() if name not in preparations])
     compared = {cells[cell]: cells[reference] for cell, reference in found.items() if reference}

@@ -3,7 +3,8 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from harness.recipe import Run
@@ -20,10 +21,16 @@ Place = tuple[tuple[str, Any], ...]
 
 @dataclass(frozen=True, eq=False)
 class Cell:
-    """`place` has the titles of the `dataset`, `method` and `regularizer`, and the value of each axis."""
+    """`place` has the titles of the `dataset`, `method` and `regularizer`, and the value of each axis.
+
+    `names` are the recipe's own, each with the keys that it stands for. Titles leave out the keys in `unsaid`, whose
+    values a caption gives once, for the method or regularizer named there or else for all.
+    """
 
     results: list[Result]
     place: Settings
+    names: dict[str, frozenset[str]] = field(default_factory=dict)
+    unsaid: dict[str, str] = field(default_factory=dict)
 
     @property
     def run(self) -> Run:
@@ -63,11 +70,39 @@ class Cell:
         """The regularizer with whichever of its settings the grid varies."""
         return self.where(of_regularizer)
 
-    def title(self, without: Iterable[str] = ()) -> str:
+    @cached_property
+    def training(self) -> tuple[str, str]:
+        """Equal for the cells that show the same trained runs, under another label or way of scoring."""
+        return self.run.seeded(0).key, self.run.location
+
+    def words(self, *places: Iterable[tuple[str, Any]]) -> list[str]:
+        """A text for each of these pieces of its place. A name replaces its keys wherever all of them are there."""
+        pieces = [dict(place) for place in places]
+        keys = {key for piece in pieces for key in piece}
+        waiting = {name: own for name, own in self.names.items() if own <= keys}
+        left_out = set(self.unsaid).union(*waiting.values())
+        texts = []
+        for piece in pieces:
+            words = []
+            for key, value in piece.items():
+                words += [describe({key: value})] * (key not in left_out)
+                for name in [name for name, own in waiting.items() if key in (own or {"method"})]:
+                    words.append(name)
+                    del waiting[name]
+            texts.append(", ".join(filter(None, words)))
+        return texts
+
+    def describe(self, place: Iterable[tuple[str, Any]]) -> str:
         """Such as "CUB, SimGCD, batch size 32 + BIA, weight 0.001"."""
-        host = describe(pair for pair in self.host if pair[0] not in without)
-        own = describe(pair for pair in self.regularizer if pair[0] not in without)
-        return " + ".join(filter(None, (host, own))) if self.run.terms else host or own
+        pairs = list(place)
+        host, own = self.words(*([pair for pair in pairs if of_regularizer(pair[0]) == side] for side in (False, True)))
+        if host and own == BASELINE:
+            return host
+        is_added = self.run.terms and "regularizer" in dict(pairs)
+        return (" + " if is_added else ", ").join(filter(None, (host, own)))
+
+    def title(self, without: Iterable[str] = ()) -> str:
+        return self.describe(self.where(lambda key: key not in without))
 
 
 def unfinished(results: Iterable[Result]) -> str:

@@ -1,24 +1,25 @@
-"""What the results say, in a sentence or two."""
+"""What the results say, in a few sentences. The first can stand alone."""
 
 from collections import Counter
 
 from harness.reporting.analysis import Analysis, Effect, Scoring, are_rivals
-from harness.reporting.cells import unfinished
+from harness.reporting.cells import Cell, Place, unfinished
 from harness.reporting.grouping import grouped
-from harness.reporting.statistics import BETTER, INCONCLUSIVE, WORSE, Difference
+from harness.reporting.settling import Settling, settling_effect
+from harness.reporting.statistics import BETTER, INCONCLUSIVE, MOST_SEEDS, WORSE, Difference
 from harness.reporting.wording import capitalised, listed, p_value, rounded, signed
-from harness.utils.text import count
+from harness.utils.text import count, duration
 
 
-def finding(analysis: Analysis) -> str:
+def finding(analysis: Analysis) -> list[str]:
     results = analysis.results
     missing = unfinished(result for result in results if not result.counts)
     if not any(result.counts for result in results):
-        return f"No run has finished{f': {missing}' if missing else ''}."
+        return [f"No run has finished{f': {missing}' if missing else ''}."]
     if not any(result.run.reader.facts["has_truth"] for result in results):
-        return "These images have no ground truth, so no accuracy can be given."
-    sentences = [_of_scoring(scoring) for scoring in analysis.scorings if scoring.references]
-    sentences = _of_overhead(analysis) + (sentences or [_without_comparison(analysis.scorings[0])])
+        return ["These images have no ground truth, so no accuracy can be given."]
+    sentences = [text for one in analysis.scorings if one.references for text in _of_scoring(analysis, one)]
+    sentences = _of_overhead(analysis) + (sentences or _without_comparison(analysis.scorings[0]))
     if any(result.run.is_tuned_by_oracle for result in results):
         sentences.append("An oracle search chose these settings on the hidden labels, so the scores are optimistic.")
     elif any(result.uses_hidden_labels for result in results):
@@ -27,43 +28,61 @@ def finding(analysis: Analysis) -> str:
         sentences.append("Some of these results are stale: their code has changed since.")
     if missing:
         sentences.append(f"Some of the {len(results):,} runs have no result: {missing}.")
-    return " ".join(sentences)
+    return [*filter(None, sentences)]
 
 
-def _of_scoring(scoring: Scoring) -> str:
-    reference = scoring.reference_title
-    opening = "With K estimated, " if scoring.suffix else ""
+def _of_scoring(analysis: Analysis, scoring: Scoring) -> list[str]:
+    opening = "with K estimated, " if scoring.suffix else ""
     measured = [(effect, effect.on_all) for effect in scoring.effects if effect.on_all]
     if not measured:
-        return capitalised(f"{opening}no seed has finished for both a regularizer and {reference}.")
-    effect, difference = max(measured, key=lambda pair: pair[1].delta)
-    size = _size(effect, difference)
-    if len(scoring.effects) == 1:
-        if difference.p is None:
-            return f"{opening}{effect.title} differs from {reference} by {size}."
-        if effect.verdict == INCONCLUSIVE:
-            return f"{opening}{effect.title} against {reference} is inconclusive: {size}.{_power(difference)}"
-        return f"{opening}{effect.title} is {effect.verdict} than {reference}: {size}."
-    settings = f"{len(scoring.effects)} regularizer settings"
+        text = f"no seed has finished for both a {scoring.contrast.noun} and {scoring.reference_title}."
+        return [capitalised(opening + text)]
+    effect, difference = max(measured, key=lambda pair: (pair[0].verdict == BETTER, pair[1].delta))
+    reference = listed(scoring.contrast.reference_title(cell, scoring.references[cell]) for cell in effect.cells)
+    claim = f"is {effect.verdict} than {reference}"
+    if effect.verdict == INCONCLUSIVE:
+        claim = f"against {reference} is {INCONCLUSIVE}"
+    title = effect.title + "," * ("," in effect.title)
+    sentences = [capitalised(f"{opening}{_where(effect)}{title} {claim}: {_size(effect, difference)}.")]
+    if more := settling_effect(analysis, scoring, effect):
+        sentences += _power(difference, more)
+    if len(scoring.effects) > 1:
+        sentences += [_tally(scoring), _of_choice([effect for effect, _ in measured], effect)]
+    return sentences
+
+
+def _where(effect: Effect) -> str:
+    """The data and the method, unless they are what is compared."""
+    words = [
+        f"{word} {listed(cell.describe([(key, cell.place[key])]) for cell in effect.cells)}"
+        for word, key in (("on", "dataset"), ("with", "method"))
+        if key not in dict(effect.subject)
+    ]
+    return f"{' '.join(words)}, " if words else ""
+
+
+def _tally(scoring: Scoring) -> str:
+    noun = scoring.contrast.noun
+    are_plain = all(len(effect.subject) == 1 for effect in scoring.effects) or noun == "setting"
+    subjects = count(len(scoring.effects), noun if are_plain else f"{noun} setting")
     verdicts = Counter(effect.verdict for effect in scoring.effects if effect.p_holm is not None)
+    if not verdicts:
+        return f"None of the {subjects} can be tested against {scoring.reference_title}."
     tally = listed(
         f"{number or 'none'} {'are' if number > 1 else 'is'} {verdict}"
         for verdict in (BETTER, WORSE, INCONCLUSIVE)
         if (number := verdicts[verdict]) or verdict == BETTER
     )
-    if not verdicts:
-        overall = f"none of the {settings} can be tested against {reference}"
-    else:
-        overall = f"of {settings} compared with {reference}, {tally} after Holm's correction"
-        if untested := len(scoring.effects) - verdicts.total():
-            overall += f", and {untested} could not be tested"
+    untested = len(scoring.effects) - verdicts.total()
+    rest = f", and {untested} could not be tested" if untested else ""
+    return f"Of {subjects} compared with {scoring.reference_title}, {tally} after Holm's correction{rest}."
+
+
+def _of_choice(measured: list[Effect], leader: Effect) -> str:
     if len(measured) == 1:
-        highest = f"Only {effect.title} has a result: {size}."
-    elif are_rivals(effect for effect, _ in measured):
-        highest = f"The highest, chosen on hidden labels, is {effect.title}: {size}."
-    else:
-        highest = "They are averaged over different cells, so compare them cell by cell."
-    return f"{capitalised(opening + overall)}. {highest}"
+        return f"Only {leader.title} has a result."
+    text = "The one named first was chosen on hidden labels, for its verdict and its Δ."
+    return text if are_rivals(measured) else f"{text} They are averaged over different cells, so compare cell by cell."
 
 
 def _of_overhead(analysis: Analysis) -> list[str]:
@@ -93,21 +112,33 @@ def _size(effect: Effect, difference: Difference) -> str:
     return f"{text} ({interval}, {difference.n} paired seeds{corrected})"
 
 
-def _power(difference: Difference) -> str:
+def _power(difference: Difference, more: Settling) -> list[str]:
     if not difference.detectable or not (difference.delta or difference.sd):
-        return " Every seed gave the same score with it as without."
+        return ["Every seed gave the same score with it as without."]
     size = signed(difference.detectable).removeprefix("+")
-    return f" These seeds could have detected a difference of about {size} points."
+    settling = f"A Δ as small as the one seen would take over {MOST_SEEDS:,} seeds to settle."
+    if more.seeds:
+        cost = "" if more.seconds is None else f", in about {duration(more.seconds)} of run time"
+        settling = f"If Δ and its spread are as seen, {count(more.seeds, 'more seed')} would probably settle it{cost}."
+    return [f"These seeds could have detected a difference of about {size} points.", settling]
 
 
-def _without_comparison(scoring: Scoring) -> str:
-    text = "This recipe has no pair of regularizers to compare."
+def _without_comparison(scoring: Scoring) -> list[str]:
+    text = f"This recipe has no pair of {scoring.contrast.noun}s to compare."
+    if len({cell.place["method"] for cell in scoring.cells}) > 1 and not scoring.contrast.axes:
+        text += f" To test the methods, set report.against to {{method: {scoring.cells[0].run.method.portable_name}}}."
     scores = {cell: summary for cell in scoring.cells if (summary := cell.summary(scoring.all))}
-    if len({cell.where(lambda key: key.partition(".")[0] == "dataset") for cell in scores}) != 1:
-        return text
-    best = max(scores, key=lambda cell: scores[cell].mean)
+    if not scores:
+        return [text]
+    rivals = [cell for cell in scores if _data_of(cell) == _data_of(next(iter(scores)))]
+    best = max(rivals, key=lambda cell: scores[cell].mean)
     score = scores[best]
     spread = "" if score.sd is None else f" ± {rounded(score.sd)}"
-    rank = f", the highest of {len(scores)} cells, as judged on hidden labels" if len(scores) > 1 else ""
-    accuracy = f"{rounded(score.mean)}{spread}% All accuracy{scoring.qualifier}"
-    return f"{best.title(without=['dataset'])} reaches {accuracy} over {count(score.n, 'seed')}{rank}. {text}"
+    rank = f", the highest of {len(rivals)} cells, as judged on hidden labels" if len(rivals) > 1 else ""
+    accuracy = f"{rounded(score.mean)}{spread}% All accuracy{scoring.qualifier} over {count(score.n, 'seed')}"
+    title = best.title(without=dict(_data_of(best)))
+    return [f"On {best.describe(_data_of(best))}, {title} reaches {accuracy}{rank}.", text]
+
+
+def _data_of(cell: Cell) -> Place:
+    return cell.where(lambda key: key.partition(".")[0] == "dataset")

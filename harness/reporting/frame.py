@@ -7,14 +7,17 @@ import pandas as pd
 
 from harness.recipe import Run
 from harness.recipe.report_settings import COMPONENTS
+from harness.recipe.selectors import spelt
 from harness.reporting.analysis import ACCURACIES, ESTIMATED_K, TASK_AWARE, Analysis
 from harness.reporting.grouping import grouped, varying
 from harness.reporting.paths import without_folders
 from harness.reporting.settings import Settings, cell_settings, component_names
+from harness.reporting.settling import settling_cell
 from harness.store.results import Result
 
 _DIAGNOSTICS = ("vne", "rank99", "frobenius", "final_loss", "seconds")
 _STATISTICS = ("metric", "n", "delta", "ci_low", "ci_high", "p", "p_holm", "verdict", "detectable")
+_SETTLING = ("more_seeds", "more_seconds")
 # These differ with the component's name, and say something new only where they differ under one name.
 _IMPLIED_BY = {"dataset.root": "dataset"} | {f"{name}.name": name for name in COMPONENTS}
 
@@ -43,7 +46,7 @@ def comparisons_frame(analysis: Analysis) -> pd.DataFrame:
     """A row per compared cell and accuracy. A cell with no finished pair has n = 0."""
     keys, settings = _setting_columns([result.run for result in analysis.results])
     scorings = [analysis.scoring("", analysis.cells), *(one for one in analysis.scorings if one.suffix == ESTIMATED_K)]
-    rows = []
+    rows, against = [], analysis.recipe.report.against
     for scoring in scorings:
         for cell, reference in scoring.references.items():
             hidden = cell.uses_hidden_labels or reference.uses_hidden_labels
@@ -51,15 +54,17 @@ def comparisons_frame(analysis: Analysis) -> pd.DataFrame:
             for metric in (name + scoring.suffix for name in names):
                 row = settings[cell.run.cell] | {"metric": metric, "n": 0, "uses_hidden_labels": hidden}
                 row["stale"] = cell.is_stale or reference.is_stale
-                row["against"] = reference.run.regularizer_name
+                row["against"] = reference.run.regularizer_name if isinstance(against, str) else spelt(against)
                 if test := scoring.difference(cell, metric):
                     row |= {"n": test.n, "delta": test.delta, "ci_low": test.low, "ci_high": test.high, "p": test.p}
                     row |= {"verdict": test.verdict, "detectable": test.detectable}
                     row["p_holm"] = scoring.p_holm[cell] if metric == scoring.all else None
+                    if more := settling_cell(analysis, cell, test):
+                        row |= dict(zip(_SETTLING, (more.seeds, more.seconds), strict=True))
                 rows.append(row)
     numbers = [name for name in _STATISTICS if name not in ("metric", "n", "verdict")]
-    marks = ["uses_hidden_labels", *["stale"] * analysis.recipe.report.stale]
-    return _frame(rows, [*keys, *_STATISTICS, "against", *marks], numbers)
+    last = ["uses_hidden_labels", *_SETTLING, *["stale"] * analysis.recipe.report.stale]
+    return _frame(rows, [*keys, *_STATISTICS, "against", *last], [*numbers, "more_seconds"])
 
 
 def _setting_columns(runs: list[Run]) -> tuple[list[str], dict[str, Settings]]:

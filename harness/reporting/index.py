@@ -89,7 +89,7 @@ def _listing(report: Path) -> Listing | None:
         size=text_after(r'<p class="size">(?=\d)'),
         verdict=text_after('<p class="verdict[^>]*>'),
         is_alarming='<p class="verdict worse">' in opening,
-        finding=text_after('<p id="finding">'),
+        finding=text_after('<p id="finding">(?:<strong>)?') + text_after('<p id="finding"><strong>[^<]*</strong>'),
     )
 
 

@@ -56,10 +56,12 @@ def write_report(
     analysis = analyse(recipe, results)
     if len(editions) > 1:
         sections = [*sections, trend_section(analysis, editions)]
-    headline, warnings = printable(finding(analysis)), cautions(analysis)
+    sentences, warnings = [*map(printable, finding(analysis))], cautions(analysis)
     main = [accuracy_table(analysis.file_name("main", one), one, recipe.report) for one in analysis.scorings]
     main += filter(None, [overhead_table(analysis), own_metrics_table(analysis)])
-    effects = [effects_table(analysis.file_name("effects", one), one) for one in analysis.scorings if one.references]
+    effects = [
+        effects_table(analysis.file_name("effects", one), one, analysis) for one in analysis.scorings if one.references
+    ]
     for one in analysis.scorings:
         found = [*reproductions(one, recipe.report.departures)]
         effects += filter(None, [reproduction_table(analysis.file_name("reproduction", one), one, found)])
@@ -70,18 +72,18 @@ def write_report(
     texts |= {name: text for section in sections for name, text in section.texts.items()}
     for table in [*main, *effects, *others, *(table for section in sections for table in section.tables)]:
         texts |= {f"tables/{table.name}.tex": to_latex(table), f"tables/{table.name}.md": to_markdown(table)}
-    texts["index.html"] = page(analysis, headline, warnings, [*main, *effects], drawings, others, drawn_sections)
+    texts["index.html"] = page(analysis, sentences, warnings, [*main, *effects], drawings, others, drawn_sections)
     files = {name: text.encode(errors="replace") for name, text in texts.items()}
     every_drawing = drawings + [drawing for _, own in drawn_sections for drawing in own]
     files |= {f"figures/{drawing.chart.name}.pdf": drawing.pdf for drawing in every_drawing}
-    return Report(out / "index.html", headline, warnings + write_files(out, files), main)
+    return Report(out / "index.html", " ".join(sentences), warnings + write_files(out, files), main)
 
 
 def _other_tables(analysis: Analysis) -> list[Table]:
     tables: list[Table | None] = []
     for scoring in analysis.scorings:
         tables += matrix_tables(analysis.file_name("matrix", scoring), scoring)
-        tables.append(comparisons_table(analysis.file_name("comparisons", scoring), scoring))
+        tables.append(comparisons_table(analysis.file_name("comparisons", scoring), scoring, analysis))
         tables.append(quoted_table(analysis.file_name("other-methods", scoring), scoring))
     tables += [make(analysis) for make in (k_table, stages_table, geometry_table)]
     return [table for table in tables if table]

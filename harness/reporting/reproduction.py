@@ -81,5 +81,6 @@ def reproductions(scoring: Scoring, stated_departures: Collection[str] = ()) -> 
             gains = {
                 metric: Agreement.of(scoring.pairs(cell, metric).values(), theirs[metric] - before, 2 * rounding)
                 for metric, before in printed(reference).items()
+                if metric in theirs
             }
             yield Reproduction(cell, figure, True, gains, differences)

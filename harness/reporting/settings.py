@@ -9,6 +9,7 @@ from harness.reporting.grouping import grouped, varying
 from harness.reporting.paths import short_paths
 
 Settings = dict[str, Any]
+_OF_PROTOCOL = ("method.name", "method.k", "method.selection", "train.view_bank", "train.precision", "train.profile")
 
 
 def cell_settings(runs: list[Run]) -> dict[str, Settings]:
@@ -56,3 +57,19 @@ def of_regularizer(key: str) -> bool:
 def of_task(key: str) -> bool:
     """Whether the setting changes the question, so that its values are not rivals."""
     return key.partition(".")[0] in ("dataset", "evaluate", "vary")
+
+
+def of_backbone(key: str) -> bool:
+    """Whether the setting says which features there are to start from, and not how they are trained."""
+    return key in {f"backbone.{name}" for name in ("name", "weights", "checkpoint_key", "image_size", "features")}
+
+
+def of_contest(key: str) -> bool:
+    """Only cells that agree in these settings are rivals, to be ranked or set in bold."""
+    return of_task(key) or of_backbone(key)
+
+
+def is_tunable(key: str) -> bool:
+    """Whether trying several values is a search for the best, and not a comparison of models or protocols."""
+    key = key.removeprefix(START)
+    return "." in key and not of_contest(key) and key not in _OF_PROTOCOL

@@ -1,12 +1,14 @@
-"""Means over seeds, the paired t test and Holm's correction."""
+"""Means over seeds, the paired t test and its power, Holm's correction, and ranks."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from bisect import bisect_left
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 
 ALPHA = 0.05
 POWER = 0.8
+MOST_SEEDS = 1000
 BETTER, WORSE, INCONCLUSIVE = "better", "worse", "inconclusive"
 BySeed = Mapping[int, float]
 
@@ -25,7 +27,7 @@ class Difference:
     """A mean difference over n pairs, with its 95% t interval and two-sided p where n is at least 2.
 
     `detectable` is the true difference that this test would find four times in five, at the spread that it uses.
-    `sd` is the spread that was seen.
+    `sd` is the spread that was seen, and `spread` the one that the test uses.
     """
 
     n: int
@@ -35,6 +37,7 @@ class Difference:
     p: float | None = None
     detectable: float | None = None
     sd: float | None = None
+    spread: float | None = None
 
     @property
     def verdict(self) -> str:
@@ -72,12 +75,24 @@ def t_test(differences: Collection[float], step: float = 0.0) -> Difference | No
     n, delta = summary.n, _without_residue(summary.mean)
     if summary.sd is None:
         return Difference(n, delta)
-    error = max(summary.sd, step) / math.sqrt(n)
+    spread = max(summary.sd, step)
+    error = spread / math.sqrt(n)
     critical, noncentrality = _t_points(n - 1)
     p = 2 * float(stdtr(n - 1, -abs(delta) / error)) if error else float(delta == 0)
     return Difference(
-        n, delta, delta - critical * error, delta + critical * error, p, noncentrality * error, summary.sd
+        n, delta, delta - critical * error, delta + critical * error, p, noncentrality * error, summary.sd, spread
     )
+
+
+def seeds_to_detect(delta: float, spread: float, least: int, alpha: float = ALPHA) -> int | None:
+    """The fewest pairs, from `least` on, that would find a true `delta` four times in five. None beyond MOST_SEEDS."""
+
+    def suffice(n: int) -> bool:
+        return bool(delta) and _t_points(n - 1, alpha)[1] * spread <= abs(delta) * math.sqrt(n)
+
+    counts = range(max(least, 2), MOST_SEEDS + 1)
+    at = bisect_left(counts, True, key=suffice)
+    return counts[at] if at < len(counts) else None
 
 
 def _without_residue(value: float) -> float:
@@ -85,10 +100,10 @@ def _without_residue(value: float) -> float:
 
 
 @cache
-def _t_points(freedom: int) -> tuple[float, float]:
+def _t_points(freedom: int, alpha: float = ALPHA) -> tuple[float, float]:
     from scipy.special import nctdtrinc, stdtrit
 
-    critical = float(stdtrit(freedom, 1 - ALPHA / 2))
+    critical = float(stdtrit(freedom, 1 - alpha / 2))
     return critical, float(nctdtrinc(freedom, 1 - POWER, critical))
 
 
@@ -100,3 +115,25 @@ def holm(p_values: Sequence[float | None]) -> list[float | None]:
     for rank, (p, index) in enumerate(tested):
         adjusted[index] = highest = max(highest, min(1.0, (len(tested) - rank) * p))
     return adjusted
+
+
+def holm_once_each(tests: Sequence[tuple[Hashable, float | None]]) -> list[float | None]:
+    """Holm's adjusted p values, where the entries with one key show the same test and so count once."""
+    distinct = {key: p for key, p in tests if p is not None}
+    adjusted = dict(zip(distinct, holm(list(distinct.values())), strict=True))
+    return [None if p is None else adjusted[key] for key, p in tests]
+
+
+def ranks(scores: Sequence[float]) -> list[float]:
+    """1 is the highest. Equal scores share the mean of their ranks, whichever way their arithmetic erred."""
+    from scipy.stats import rankdata
+
+    return [float(rank) for rank in rankdata([-round(score, 9) for score in scores])]
+
+
+def critical_rank_gap(rivals: int, contests: int) -> float:
+    """Nemenyi's test: two average ranks that are further apart than this differ, allowing for every pair."""
+    from scipy.stats import studentized_range
+
+    quantile = float(studentized_range.ppf(1 - ALPHA, rivals, math.inf))
+    return quantile * math.sqrt(rivals * (rivals + 1) / (12 * contests))

@@ -135,7 +135,7 @@ def _series(trend: _Trend, cell: Cell, metric: str, style: Style) -> Series:
 
 def _frame(trend: _Trend) -> pd.DataFrame:
     metrics = [trend.accuracy.replace("all", part) for part in ("all", "old", "new")] + [SECONDS]
-    titles = {cell: cell.title() for cell in trend.cells}
+    titles = {cell: Cell(cell.results, cell.place).title() for cell in trend.cells}  # a CSV file has no caption
     rows = []
     for edition in trend.numbered.values():
         started = _started(edition).isoformat(timespec="seconds")

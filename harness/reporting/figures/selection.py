@@ -6,8 +6,8 @@ from typing import Any
 from harness.reporting.analysis import hidden_label_mark
 from harness.reporting.cells import Cell
 from harness.reporting.grouping import grouped
-from harness.reporting.tables.captions import of_seeds, seed_count
-from harness.reporting.wording import READ_HIDDEN_LABELS, describe
+from harness.reporting.tables.captions import of_seeds, of_setting, seed_count
+from harness.reporting.wording import READ_HIDDEN_LABELS
 
 MOST_PANELS = 36
 # A panel with more lines than this counts as two: it takes that much longer to read, and to draw.
@@ -26,7 +26,9 @@ def panel_groups(cells: list[Cell], key: Callable[[Cell], Any], panels_each: int
 
 
 def panel_title(cells: list[Cell], without: str = "") -> str:
-    return f"{describe(pair for pair in cells[0].host if pair[0] != without)} {hidden_label_mark(cells)}".strip()
+    return (
+        f"{cells[0].describe(pair for pair in cells[0].host if pair[0] != without)} {hidden_label_mark(cells)}".strip()
+    )
 
 
 def of_bands(cells: list[Cell]) -> str:
@@ -39,4 +41,4 @@ def caption(cells: list[Cell], *sentences: str) -> str:
     hidden = f"{READ_HIDDEN_LABELS} Includes results selected on hidden or test labels." * bool(
         hidden_label_mark(cells)
     )
-    return " ".join(filter(None, (*sentences, of_seeds(cells), hidden)))
+    return " ".join(filter(None, (*sentences, of_setting(cells), of_seeds(cells), hidden)))

@@ -173,5 +173,5 @@ def _entry(entry: Entry, aside: bool) -> str:
     if text and (entry.bold or aside):
         text = rf"\textbf{{{text}}}" if entry.bold else rf"\textit{{{text}}}"
     if entry.spread:
-        text += rf"{{\scriptsize\,{escape(entry.spread.replace(' ', ''))}}}"
+        text += rf"{{\scriptsize\,{escape(entry.spread.replace('± ', '±'))}}}"
     return text + (rf"\textsuperscript{{{escape(entry.marks)}}}" if entry.marks else "")

@@ -31,7 +31,7 @@ def templates() -> Environment:
 
 def page(
     analysis: Analysis,
-    finding: str,
+    finding: list[str],
     warnings: list[str],
     leading_tables: list[Table],
     drawings: list[Drawing],

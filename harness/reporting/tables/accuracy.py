@@ -8,7 +8,8 @@ from harness.published import published_for
 from harness.recipe.report_settings import ReportSettings
 from harness.reporting.analysis import Scoring, hidden_label_mark
 from harness.reporting.cells import Cell, Place
-from harness.reporting.settings import of_task
+from harness.reporting.contrasts import THE_BASELINE
+from harness.reporting.settings import of_contest
 from harness.reporting.statistics import averaged
 from harness.reporting.tables import captions
 from harness.reporting.tables.entries import delta_entry, leading_entry, mean_entry
@@ -16,7 +17,6 @@ from harness.reporting.tables.footnotes import Footnotes
 from harness.reporting.tables.model import Entry, Group, Row, Table
 from harness.reporting.tables.pivot import Line, pivot
 from harness.reporting.tables.quoted import published_row
-from harness.reporting.wording import capitalised, describe, setting_value
 from harness.utils.text import count
 
 Source = Callable[[Cell, str], dict[int, float]]
@@ -31,18 +31,13 @@ def accuracy_table(name: str, scoring: Scoring, settings: ReportSettings) -> Tab
     scores = {id(line): rows.scores(line) for block in layout.blocks for line in block}
     _embolden([(line, scores[id(line)]) for block in layout.blocks for line in block], len(scoring.metrics))
     blocks = [[row for line in block for row in (scores[id(line)], *rows.under(line))] for block in layout.blocks]
-    titles = [_column_title(column) for column in layout.columns] + ["Average"] * with_average
+    titles = layout.titles + ["Average"] * with_average
     groups = [Group(title, list(scoring.metrics.values())) for title in titles]
     corner = f"{'Setting' if 'method' in across else 'Method'} ({count(rows.seeds, 'seed')})"
     table = Table(name, f"Accuracy (%){scoring.qualifier}", "", corner, groups, blocks, rows.footnotes.notes)
     bold = "Bold is the highest mean for its data, not a test." if len(scores) > 1 else ""
     sentences = captions.of_means(scoring.cells), captions.of_deltas(scoring), bold
     return captions.captioned(table, scoring.cells, *sentences, captions.of_protocol(scoring.cells))
-
-
-def _column_title(column: Place) -> str:
-    text = describe((key, setting_value(value) if value is None else value) for key, value in column)
-    return capitalised(text) if column and "." in column[0][0] else text
 
 
 @dataclass(frozen=True)
@@ -100,8 +95,8 @@ class _Rows:
             for cells in columns
             for metric in scoring.metrics
         ]
-        reference = scoring.references[compared.present[0]]
-        return Row(f"Δ from {reference.place['regularizer']}" if reference.run.terms else "Δ", entries, "delta")
+        reference = scoring.contrast.reference_title(compared.present[0], scoring.references[compared.present[0]])
+        return Row("Δ" if reference == THE_BASELINE else f"Δ from {reference}", entries, "delta")
 
     def _values(self, line: Line, source: Source) -> list[tuple[str, dict[int, float] | None]]:
         """Each column's metric and its values by seed."""
@@ -119,11 +114,11 @@ class _Rows:
 
 
 def _embolden(rows: list[tuple[Line, Row]], metrics: int) -> None:
-    """Rivals have the same task and metric, whichever way the table is turned. Ties are judged as printed."""
+    """Rivals have the same task, backbone and metric, whichever way the table is turned. Ties are judged as printed."""
     rivals: dict[tuple[Place, int], list[tuple[Row, int]]] = {}
     for line, row in rows:
-        tasks = [cell.where(of_task) if cell else () for cell in line.cells]
-        tasks.append(tuple(pair for pair in line.present[0].where(of_task) if pair[0] != "dataset"))  # the average
+        tasks = [cell.where(of_contest) if cell else () for cell in line.cells]
+        tasks.append(tuple(pair for pair in line.present[0].where(of_contest) if pair[0] != "dataset"))  # the average
         for index, entry in enumerate(row.entries):
             if entry.text[:1].isdigit():
                 rivals.setdefault((tasks[index // metrics], index % metrics), []).append((row, index))

@@ -1,12 +1,15 @@
 """What every table must say about how its numbers came about."""
 
 from dataclasses import replace
+from pathlib import PurePath
 
-from harness.recipe.schema import OBJECTIVE_HELD_OUT, OBJECTIVE_ORACLE
+from harness.recipe.schema import OBJECTIVE_HELD_OUT, OBJECTIVE_ORACLE, BackboneSettings
 from harness.reporting.analysis import Scoring
 from harness.reporting.cells import Cell
+from harness.reporting.paths import without_folders
+from harness.reporting.settings import Settings
 from harness.reporting.tables.model import Table
-from harness.reporting.wording import BEST_OF_SWEEP, READ_HIDDEN_LABELS, listed, setting_name
+from harness.reporting.wording import BEST_OF_SWEEP, READ_HIDDEN_LABELS, describe, listed, setting_name
 from harness.utils.text import count
 
 _OF_BEST = "The best of its sweep, chosen on hidden labels, so its score is optimistic."
@@ -46,6 +49,23 @@ def _follow_a_rule(cells: list[Cell]) -> bool:
     return any(
         cell.uses_hidden_labels and (cell.run.selection_rule or not cell.run.is_tuned_by_oracle) for cell in cells
     )
+
+
+def of_setting(cells: list[Cell]) -> str:
+    """The backbone, and the settings that the cells' titles leave unsaid."""
+    usual: dict[str, Settings] = {}
+    for cell in cells:
+        for key, owner in cell.unsaid.items():
+            usual.setdefault(owner, {})[key] = cell.place[key]
+    parts = [describe(values) + f" for {owner}" * bool(owner) for owner, values in sorted(usual.items())]
+    backbones = list(dict.fromkeys(_backbone(cell.run.backbone) for cell in cells))
+    sentences = [f"Backbone{'s' * (len(backbones) > 1)}: {listed(backbones, most=6)}."] * bool(backbones)
+    return " ".join([*sentences, *[f"Unless stated: {'; '.join(parts)}."] * bool(parts)])
+
+
+def _backbone(backbone: BackboneSettings) -> str:
+    weights = "" if backbone.weights == "pretrained" else f" ({PurePath(backbone.weights).name} weights)"
+    return f"{without_folders(backbone.name)}{weights} at {backbone.image_size} pixels"
 
 
 def of_tuning(cells: list[Cell]) -> str:
@@ -116,5 +136,5 @@ def captioned(table: Table, cells: list[Cell], *sentences: str) -> Table:
     )
     if caveats:
         notes.append(f"The report's warnings about the data apply to {listed(caveats)}.")
-    caption = " ".join(filter(None, (table.caption, *sentences, of_tuning(cells), of_seeds(cells))))
+    caption = " ".join(filter(None, (table.caption, *sentences, of_setting(cells), of_tuning(cells), of_seeds(cells))))
     return replace(table, caption=caption, notes=[*notes, *table.notes])

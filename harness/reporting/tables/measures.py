@@ -14,7 +14,7 @@ from harness.reporting.tables.footnotes import Footnotes
 from harness.reporting.tables.model import Entry, Group, Row, Table
 from harness.reporting.tables.pivot import Line, Pivot, pivot
 from harness.reporting.tables.quoted import published_row, quoted_block
-from harness.reporting.wording import MISSING, describe, listed
+from harness.reporting.wording import MISSING, listed
 
 
 def k_table(analysis: Analysis) -> Table | None:
@@ -39,7 +39,7 @@ def k_table(analysis: Analysis) -> Table | None:
 
 
 def stages_table(analysis: Analysis) -> Table | None:
-    by_name = {cell.run.cell: cell for cell in analysis.cells}
+    by_name = analysis.cell_of
     starts = {
         cell: by_name[start.cell] for cell in analysis.cells if (start := cell.run.start) and start.cell in by_name
     }
@@ -131,7 +131,7 @@ def _mean(cell: Cell, metric: str, style: str = ".1f") -> Entry:
 
 
 def _groups(layout: Pivot, columns: list[str]) -> list[Group]:
-    return [Group(describe(column), columns) for column in layout.columns]
+    return [Group(title, columns) for title in layout.titles]
 
 
 def _blocks(

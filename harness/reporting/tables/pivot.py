@@ -1,12 +1,12 @@
 """Arranging cells in rows and columns, so that each has a position of its own."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence, Set
+from dataclasses import dataclass, replace
 
 from harness.reporting.cells import Cell, Place
 from harness.reporting.grouping import grouped
 from harness.reporting.settings import hashable, of_regularizer
-from harness.reporting.wording import describe
+from harness.reporting.wording import BASELINE, capitalised, setting_value
 
 
 @dataclass(frozen=True)
@@ -23,14 +23,20 @@ class Line:
 
 @dataclass(frozen=True)
 class Pivot:
-    """A block is the lines that differ only in regularizer."""
+    """A block is the lines that differ only in regularizer. `titles` are the columns'."""
 
     columns: list[Place]
+    titles: list[str]
     blocks: list[list[Line]]
 
 
-def pivot(cells: list[Cell], across: Sequence[str] = ("dataset",), down: Sequence[str] = ()) -> Pivot:
-    """Whatever does not go across goes down, those in `down` first. Nothing is ever averaged away."""
+def pivot(
+    cells: list[Cell], across: Sequence[str] = ("dataset",), down: Sequence[str] = (), unsaid: Set[str] = frozenset()
+) -> Pivot:
+    """Whatever does not go across goes down, those in `down` first. Nothing is ever averaged away.
+
+    Labels leave out the keys in `unsaid`, for a table that shows them in another way.
+    """
     # A setting that is swept for some cells still has its one value for the others, and they belong under that.
     swept = [key for key in across if any(key in cell.place for cell in cells)]
     places = {
@@ -54,6 +60,14 @@ def pivot(cells: list[Cell], across: Sequence[str] = ("dataset",), down: Sequenc
     def row_of(cell: Cell) -> Place:
         return tuple(pair for pair in cell.regularizer if pair[0] not in (*across, *down))
 
+    def order_of(cell: Cell) -> tuple[bool, float, int, list[tuple[str, bool, float]]]:
+        """The baseline is first, and a regularizer's settings stay together, from the usual one on."""
+        said = sum(key not in cell.unsaid for key, _ in row_of(cell))
+        return bool(cell.run.terms), ranks["regularizer", cell.place["regularizer"]], said, position(row_of(cell))
+
+    def words(cell: Cell) -> list[str]:
+        return replace(cell, unsaid=cell.unsaid | dict.fromkeys(unsaid, "")).words(block_of(cell), row_of(cell))
+
     def block_of(cell: Cell) -> Place:
         pairs = list(cell.where(lambda key: key not in across and (key in down or not of_regularizer(key))))
         return tuple(sorted(pairs, key=lambda pair: down.index(pair[0]) if pair[0] in down else len(down)))
@@ -62,24 +76,28 @@ def pivot(cells: list[Cell], across: Sequence[str] = ("dataset",), down: Sequenc
     found = sorted(set(map(column_of, cells)), key=position)
     columns = [column for column in found if not any(set(column) < set(other) for other in found)]
     blocks = []
-    for block, members in sorted(grouped(cells, block_of).items(), key=lambda item: position(item[0])):
-        members.sort(key=lambda cell: bool(cell.run.terms))
+    for _, members in sorted(grouped(cells, block_of).items(), key=lambda item: position(item[0])):
+        members.sort(key=order_of)
         rows = grouped(members, row_of)
-        host, lines = describe(block), []
-        for regularizer, own in rows.items():
+        above, lines = None if members[0].run.terms else words(members[0])[0], []
+        for own in rows.values():
             by_column = {frozenset(column_of(cell)): cell for cell in sorted(own, key=lambda c: -len(column_of(c)))}
             fitted = [next((by_column[key] for key in by_column if key <= set(column)), None) for column in columns]
-            lines.append(Line(_label(host, describe(regularizer), own, members[0]), fitted))
+            lines.append(Line(_label(*words(own[0]), own[0], above), fitted))
         blocks.append(lines)
-    return Pivot(columns, blocks)
+    heads = {column_of(cell): cell for cell in cells}
+    return Pivot(columns, [_heading(column, heads[column]) for column in columns], blocks)
 
 
-def _label(host: str, regularizer: str, cells: list[Cell], first_of_block: Cell) -> str:
-    if not host:
-        return regularizer
-    if not cells[0].run.terms:
-        label = cells[0].run.settings.get("regularizer.label")
-        return f"{host}, {label}" if label and regularizer else host
-    if not regularizer:
-        return host
-    return f"{host} + {regularizer}" if first_of_block.run.terms else f"+ {regularizer}"
+def _heading(column: Place, cell: Cell) -> str:
+    (text,) = cell.words((key, setting_value(value) if value is None else value) for key, value in column)
+    return capitalised(text) if column and "." in column[0][0] and not cell.names else text
+
+
+def _label(host: str, regularizer: str, cell: Cell, above: str | None) -> str:
+    """`above` is how the block's baseline reads, if it has one."""
+    if not host or not regularizer:
+        return host or regularizer
+    if not cell.run.terms:
+        return host if regularizer == BASELINE else f"{host}, {regularizer}"
+    return f"+ {regularizer}" if host == above else f"{host} + {regularizer}"

@@ -11,7 +11,7 @@ from harness.reporting.tables.footnotes import Footnotes
 from harness.reporting.tables.model import Entry, Group, Row, Table
 from harness.reporting.tables.pivot import pivot
 from harness.reporting.tables.quoted import quoted_block
-from harness.reporting.wording import MISSING, describe, listed, rounded, signed
+from harness.reporting.wording import MISSING, listed, rounded, signed
 
 _PARTS = ("All", "Old", "New")
 _RULE = (
@@ -74,7 +74,7 @@ def quoted_table(name: str, scoring: Scoring) -> Table | None:
     rows = quoted_block(
         layout, partial(quoted_rows, estimated_k=bool(scoring.suffix)), footnotes.accuracies, len(_PARTS)
     )
-    groups = [Group(describe(column), list(_PARTS)) for column in layout.columns]
+    groups = [Group(title, list(_PARTS)) for title in layout.titles]
     title = f"Published accuracy (%) of other methods{scoring.qualifier}"
     caption = "The recipe does not run these methods."
     return Table(name, title, caption, "Method", groups, [rows], footnotes.notes) if rows else None
