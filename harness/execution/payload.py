@@ -76,7 +76,9 @@ class Packer:
 
 
 def _packed(run: Run) -> Packed:
-    terms = [(term.component.name, term.weight, term.warmup_epochs, term.arguments) for term in run.terms]
+    terms = [
+        (term.component.name, term.weight, term.warmup_epochs, term.arguments, term.is_share) for term in run.terms
+    ]
     plugins = {kind: plugin.name for kind, plugin in run.plugins.items()}
     metrics, start = [metric.name for metric in run.metrics], run.start and _packed(run.start)
     return vars(replace(run)) | {"terms": terms, "plugins": plugins, "metrics": metrics, "start": start}

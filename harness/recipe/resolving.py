@@ -24,6 +24,7 @@ from harness.recipe.presets import dataset_preset, preset
 from harness.recipe.runs import Run, Term
 from harness.recipe.schema import (
     DEFAULT_METHOD,
+    GRADIENT_SHARE,
     NAMED_WEIGHTS,
     NO_REGULARIZER,
     REGULARIZER_PLACEMENT,
@@ -31,8 +32,10 @@ from harness.recipe.schema import (
     SECTIONS,
     START,
     START_METHOD,
+    WEIGHT,
     BackboneSettings,
 )
+from harness.recipe.strength import is_share, unused_strengths
 from harness.recipe.tasks import IDLE_SETTINGS, SPLIT_SETTINGS, method_misfit, under_task, unknown_k_keys
 from harness.recipe.values import REQUIRED, Setting, common_settings
 from harness.recipe.yaml_tree import Node
@@ -74,14 +77,14 @@ class Resolver:
         presets = preset(method.declared, reader.facts["name"], task)
         choices.setdefault("backbone", presets.get("backbone.name", BackboneSettings.name))
         settings: dict[str, Any] = {}
-        overridden = {}
+        overridden, unused = {}, unused_strengths(choices["regularizer"], assignments, written)
         for section in SECTIONS:
             if section in choices:
                 settings[f"{section}.name"] = choice_name(choices[section])
             for name, setting in settings_of(section, choices.get(section)).items():
                 key = f"{section}.{name}"
                 is_unwritten_start = key.startswith(START) and key not in written
-                if key in settings or is_unwritten_start or not _applies(key, choices, task):
+                if key in settings or key in unused or is_unwritten_start or not _applies(key, choices, task):
                     continue
                 settings[key] = starting = presets.get(key, setting.default)
                 if key in written:
@@ -151,10 +154,7 @@ class Resolver:
             return ()
         terms = read_terms(written["regularizer.terms"])
         settings["regularizer.name"] = "+".join(term.component.portable_name for term in terms)
-        settings["regularizer.terms"] = [
-            {"name": term.component.name, "weight": term.weight, "warmup_epochs": term.warmup_epochs} | term.arguments
-            for term in terms
-        ]
+        settings["regularizer.terms"] = [{"name": term.component.name} | term.settings for term in terms]
         return terms
 
     def _require(self, settings: dict[str, Any], written: dict[str, Assignment]) -> None:
@@ -251,7 +251,8 @@ def _applies(key: str, choices: dict[str, Any], task: str) -> bool:
 
 def _term(component: Component, values: dict[str, Any]) -> Term:
     arguments = {name: values[name] for name in component.settings}
-    return Term(component, values["weight"], values["warmup_epochs"], arguments)
+    by_share = is_share(component, values)
+    return Term(component, values[GRADIENT_SHARE if by_share else WEIGHT], values["warmup_epochs"], arguments, by_share)
 
 
 def read_terms(assignment: Assignment) -> tuple[Term, ...]:
@@ -289,5 +290,7 @@ def _read_term(node: Node, problems: list[Problem]) -> Term | None:
             continue
         with collecting(problems):
             values[part.setting] = value_of(part, settings[part.setting])
+    with collecting(problems):
+        unused_strengths(component, parts, {part.key: part for part in parts})
     problems += [node.problem(f"regularizer.{name}", "has no default") for name in values if values[name] is REQUIRED]
     return _term(component, values)

@@ -10,6 +10,7 @@ from harness.recipe.components import Component, built_in
 from harness.recipe.declarations import Batches
 from harness.recipe.plugins.plugin import Plugin
 from harness.recipe.schema import (
+    GRADIENT_SHARE,
     HOLD_OUT,
     NO_REGULARIZER,
     OBJECTIVE_ORACLE,
@@ -17,6 +18,7 @@ from harness.recipe.schema import (
     RUN_KEYS,
     SECTIONS,
     START,
+    WEIGHT,
     BackboneSettings,
     DatasetSettings,
     EvaluateSettings,
@@ -33,19 +35,30 @@ _NOT_IN_KEY = ("dataset.root", "evaluate.", "regularizer.", *RUN_KEYS, START, "m
 
 @dataclass(frozen=True)
 class Term:
-    """One regularizer of a run, with its constructor's arguments."""
+    """One regularizer of a run, with its constructor's arguments. Its weight may be a gradient share."""
 
     component: Component
     weight: float
     warmup_epochs: int
     arguments: dict[str, Any]
+    is_share: bool = False
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        strength = GRADIENT_SHARE if self.is_share else WEIGHT
+        return {strength: self.weight, "warmup_epochs": self.warmup_epochs} | self.arguments
 
     @property
     def identity(self) -> dict[str, Any]:
         settings = common_settings("regularizer") | self.component.settings
-        values = {"weight": self.weight, "warmup_epochs": self.warmup_epochs} | self.arguments
-        changed = {key: value for key, value in values.items() if value != settings[key].default}
+        changed = {key: value for key, value in self.settings.items() if value != settings[key].default}
         return {"name": self.component.portable_name} | changed
+
+
+def logged_names(terms: Iterable[Term]) -> list[str]:
+    """Terms of one name are numbered."""
+    names = [term.component.portable_name for term in terms]
+    return [name if names.count(name) == 1 else f"{name}_{place + 1}" for place, name in enumerate(names)]
 
 
 @dataclass(frozen=True, eq=False)

@@ -71,6 +71,8 @@ class BackboneSettings:
 class RegularizerSettings:
     weight: NonNegative = 0.004
     """The regularizer's value is multiplied by this before it is added to the loss."""
+    gradient_share: NonNegative | None = None
+    """In place of `weight`, each step scales its gradient at the features to this share of the method's own."""
     warmup_epochs: Whole = 0
     """The weight rises linearly from 0 over this many epochs."""
     label: str | None = None
@@ -146,6 +148,8 @@ class HoldOut:
     scoring: str = ""
 
 
+# A regularizer's strength is given by one of these.
+WEIGHT, GRADIENT_SHARE = "weight", "gradient_share"
 # The names of users' own metrics begin with this.
 OWN_METRIC = "metric/"
 NAMED_WEIGHTS = ("pretrained", "random")

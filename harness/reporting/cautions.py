@@ -4,9 +4,11 @@ from collections.abc import Callable, Hashable, Iterator
 from pathlib import Path
 
 from harness.data.misread import sampled_misreadings
+from harness.metrics.gradient_share import ADVICE, INERT_BELOW, as_percent, imbalance
 from harness.reporting.analysis import Analysis
 from harness.reporting.grouping import grouped
 from harness.reporting.paths import without_folders
+from harness.reporting.shares import shares_of
 from harness.reporting.wording import listed, printable
 from harness.store.history import BY_POSITION
 from harness.store.results import Result
@@ -20,11 +22,15 @@ _CONSEQUENCES = {
     "running": "still in training",
     "pending": "still to be trained or scored",
 }
+_IMBALANCES = {
+    "inert": f"under {INERT_BELOW:.1%} of the method's, so it can change little",
+    "dominant": "larger than the method's own, so it may override the method",
+}
 
 
 def cautions(analysis: Analysis) -> list[str]:
     found = [*_unfinished(analysis), *_unlike(analysis), *_of_records(analysis), *_of_comparisons(analysis)]
-    return [printable(text) for text in found]
+    return [printable(text) for text in [*found, *_of_strengths(analysis)]]
 
 
 def _unfinished(analysis: Analysis) -> Iterator[str]:
@@ -136,3 +142,14 @@ def _of_comparisons(analysis: Analysis) -> Iterator[str]:
     ]
     if flat:
         yield f"Every seed gave the same Δ for {listed(flat, most=3)}. The interval allows for a spread of one image."
+
+
+def _of_strengths(analysis: Analysis) -> Iterator[str]:
+    shares = [share for cell in analysis.cells for share in shares_of(cell) if share.term.weight]
+    by_kind = grouped(shares, lambda share: imbalance(share.mean))
+    sentences = []
+    for kind in (kind for kind in _IMBALANCES if kind in by_kind):
+        where = listed((f"{share.title} ({as_percent(share.mean)})" for share in by_kind[kind]), most=3)
+        sentences.append(f"A regularizer is {kind} in {where}: its gradient is {_IMBALANCES[kind]}.")
+    if sentences:
+        yield " ".join([*sentences, ADVICE])

@@ -190,7 +190,7 @@ def _regularizers(runs: list[Run], settings: dict[str, Settings]) -> dict[str, S
     titles = _distinct({run.cell: _regularizer_title(run) for run in runs}, settings, "regularizer.name")
     for title, members in grouped(runs, lambda run: titles[run.cell]).items():
         own = {run.cell: _regularizer_settings(run, settings[run.cell]) for run in members}
-        axes = varying([list(own.values())])
+        axes = varying([list(own.values())], count_absent=True)  # a weight and a gradient share exclude each other
         for cell, values in own.items():
             places[cell] = {"regularizer": title} | {key: values[key] for key in axes if key in values}
     return places

@@ -10,11 +10,13 @@ from pathlib import Path
 
 from torch.nn.parameter import is_lazy
 
+from harness.metrics.gradient_share import mean_shares
 from harness.runtime.exits import exits_as_errors
 from harness.runtime.faults import DamagedCacheError, is_disk_full, is_out_of_memory
 from harness.scoring.protocols import Features
 from harness.scoring.scorer import Scorer
 from harness.scoring.selection import Merit
+from harness.store.history import History
 from harness.store.journal import Event, event
 from harness.store.store import Store
 from harness.training import checkpoints
@@ -156,6 +158,8 @@ class Member:
             }
             metrics = {kept[name]: value for name, value in self._last_metrics.items() if name in kept}
             metrics["trainable_parameters"] = sum(one.numel() for one in self.trainer.parameters() if not is_lazy(one))
+            epochs = {entry["step"]: entry["metrics"] for entry in History.of(self.record).all("epoch") + self._unsaved}
+            metrics |= mean_shares(epochs.values())
             self._warn_of_unused_parameters()
             if self.best:
                 self.trainer.load(self.best.pop("weights"))

@@ -1,16 +1,16 @@
 """Following a value's gradient without computing it, to notice what would never train."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from typing import Any
 
 from torch import Tensor, nn
 
 
-def graph_of(value: Tensor) -> Iterator[Any]:
-    """Yield each node that the value's gradient would pass through. This computes nothing."""
+def graph_of(value: Tensor, until: Container[Any] = ()) -> Iterator[Any]:
+    """Yield each node that the value's gradient would pass through before those of `until`. This computes nothing."""
     seen, waiting = set(), [value.grad_fn]
     while waiting:
-        if (node := waiting.pop()) is not None and node not in seen:
+        if (node := waiting.pop()) is not None and node not in seen and node not in until:
             seen.add(node)
             waiting += [earlier for earlier, _ in node.next_functions]
             yield node

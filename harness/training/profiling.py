@@ -18,7 +18,7 @@ class Profile:
 
     def __init__(self, machine: Machine) -> None:
         self.machine = machine
-        self.seconds = {"epoch": 0.0, "steps": 0.0, "forward": 0.0, "backward": 0.0}
+        self.seconds = {"epoch": 0.0, "steps": 0.0, "forward": 0.0, "backward": 0.0, "shares": 0.0}
         if machine.device.type == "cuda":
             torch.cuda.reset_peak_memory_stats(machine.device)
         elif sys.platform == "linux":
@@ -35,11 +35,11 @@ class Profile:
         self.seconds[purpose] += time.perf_counter() - started
 
     def metrics(self) -> dict[str, float]:
-        """The regularizer's backward pass is timed in an extra pass of its own, which the totals leave out."""
-        seconds = self.seconds
-        share = (seconds["forward"] + seconds["backward"]) / (seconds["steps"] - seconds["backward"])
+        """The totals leave out the extra passes that time the regularizer's backward pass and log its gradient."""
+        seconds, extra = self.seconds, self.seconds["backward"] + self.seconds["shares"]
+        share = (seconds["forward"] + seconds["backward"]) / (seconds["steps"] - extra)
         return {
-            "epoch_seconds": seconds["epoch"] - seconds["backward"],
+            "epoch_seconds": seconds["epoch"] - extra,
             "regularizer_share": 100 * share,
         } | self._peak()
 

@@ -7,11 +7,14 @@ import torch
 from torch import Tensor, nn
 
 from harness.methods import Batch, Step
-from harness.recipe.runs import Term
+from harness.metrics.gradient_share import SHARE
+from harness.recipe.runs import Term, logged_names
 from harness.regularizers import Context
 from harness.regularizers.spectral import Spectral
 from harness.runtime.randomness import derived_seed
+from harness.training.feature_gradients import FeatureGradients
 from harness.training.gradient_checks import graph_of
+from harness.training.gradient_shares import Lengths, to_log, warn_of_imbalance
 
 log = logging.getLogger(__name__)
 
@@ -53,16 +56,17 @@ class Regularization(nn.Module):
         self._attached: set[str] = set()
         self._had_a_graph: set[str] = set()
         self._warned_of: set[str] = set()
-        names = [term.component.portable_name for term in terms]
-        self.names = [name if names.count(name) == 1 else f"{name}_{place + 1}" for place, name in enumerate(names)]
+        self._repeats_users_code = False
+        self.has_shares = any(term.is_share for term in terms)
+        self.names = logged_names(terms)
 
     def avoid_decompositions(self) -> None:
         for part in self.modules():
             if isinstance(part, Spectral):
                 part.iterates = True
 
-    def forward(self, step: Step, batch: Batch, steps_done: int) -> tuple[Tensor, dict[str, Tensor]]:
-        """The weighted sum, and each unweighted term."""
+    def forward(self, step: Step, batch: Batch, steps_done: int) -> dict[str, Tensor]:
+        """Each unweighted term."""
         values = self.unweighted(
             step.features,
             step.outputs,
@@ -77,10 +81,55 @@ class Regularization(nn.Module):
                 if _depends_on(values[name], [step.features, *step.outputs.values()]):
                     self._detached.remove(name)
                     self._attached.add(name)
-        total = step.features.new_zeros(())
-        for weight, value in zip(self.weights(batch.epoch), values.values(), strict=True):
-            total = total + weight * value
-        return total, values
+        return values
+
+    def measure(self, step: Step, values: dict[str, Tensor], scale: Tensor) -> Lengths | None:
+        """None where only the log would need them, and there is no gradient or measuring it might change the run."""
+        gradients, terms = FeatureGradients(step.loss, step.features), [*values.values()]
+        if self.has_shares and not (gradients.exist or self.features_train):
+            raise ValueError(
+                "regularizer.gradient_share is a share of the gradient at the features, and these features do not "
+                "train. Raise backbone.trainable_blocks, or give regularizer.weight"
+            )
+        runs_users_code = gradients.run_users_code(terms)
+        if not self.has_shares and (runs_users_code or not gradients.exist):
+            return None
+        self._repeats_users_code |= runs_users_code
+        return Lengths.of(gradients, step.loss.reshape(()), scale, terms)
+
+    def total(self, values: dict[str, Tensor], epoch: int, lengths: Lengths | None) -> Tensor:
+        pairs = zip(self._applied(epoch, lengths), values.values(), strict=True)
+        return sum((weight * value for weight, value in pairs), next(iter(values.values())).new_zeros(()))
+
+    def _applied(self, epoch: int, lengths: Lengths | None) -> list[float | Tensor]:
+        return [
+            lengths.weight_for(place, weight) if lengths and term.is_share else weight
+            for place, (term, weight) in enumerate(zip(self.terms, self.weights(epoch), strict=True))
+        ]
+
+    def measurements(self, epoch: int, lengths: Lengths) -> dict[str, Tensor]:
+        weights = self._applied(epoch, lengths)
+        weighted = [weight * length for weight, length in zip(weights, lengths.terms, strict=True)]
+        return self.named_measurements(lengths.method, weighted, weights)
+
+    def named_measurements(self, method: Tensor, weighted: list[Tensor], weights: list[Any]) -> dict[str, Tensor]:
+        """What gives each term's share, and the weight that a share came to."""
+        chosen = zip(self.names, self.terms, weights, strict=False)
+        logged = {f"weight/{name}": weight for name, term, weight in chosen if term.is_share}
+        return to_log(method, dict(zip(self.names, weighted, strict=False))) | logged
+
+    def check_shares(self, title: str, means: dict[str, float], epoch: int) -> None:
+        """After a term's first epoch at its full weight, so that nobody waits for the report to learn of it."""
+        for name, term in zip(self.names, self.terms, strict=True):
+            # A term with no gradient at all may be waiting for its time.
+            if epoch == term.warmup_epochs and (share := means.get(SHARE + name)):
+                warn_of_imbalance(title, name, share, epoch)
+        if self._repeats_users_code and not epoch:
+            log.warning(
+                "%s: regularizer.gradient_share runs a hand-written backward pass twice in each step. If that pass "
+                "updates any state, give regularizer.weight.",
+                title,
+            )
 
     def check_gradients(self, title: str, means: dict[str, float], is_last_epoch: bool) -> None:
         """A term may be waiting for its time, so it is warned of at once, and refused only at the end."""
@@ -98,6 +147,7 @@ class Regularization(nn.Module):
                 log.warning("%s: so far, %s.", title, message)
 
     def weights(self, epoch: int) -> list[float]:
+        """Each term's weight, or its share."""
         return [term.weight * (min(epoch / term.warmup_epochs, 1) if term.warmup_epochs else 1) for term in self.terms]
 
     def unweighted(

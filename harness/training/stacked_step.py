@@ -7,7 +7,7 @@ weights, optimiser and checkpoint. The sums come in another order, so results di
 from collections import defaultdict
 from dataclasses import replace
 from functools import partial
-from itertools import groupby
+from itertools import groupby, zip_longest
 from typing import Any
 
 import torch
@@ -16,6 +16,8 @@ from torch.func import functional_call, vmap
 
 from harness.methods import Batch, Method, Step
 from harness.regularizers import BIA, IsoEnt, IsoFrob, VICReg
+from harness.training.feature_gradients import FeatureGradients
+from harness.training.gradient_shares import MEASURED_EVERY, Lengths
 from harness.training.trainer import Trainer, named_losses
 from harness.utils.files import digest
 
@@ -88,7 +90,7 @@ def backward_together(trainers: list[Trainer], batch: Batch) -> list[dict[str, T
         losses, terms, features, outputs = vmap(step)(weights, kept, labels)
     finally:
         leader.eval()
-    penalties, own_terms = _penalties(trainers, features, outputs, batch)
+    penalties, own_terms = _penalties(trainers, losses, features, outputs, batch)
     losses = losses + penalties
     scaled = [trainer.scaler.scale(loss) for trainer, loss in zip(trainers, losses, strict=True)]
     gradients = torch.autograd.grad(torch.stack(scaled).sum(), leaves)
@@ -96,29 +98,74 @@ def backward_together(trainers: list[Trainer], batch: Batch) -> list[dict[str, T
         for own, gradient in zip(trained, stacked, strict=True):
             own[name].grad = gradient
     return [
-        named_losses(loss, shared | own)
+        named_losses(loss, shared) | own
         for loss, shared, own in zip(losses.detach(), _unstacked(terms, len(trainers)), own_terms, strict=True)
     ]
 
 
-def _penalties(
-    trainers: list[Trainer], features: Tensor, outputs: dict[str, Tensor], batch: Batch
-) -> tuple[Tensor, list[dict[str, Tensor]]]:
-    """Each run's weighted sum, and its unweighted terms."""
+def _unweighted(trainers: list[Trainer], features: Tensor, outputs: dict[str, Tensor], batch: Batch) -> list[Tensor]:
+    """Every run's first term, then every run's second, and so on. A run that has no such term has 0."""
     groups = [[trainer.regularization for trainer in group] for _, group in groupby(trainers, _regularizers)]
-    totals, terms = [], []
-    sizes = [*map(len, groups)]
+    sizes, most = [*map(len, groups)], max(len(group[0].terms) for group in groups)
     outputs_by_group = {name: output.split(sizes) for name, output in outputs.items()}
+    columns = []
     for number, (group, own) in enumerate(zip(groups, features.split(sizes), strict=True)):
         own_outputs = {name: parts[number] for name, parts in outputs_by_group.items()}
         values = vmap(partial(group[0].unweighted, batch=batch))(own, own_outputs) if group[0].terms else {}
-        total = own.new_zeros(len(group))
-        for place, value in enumerate(values.values()):
-            weights = torch.tensor([one.weights(batch.epoch)[place] for one in group], dtype=value.dtype)
-            total = total + weights.to(value.device, non_blocking=True) * value
-        totals.append(total)
-        terms += _unstacked(values, len(group))
-    return torch.cat(totals), terms
+        columns.append([*values.values(), *(own.new_zeros(len(group)) for _ in range(most - len(values)))])
+    return [torch.cat(row) for row in zip(*columns, strict=True)]
+
+
+def _penalties(
+    trainers: list[Trainer], losses: Tensor, features: Tensor, outputs: dict[str, Tensor], batch: Batch
+) -> tuple[Tensor, list[dict[str, Tensor]]]:
+    """Each run's weighted sum, and what is logged of its terms."""
+    every, total = [trainer.regularization for trainer in trainers], features.new_zeros(len(trainers))
+    if not (values := _unweighted(trainers, features, outputs, batch)):
+        return total, [{} for _ in trainers]
+    weights = _by_term([one.weights(batch.epoch) for one in every], values[0])
+    has_shares, is_logged, lengths = any(one.has_shares for one in every), batch.step % MEASURED_EVERY == 0, None
+    if has_shares or is_logged:
+        lengths = _lengths(trainers, losses, features, values, are_needed=has_shares)
+    if lengths and has_shares:
+        are_shares = _by_term([[term.is_share for term in one.terms] for one in every], values[0])
+        weights = [
+            lengths.weight_for(place, weight).where(is_share > 0, weight)
+            for place, (weight, is_share) in enumerate(zip(weights, are_shares, strict=True))
+        ]
+    for weight, value in zip(weights, values, strict=True):
+        total = total + weight * value
+    logged = [
+        {f"loss/{name}": value for name, value in zip(one.names, own, strict=False)}
+        for one, own in zip(every, _by_run(values), strict=True)
+    ]
+    if lengths and is_logged:
+        weighted = [weight * length for weight, length in zip(weights, lengths.terms, strict=True)]
+        for one, own, *measured in zip(every, logged, lengths.method, _by_run(weighted), _by_run(weights), strict=True):
+            own |= one.named_measurements(*measured) if one.terms else {}
+    return total, logged
+
+
+def _lengths(
+    trainers: list[Trainer], losses: Tensor, features: Tensor, values: list[Tensor], are_needed: bool
+) -> Lengths | None:
+    gradients = FeatureGradients(losses, features)
+    if gradients.exist and not gradients.run_users_code(values):
+        scales = [trainer.scaler.scale(one) for trainer, one in zip(trainers, torch.ones_like(losses), strict=True)]
+        return Lengths.of(gradients, losses, torch.stack(scales), values)
+    if are_needed:
+        raise ValueError("their gradient shares cannot be measured together")
+    return None
+
+
+def _by_term(runs: list[list[Any]], like: Tensor) -> list[Tensor]:
+    """From each run's numbers to each term's, on the device, without waiting for it."""
+    rows = torch.tensor([*zip_longest(*runs, fillvalue=0)], dtype=like.dtype)
+    return list(rows.to(like.device, non_blocking=True))
+
+
+def _by_run(terms: list[Tensor]) -> list[list[Tensor]]:
+    return [list(own) for own in zip(*(term.detach().unbind() for term in terms), strict=True)]
 
 
 class _Stepping(nn.Module):

@@ -16,6 +16,7 @@ from harness.recipe import Run
 from harness.runtime.random_state import reseed
 from harness.training.checkpoints import State
 from harness.training.gradient_checks import refuse_unoptimised
+from harness.training.gradient_shares import MEASURED_EVERY, with_shares
 from harness.training.optimization import MODEL, ScheduledOptimizer, optimizers_of
 from harness.training.plain_state import encoded, is_plain, on_device
 from harness.training.profiling import Profile
@@ -78,19 +79,33 @@ class Trainer:
         terms = {name: _scalar(name, value, loss) for name, value in result.terms.items()}
         if not batch.step:
             refuse_unoptimised(self.method, self.parameters(), loss)
+        measured: dict[str, Tensor] = {}
         if self.run.terms and result.regularized:
-            with self.timing("forward"):
-                penalty, penalties = self.regularization(result, batch, steps_done)
-            if self.profile and penalty.requires_grad:
-                with self.timing("backward"):
-                    torch.autograd.grad(penalty, result.features, retain_graph=True, allow_unused=True)
+            penalty, penalties, measured = self._penalty(result, batch, steps_done)
             loss, terms = loss + penalty, terms | penalties
             names += [_REGULARIZER] if _REGULARIZER in self.optimizers else []
         self.scaler.scale(loss).backward(inputs=[one for name in names for one in self.optimizers[name].parameters])
-        self.descend(batch, named_losses(loss, terms), names)
+        self.descend(batch, named_losses(loss, terms) | measured, names)
         self.method.after_step(batch)
         self.method.eval()
         return loss.detach()
+
+    def _penalty(
+        self, step: Step, batch: Batch, steps_done: int
+    ) -> tuple[Tensor, dict[str, Tensor], dict[str, Tensor]]:
+        """The regularizers' weighted sum, each unweighted term, and what is logged of their gradients."""
+        regularization, lengths = self.regularization, None
+        is_logged = len(self._losses.get(f"loss/{regularization.names[0]}", ())) % MEASURED_EVERY == 0
+        with self.timing("forward"):
+            values = regularization(step, batch, steps_done)
+        if is_logged or regularization.has_shares:
+            with self.timing("forward" if regularization.has_shares else "shares"):
+                lengths = regularization.measure(step, values, self.scaler.scale(step.loss.new_ones(())))
+        penalty = regularization.total(values, batch.epoch, lengths)
+        if self.profile and penalty.requires_grad:
+            with self.timing("backward"):
+                torch.autograd.grad(penalty, step.features, retain_graph=True, allow_unused=True)
+        return penalty, values, regularization.measurements(batch.epoch, lengths) if lengths and is_logged else {}
 
     def descend(self, batch: Batch, losses: dict[str, Tensor], names: list[str]) -> None:
         """Step the optimisers with these names, whose gradients are in place. A regularizer has the model's rate."""
@@ -110,12 +125,13 @@ class Trainer:
         with torch.no_grad():
             own = {f"method/{name}": float(value) for name, value in (self.method.end_epoch() or {}).items()}
         read = torch.stack([torch.stack(values).mean() for values in self._losses.values()]).tolist()
-        means = dict(zip(self._losses, read, strict=True))
+        means = with_shares(dict(zip(self._losses, read, strict=True)))
         self._losses.clear()
         self.epoch_state = None
         if not all(map(math.isfinite, means.values())) or not self.is_finite():
             raise DivergedError
         self.regularization.check_gradients(str(self.run), means, is_last_epoch=epoch + 1 == self.run.epochs)
+        self.regularization.check_shares(str(self.run), means, epoch)
         if self._idle_optimizers and epoch + 1 == self.run.epochs:
             name = min(self._idle_optimizers)
             raise ValueError(f"no step named the optimiser '{name}'. Return Step(..., optimizer=('model', '{name}'))")

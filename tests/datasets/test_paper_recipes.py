@@ -17,7 +17,7 @@ RECIPES = {
     "main-fine": (3 * (5 * 2 + 1), ["1"]),
     "main-coarse": (3 * (5 * 2 + 1), ["2"]),
     "unknown-k": (6 * 3, ["3"]),
-    "competitors": (3 * 2 * 4, ["5"]),
+    "competitors": (3 * 2 * (4 + 3), ["5"]),
     "vicreg-sweep": (3 * 3 * 3, ["A1", "A2", "A3"]),
     "isotropy-batch": (4 * 3, ["A4"]),
     "batch-size": (3 * 2 * 2 * 3, ["A7", "A8"]),

@@ -11,6 +11,7 @@ from harness.errors import suggest
 from harness.recipe.components import built_in
 from harness.recipe.declarations import Batches
 from harness.recipe.inspection import APPLIED_BY_THE_HARNESS, derives_from, is_ours, settings_of_class
+from harness.recipe.schema import GRADIENT_SHARE
 from harness.recipe.tasks import IDLE_SETTINGS
 from harness.recipe.values import REQUIRED, Setting, common_settings
 
@@ -106,7 +107,10 @@ def presets_objection(definition: type, own: dict[str, Setting]) -> Objection:
 
 KINDS = {
     "regularizer": Kind(
-        _to_regularizer, lambda _: {"name", "terms", *common_settings("regularizer")}, ("feature_dim", "num_classes")
+        _to_regularizer,
+        # A class that has a `gradient_share` of its own keeps it.
+        lambda _: {"name", "terms", *common_settings("regularizer")} - {GRADIENT_SHARE},
+        ("feature_dim", "num_classes"),
     ),
     "method": Kind(_to_method, _reserved_for_method),
     "dataset": Kind(_to_dataset, lambda _: {"name", *common_settings("dataset")}),
