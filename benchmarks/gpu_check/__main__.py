@@ -35,6 +35,7 @@ class Check:
         paths = [str(ROOT), str(folder / "site"), *filter(None, [os.environ.get("PYTHONPATH")])]
         self.variables = os.environ | {"PYTHONPATH": os.pathsep.join(paths), "PYTHONUNBUFFERED": "1"}
         self.variables |= {"HF_HUB_OFFLINE": "1", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "BIA_TEST_GPU": self.device}
+        self.variables.pop("BIA_DATA", None)  # or the benchmark would take CUB, and want real weights
 
     @property
     def seconds(self) -> float:
@@ -92,8 +93,8 @@ class Check:
 
     def benchmark(self) -> Part:
         report = self.folder / "bench.json"
-        options = ["--device", self.device, "--only", "steps", "--out", report]
-        options += ["--quick"] if self.is_rehearsal else ["--steps", str(_STEPS)]
+        options = ["--device", self.device, "--out", report, "--only", "steps", "tables"]
+        options += ["--quick"] if self.is_rehearsal else ["arithmetic", "--steps", str(_STEPS)]
         part = self.python("benchmarks.speed", *options, until=_BENCHMARK_END)
         return part | (json.loads(report.read_text(encoding="utf-8")) if report.exists() else {})
 

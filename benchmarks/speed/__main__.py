@@ -7,7 +7,7 @@ import tempfile
 from dataclasses import asdict
 from pathlib import Path
 
-from benchmarks.speed import commands, projection, steps
+from benchmarks.speed import arithmetic, commands, projection, steps, tables
 from benchmarks.speed.sizes import FULL, QUICK, Settings, real_images
 from harness.errors import InputError, Problem
 from harness.runtime.devices import Machine
@@ -54,8 +54,12 @@ def main(folder: Path) -> None:
     conditions |= {"steps": arguments.steps} if arguments.steps else {}
     measured = earlier_measurements(arguments.out, conditions) if arguments.resume else {}
     stepping = steps.Steps(size, device, folder, arguments.steps)
+    cub = Path(os.environ.get("BIA_DATA", ""), "cub").expanduser().resolve()
+    real = stepping.on_real_images(cub if cub.is_dir() and not arguments.quick else None)
     parts = {
         "steps": (stepping.against_the_plain_loop(), steps.step_findings),
+        "tables": (tables.whole_epochs(real, device, folder), tables.table_findings),
+        "arithmetic": (arithmetic.trunk_speeds(real, device), arithmetic.arithmetic_findings),
         "methods": (stepping.of_other_methods(), steps.method_findings),
         "projection": (
             {"recipes": lambda: projection.project(size, measured["steps"], measured["methods"])},

@@ -1,7 +1,8 @@
 """The baseline: SimGCD with BIA as a plain PyTorch loop on timm's whole model, one run at a time.
 
 It takes the harness's images, draws, crops and first weights, so that the two must reach the same loss.
-The model's forward pass, the losses, the optimiser and the loop are its own.
+The model's forward pass, the losses, the optimiser and the loop are its own. It is tuned as far as stock PyTorch
+allows: on a CPU it works in slices that fit the processor's cache, and keeps freed memory for reuse.
 """
 
 import argparse
@@ -17,12 +18,14 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize
 from torch.utils.data import DataLoader, Dataset
 
+from harness.backbones.inputs import slices
 from harness.data.images import Images
 from harness.data.sampling import epoch_draws
 from harness.data.views import cut_views, random_crops
 from harness.execution.resources import Resources
 from harness.metrics.accuracy import matched_accuracy
 from harness.recipe import Run, load_recipe
+from harness.runtime.allocator import keeping_freed_memory
 from harness.runtime.devices import Machine
 from harness.runtime.precision import full_float32
 from harness.runtime.randomness import generator
@@ -84,7 +87,7 @@ class PlainLoop:
             yield pixels, self.labels[batch.to(device, non_blocking=True)]
 
     def features(self, pixels: Tensor) -> Tensor:
-        return self.model(pixels)
+        return torch.cat([self.model(part) for part in slices(pixels, math.prod(self.backbone.token_shape))])
 
     def logits(self, features: Tensor) -> Tensor:
         return normalize(features, dim=1) @ normalize(self.prototypes, dim=1).T
@@ -106,9 +109,17 @@ class PlainLoop:
         self.schedule.step()
 
     @torch.no_grad()
+    def pass_before_epoch(self) -> None:
+        """What CMS adds to an epoch: the features of two more views of every image."""
+        count = len(self.labels)
+        crops = random_crops(generator(self.run.seed, "views", "pass"), count, ["crop"] * 2, self.run.train.flip)
+        for pixels, _ in self.batches(np.arange(count), crops):
+            self.projector(self.features(pixels))
+
+    @torch.no_grad()
     def accuracy(self) -> float:
         hidden = np.flatnonzero(self.split.training.labels < 0)
-        clusters = torch.cat([self.logits(self.model(pixels)).argmax(1) for pixels, _ in self.batches(hidden)])
+        clusters = torch.cat([self.logits(self.features(pixels)).argmax(1) for pixels, _ in self.batches(hidden)])
         return 100 * matched_accuracy(self.split.truth[hidden], clusters.cpu().numpy())
 
 
@@ -159,5 +170,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    with full_float32():
+    with full_float32(), keeping_freed_memory():
         main()

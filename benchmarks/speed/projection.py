@@ -4,16 +4,21 @@ Work is counted in passes of one view through one block. A backward pass counts 
 trained, and once where gradients only go through it.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from benchmarks.speed.findings import Finding
 from benchmarks.speed.processes import ROOT
 from benchmarks.speed.sizes import Settings, Size
 from harness.planning.cohorts import Cohort, form_cohorts, tail_blocks, trunk_key
-from harness.planning.estimates import evaluation_count
+from harness.planning.estimates import evaluation_count, pooled_views
 from harness.planning.plan import Sizes
 from harness.planning.shapes import Shape
 from harness.recipe import Run, load_recipe
+
+_WITHOUT_SPTNET = "main-fine without SPTNet"
+# With shared views.
+_TARGETS = {"imbalance": 15, "competitors": 30, _WITHOUT_SPTNET: 15}
 
 
 @dataclass(frozen=True)
@@ -48,15 +53,22 @@ class Prices:
         epoch = 2 * (self.depth + backward) + run.views_before_epoch * self.depth
         return images * (run.epochs * epoch + 0.75 * evaluation_count(run) * self.depth) * self.plain_block
 
-    def cohort(self, cohort: Cohort, images: int, cached: set[str]) -> float:
+    def cohort(self, cohort: Cohort, images_of: Callable[[Run], int], cached: set[str]) -> float:
         runs, leader = [runs[0] for runs in cohort.trainings], cohort.leader
-        views = 0
+        views, images = 0.0, max(map(images_of, runs))
         if not leader.reads_pixels:
             passes = sum({run.views_before_epoch for run in runs})
-            views = max(run.epochs for run in runs) * (2 + passes) + (trunk_key(leader) not in cached)
-            cached.add(trunk_key(leader))
-        frozen = self.depth - max(leader.backbone.trainable_blocks, 1)
-        return images * (views * frozen * self.trunk_block + sum(self._own(run, frozen) for run in runs))
+            views = (
+                pooled_views(runs, images) if leader.shares_views else max(run.epochs for run in runs) * (2 + passes)
+            )
+            trunks = {trunk_key(run) for run in runs}
+            views += len(trunks - cached)
+            cached.update(trunks)
+        own = sum(images_of(run) * self._own(run, self._frozen(run)) for run in runs)
+        return images * views * max(map(self._frozen, runs)) * self.trunk_block + own
+
+    def _frozen(self, run: Run) -> int:
+        return self.depth - max(run.backbone.trainable_blocks, 1)
 
     def _own(self, run: Run, frozen: int) -> float:
         """For one image. Blocks of a run's own that work on every token are priced as the plain loop's."""
@@ -70,25 +82,26 @@ class Prices:
 
 def project(size: Size, steps: Settings, methods: Settings) -> Settings:
     prices, sizes, projected = Prices.of(size, steps, methods), Sizes(), {}
-    for path in sorted((ROOT / "recipes" / "paper").glob("[!_]*.yaml")):
-        cohorts, cached = form_cohorts(load_recipe(path).runs), set()
-        if not tail_blocks(cohorts[0].leader):  # the steps were measured on a transformer with a trunk
+    recipes = {path.stem: path for path in sorted((ROOT / "recipes" / "paper").glob("[!_]*.yaml"))}
+    for name, path in (recipes | {_WITHOUT_SPTNET: recipes["main-fine"]}).items():
+        usual = load_recipe(path).runs
+        # The steps were measured in float32, on a transformer with a trunk.
+        if not tail_blocks(usual[0]) or any(run.shares_views for run in usual):
             continue
+        row = projected[name] = {}
+        for key, runs in (("seconds", usual), ("shared_seconds", load_recipe(path, {"train.shared_views": True}).runs)):
+            cohorts = form_cohorts([run for run in runs if name != _WITHOUT_SPTNET or not run.reads_pixels])
+            cached: set[str] = set()
+            row[key] = sum(prices.cohort(cohort, sizes.images, cached) for cohort in cohorts)
         trained = [runs[0] for cohort in cohorts for runs in cohort.trainings]
-        projected[path.stem] = {
-            "runs": len(trained),
-            "cohorts": len(cohorts),
-            "plain_seconds": sum(prices.plain(run, sizes.images(run)) for run in trained),
-            "seconds": sum(prices.cohort(cohort, sizes.images(cohort.leader), cached) for cohort in cohorts),
-        }
+        row |= {"runs": len(trained), "plain_seconds": sum(prices.plain(run, sizes.images(run)) for run in trained)}
     return projected
 
 
 def projection_findings(projected: Settings) -> list[Finding]:
-    findings = [
-        Finding(
-            f"paper/{name}: {row['runs']} runs in {row['cohorts']} cohorts", row["plain_seconds"] / row["seconds"], "×"
-        )
-        for name, row in projected.items()
-    ]
-    return sorted(findings, key=lambda finding: -finding.value)
+    findings = []
+    for name, row in sorted(projected.items(), key=lambda item: item[1]["shared_seconds"] / item[1]["plain_seconds"]):
+        findings.append(Finding(f"paper/{name}: {row['runs']} runs", row["plain_seconds"] / row["seconds"], "×"))
+        saving = row["plain_seconds"] / row["shared_seconds"]
+        findings.append(Finding("  with shared views", saving, "×", at_least=_TARGETS.get(name)))
+    return findings

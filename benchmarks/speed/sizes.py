@@ -34,7 +34,7 @@ FULL = Size(
         "method": {"name": "simgcd", "hidden_dim": 512, "entropy_weight": 4},
         "train": {"epochs": 4},
     },
-    parts=("steps", "methods", "projection", "commands", "grid", "quickstart", "growth"),
+    parts=("steps", "tables", "arithmetic", "methods", "projection", "commands", "grid", "quickstart", "growth"),
 )
 QUICK = Size(
     step={
@@ -50,7 +50,7 @@ QUICK = Size(
         "method": {"name": "simgcd", "hidden_dim": 64},
         "train": {"epochs": 2},
     },
-    parts=("steps", "grid", "commands"),
+    parts=("steps", "tables", "grid", "commands"),
 )
 
 

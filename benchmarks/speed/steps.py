@@ -1,4 +1,4 @@
-"""The cost of a training step: plain, in cohorts of 1, 8 and 64 runs, and from the view bank."""
+"""The cost of a training step: plain, in cohorts of 1 and 64 runs, and from the view bank."""
 
 import os
 import tempfile
@@ -16,7 +16,7 @@ from harness.planning.cohorts import form_cohorts
 from harness.planning.estimates import Shape, cohort_cost
 from harness.recipe import load_recipe
 
-TARGETS = {1: 1.25, 8: 9.5, 64: 64}
+TARGETS = {1: 1.5, 64: 80}
 _CLASSES, _BANKED_STEPS = 16, 9
 # Well beyond what the loaders fetch ahead, so that the median step includes any wait for them.
 _STEPS_ON_A_GPU = 60
@@ -34,6 +34,13 @@ class Steps:
         dataset = {"name": "folder", "root": str(self.folder / "images")}
         return self.size.step | {"dataset": dataset, "evaluate": {"every": 0}, "grid": bia_sweep(runs)}
 
+    def on_real_images(self, cub: Path | None) -> Settings:
+        """Two images of each of CUB's classes, with the paper's weights. Without CUB, the generated ones."""
+        if cub is None:
+            return {key: value for key, value in self.settings().items() if key != "grid"}
+        changes = {"dataset": {"name": "cub", "root": str(cub), "max_per_class": 2}, "evaluate": {"every": 0}}
+        return self.size.step | changes | {"backbone": {"name": "vit_base_patch16_224.dino"}}
+
     def banked(self, **axes: str) -> Settings:
         """One batch of images, so that the bank takes no longer to fill than a step does to compute."""
         settings = self.settings()
@@ -48,14 +55,13 @@ class Steps:
 
     def cohort(self, runs: int) -> Settings:
         (cohort,) = form_cohorts(load_recipe(self.settings(runs)).runs, runs)
-        estimate = cohort_cost(cohort, self.count * self.batch_size)
+        estimate = cohort_cost(cohort, lambda run: self.count * self.batch_size)
         return self.ours(self.settings(runs), self.count) | {"estimated_bytes": estimate.memory_bytes}
 
     def against_the_plain_loop(self) -> Measurements:
         width = Shape.of(load_recipe(self.settings()).runs[0]).width
         return {
             "plain": lambda: in_own_process(plain_steps, self.settings(), self.device, self.count),
-            "tuned": lambda: in_own_process(plain_steps, self.settings(), self.device, self.count, True),
             **{f"cohort of {runs}": partial(self.cohort, runs) for runs in TARGETS},
             "bank": lambda: self.ours(self.banked(), _BANKED_STEPS),
             "bia_seconds": lambda: in_own_process(bia_seconds, self.batch_size, width, self.device),
@@ -82,12 +88,10 @@ def write_photographs(root: Path, count: int, size: tuple[int, int]) -> None:
 
 def step_findings(measured: Settings) -> list[Finding]:
     plain = measured["plain"]["seconds"]
-    tuned = measured["tuned"]["seconds"]
-    findings = [Finding("A plain step", plain, " s"), Finding("  tuned, with our slices and allocator", tuned, " s")]
+    findings = [Finding("A plain step", plain, " s")]
     for runs, target in TARGETS.items():
         ours = measured[f"cohort of {runs}"]["seconds"]
         findings.append(Finding(f"A cohort of {runs}, against plain runs", runs * plain / ours, "×", at_least=target))
-        findings.append(Finding("  against tuned ones", runs * tuned / ours, "×"))
     largest, banked = measured["cohort of 64"], measured["bank"]["seconds"]
     # Later steps drift apart by rounding, as two plain runs on different machines do.
     losses = [measured[f"cohort of {runs}"]["losses"][:3] for runs in TARGETS]
@@ -96,8 +100,7 @@ def step_findings(measured: Settings) -> list[Finding]:
         *findings,
         Finding("Peak memory of 64 runs", largest["peak_bytes"] / 1e9, " GB", at_most=12),
         Finding("  as estimated by bia plan", largest["estimated_bytes"] / 1e9, " GB"),
-        Finding("A step from a view bank in memory, against a plain one", plain / banked, "×", at_least=300),
-        Finding("  against a tuned one", tuned / banked, "×"),
+        Finding("A step from a view bank in memory, against a plain one", plain / banked, "×", at_least=330),
         Finding("BIA's share of a plain step", 100 * measured["bia_seconds"] / plain, "%", at_most=0.1),
         same_loss(pairs, tolerance=1e-4),
     ]

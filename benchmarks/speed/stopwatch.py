@@ -11,10 +11,10 @@ from typing import Any
 
 # The innermost of these is charged, so the trunk's time within an evaluation pass is the trunk's.
 WATCHED = {
-    "trunk": ["harness.backbones.parts:Trunk.__call__"],
+    "trunk": ["harness.backbones.parts:Trunk.at_depths"],
     "tails": ["harness.training.epoch_steps:Stepper.step"],
     "loading": ["harness.training.loop:CohortLoop._steps", "harness.caches.stored_views:StoredViews.fill"],
-    "evaluation": ["harness.training.loop:CohortLoop._evaluate", "harness.training.loop:CohortLoop._finish"],
+    "evaluation": ["harness.training.source:Source.evaluate", "harness.training.source:Source.finish"],
     "checkpoints": ["harness.training.cohort_member:Member._save"],
     "other work in the loop": ["harness.training.loop:CohortLoop.train"],
     "opening the data and weights": ["harness.execution.launching:Launcher.check"],

@@ -1,10 +1,9 @@
 """Timing a few training steps, in this process: the harness's own loop, or the plain one."""
 
-import math
 import resource
 import statistics
 import time
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -15,18 +14,18 @@ from torch import Tensor
 
 from benchmarks.speed.plain import PlainLoop
 from benchmarks.speed.processes import peak_bytes
-from harness.backbones.inputs import slices
 from harness.execution.launching import enrol
 from harness.execution.resources import Resources
+from harness.execution.worker import cohort_loop
 from harness.recipe import load_recipe
 from harness.regularizers import BIA, Context
 from harness.runtime.allocator import keeping_freed_memory
 from harness.runtime.devices import Machine
 from harness.runtime.precision import full_float32
-from harness.scoring.scorer import Scorer
 from harness.store.store import Store
 from harness.training.job import Job
 from harness.training.loop import CohortLoop
+from harness.training.source import Group, active
 from harness.training.trainer import Trainer
 
 
@@ -60,21 +59,58 @@ class Laps:
         }
 
 
-class SlicedLoop(PlainLoop):
-    def features(self, pixels: Tensor) -> Tensor:
-        return torch.cat([self.model(part) for part in slices(pixels, math.prod(self.backbone.token_shape))])
-
-
-def plain_steps(settings: dict[str, Any], device: str, steps: int, tuned: bool = False) -> dict[str, Any]:
-    """A `tuned` loop has the harness's slices and allocator, which only a CPU gains from."""
+def plain_steps(settings: dict[str, Any], device: str, steps: int) -> dict[str, Any]:
     machine = Machine.choose(device)
-    loop = (SlicedLoop if tuned else PlainLoop)(load_recipe(settings).runs[0], machine)
+    loop = PlainLoop(load_recipe(settings).runs[0], machine)
     laps, losses = Laps(machine), []
-    with full_float32(), keeping_freed_memory() if tuned else nullcontext():
+    with full_float32(), keeping_freed_memory():
         for loss in islice(loop.epoch(0), steps):
             laps.lap()
             losses.append(loss)
     return laps.summary(losses)
+
+
+def plain_epochs(settings: dict[str, Any], device: str, epochs: int) -> dict[str, Any]:
+    """The time of the last."""
+    machine = Machine.choose(device)
+    loop = PlainLoop(load_recipe(settings).runs[0], machine)
+    laps = Laps(machine)
+    with full_float32(), keeping_freed_memory():
+        for epoch in range(epochs):
+            steps = len([*loop.epoch(epoch)])
+            laps.lap()
+        loop.pass_before_epoch()
+        laps.lap()
+    return {"seconds": laps.seconds[-2], "pass_seconds": laps.seconds[-1], "images": len(loop.labels), "steps": steps}
+
+
+def _enrolled(settings: dict[str, Any], machine: Machine, store: Path) -> tuple[list[Job], Resources]:
+    recipe, opened, resources = load_recipe(settings), Store(store), Resources(machine)
+    opened.create()
+    jobs = [Job([run], record) for run, record in enrol(recipe, opened, resources).items()]
+    resources.backbone(jobs[0].run).model.to(machine.device)
+    return jobs, resources
+
+
+def cohort_epochs(settings: dict[str, Any], device: str, epochs: int, store: Path) -> dict[str, Any]:
+    """The time of the last, with its passes, its loading, its trunk and every run's steps."""
+    machine, take_epoch = Machine.choose(device), CohortLoop._epoch
+    (jobs, resources), laps, steps = _enrolled(settings, machine, store), Laps(machine), []
+
+    def timed(loop: CohortLoop, group: Group, epoch: int, share: float) -> None:
+        laps.restart()
+        take_epoch(loop, group, epoch, share)
+        laps.lap()
+        if epoch + 1 == epochs:
+            members = [member for own in group.values() for member in active(own)]
+            steps.extend(member.step for member in members if member.step == member.steps_per_epoch)
+            raise Enough
+
+    with machine.computing(), patch.object(CohortLoop, "_epoch", timed), suppress(Enough):
+        cohort_loop(jobs, resources, lambda share: None)
+    if len(steps) != len(jobs):
+        raise RuntimeError(f"only {len(steps)} of {len(jobs)} runs took all their steps")
+    return laps.summary([]) | {"seconds": laps.seconds[-1], "steps": sum(steps)}
 
 
 def cohort_steps(settings: dict[str, Any], device: str, steps: int, store: Path) -> dict[str, Any]:
@@ -82,10 +118,8 @@ def cohort_steps(settings: dict[str, Any], device: str, steps: int, store: Path)
 
     The losses are those of the recipe's first run.
     """
-    machine, recipe, opened = Machine.choose(device), load_recipe(settings), Store(store)
-    resources, first = Resources(machine), recipe.runs[0]
-    opened.create()
-    jobs = [Job([run], record) for run, record in enrol(recipe, opened, resources).items()]
+    machine = Machine.choose(device)
+    jobs, resources = _enrolled(settings, machine, store)
     laps, taken, descend = Laps(machine), [], Trainer.descend
 
     def noting_the_loss(trainer: Trainer, batch: Any, losses: dict[str, Tensor], names: list[str]) -> None:
@@ -100,13 +134,11 @@ def cohort_steps(settings: dict[str, Any], device: str, steps: int, store: Path)
         if len(laps.seconds) == steps:
             raise Enough
 
-    resources.backbone(first).model.to(machine.device)
-    split = resources.split(first)
     with machine.computing(), patch.object(Trainer, "descend", noting_the_loss), suppress(Enough):
-        CohortLoop(split.training, resources.feed(first), Scorer(split), None, advance).train(jobs)
+        cohort_loop(jobs, resources, advance)
     if len(taken) != steps * len(jobs):
         raise RuntimeError(f"{len(jobs)} runs took {len(taken)} steps between them, and not {steps} each")
-    return laps.summary([loss for run, loss in taken if run is first])
+    return laps.summary([loss for run, loss in taken if run is jobs[0].run])
 
 
 def bia_seconds(batch_size: int, width: int, device: str) -> float:

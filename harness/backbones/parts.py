@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import chain, repeat
+from itertools import chain, pairwise, repeat
 from typing import Any
 
 import torch
@@ -74,14 +74,19 @@ class Trunk:
     def __call__(self, pixels: Tensor) -> Tensor:
         if self.is_empty:
             return pixels
-        return joined([self._tokens(part) for part in slices(pixels, math.prod(self.output_shape))])
+        return joined(
+            [self.at_depths(part, [self.depth or 0])[0] for part in slices(pixels, math.prod(self.output_shape))]
+        )
 
-    def _tokens(self, pixels: Tensor) -> Tensor:
-        tokens, rotaries = self.backbone.embedded(pixels)
-        for block, rotary in zip(self.backbone.model.blocks[: self.depth], rotaries, strict=False):
-            with _fastest_attention(block, tokens):
-                tokens = _through(block, tokens, rotary)
-        return tokens
+    def at_depths(self, pixels: Tensor, depths: list[int]) -> list[Tensor]:
+        """The tokens after each of these numbers of blocks, which are in ascending order."""
+        (tokens, rotaries), blocks, outputs = self.backbone.embedded(pixels), self.backbone.model.blocks, []
+        for first, end in pairwise([0, *depths]):
+            for block, rotary in zip(blocks[first:end], rotaries[first:end], strict=True):
+                with _fastest_attention(block, tokens):
+                    tokens = _through(block, tokens, rotary)
+            outputs.append(tokens)
+        return outputs
 
     def tail(self, settings: BackboneSettings) -> "Tail":
         if isinstance(self.backbone, ConvNet):

@@ -5,6 +5,7 @@ import json
 from rich import box
 from rich.table import Table
 
+from harness.planning.cohorts import Cohort, tail_blocks
 from harness.planning.plan import Plan, PlannedCohort
 from harness.recipe import Recipe
 from harness.reporting.cells import Cell, make_cells
@@ -32,7 +33,8 @@ def print_plan_as_json(recipe: Recipe, plan: Plan) -> None:
     ]
     seconds = plan.seconds if all(planned.cost for planned in plan.cohorts) else None
     whole = {"name": recipe.name, "runs": runs, "cohorts": cohorts, "seconds": seconds, "warnings": plan.warnings}
-    print(json.dumps(whole))
+    cheaper = [{"overrides": words, "seconds": own} for words, own in plan.cheaper.items() if seconds]
+    print(json.dumps(whole | {"cheaper": cheaper}))
 
 
 def print_plan(recipe: Recipe, plan: Plan) -> None:
@@ -47,7 +49,7 @@ def print_plan(recipe: Recipe, plan: Plan) -> None:
         [[*_cell_names(cell), tally(result.status for result in cell.results)] for cell in cells],
     )
     _table(
-        ["cohort", "data set", "methods", "seed", "runs", "time", "memory", "disk"],
+        ["cohort", "data set", "methods", "seeds", "runs", "shares", "time", "memory", "disk"],
         [[str(place), *_cohort_row(planned, data_sets)] for place, planned in enumerate(plan.cohorts, start=1)],
     )
     for method, changes in plan.overridden.items():
@@ -57,6 +59,9 @@ def print_plan(recipe: Recipe, plan: Plan) -> None:
     if rescoring := sum(result.needs_scoring for result in plan.results):
         output.print(f"{count(rescoring, 'run')} will be scored from the saved weights, with no training.")
     output.print(_total(plan))
+    for words, seconds in plan.cheaper.items() if all(planned.cost for planned in plan.cohorts) else ():
+        saving = f"{duration(seconds)}, which is {plan.seconds / seconds:.1f} times less"
+        output.print(f"With {' '.join(words)}, the whole recipe would take {saving}. That makes other runs.")
     for warning in plan.warnings:
         say(f"warning: {warning}", "yellow")
 
@@ -95,10 +100,21 @@ def _cohort_row(planned: PlannedCohort, data_sets: dict[str, str]) -> list[str]:
     return [
         data_sets[leader.cell],
         methods,
-        str(leader.seed),
+        " ".join(map(str, sorted({run.seed for run in runs}))),
         str(len(runs)),
+        _shared(planned.cohort),
         *(["done", "", ""] if planned.seconds == 0 else costs),
     ]
+
+
+def _shared(cohort: Cohort) -> str:
+    """What its runs pay for only once."""
+    run = cohort.leader
+    if run.banked_views and run.epochs:
+        return "bank"
+    if len(cohort.trainings) == 1:
+        return ""
+    return "pool" if run.shares_views else "trunk" if tail_blocks(run) and not run.reads_pixels else "pixels"
 
 
 def _listed(values: list[object]) -> str:

@@ -14,10 +14,23 @@ def is_sliver(width: int, height: int) -> bool:
     return max(width, height) > _LONGEST_RATIO * min(width, height)
 
 
+def short_side(size: int) -> int:
+    return int(size / CROP_SHARE)
+
+
+def _resized_shape(image: Image.Image, size: int) -> tuple[int, int]:
+    width, height = (int(short_side(size) * side / min(image.size)) for side in image.size)
+    return width, height
+
+
+def resized(image: Image.Image, size: int) -> np.ndarray:
+    """What the squares of this size are cut from."""
+    return np.asarray(image.resize(_resized_shape(image, size), Image.Resampling.BICUBIC))
+
+
 def squares(image: Image.Image, size: int, places: Iterable[tuple[float, float]] | None = None) -> list[np.ndarray]:
     """Each place is (top, left), from 0 to 1; None is the centre. The rounding is torchvision's."""
-    short, shortest = int(size / CROP_SHARE), min(image.size)
-    width, height = (int(short * side / shortest) for side in image.size)
+    width, height = _resized_shape(image, size)
     if places is None:
         corners = [(round((height - size) / 2), round((width - size) / 2))]
     else:
@@ -26,5 +39,5 @@ def squares(image: Image.Image, size: int, places: Iterable[tuple[float, float]]
         across, down = image.width / width, image.height / height
         boxes = [(left * across, top * down, (left + size) * across, (top + size) * down) for top, left in corners]
         return [np.asarray(image.resize((size, size), Image.Resampling.BICUBIC, box)) for box in boxes]
-    pixels = np.asarray(image.resize((width, height), Image.Resampling.BICUBIC))
+    pixels = resized(image, size)
     return [pixels[top : top + size, left : left + size] for top, left in corners]

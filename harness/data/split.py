@@ -103,6 +103,12 @@ def split_as_labelled(pool: Pool) -> Split:
     return Split(training, training.labels, order, pool.class_names, pool.caveats)
 
 
+def images_before_splitting(pool: Pool, most_per_class: int | None) -> Images:
+    """Every image that a split of this pool may train on, once, in an order that says nothing of class."""
+    images = _first_of_each_class(pool, most_per_class).images
+    return images.subset(np.unique(images.identities(), return_index=True)[1])
+
+
 def _by_content(images: Images, labels: np.ndarray, known: int, classes: int) -> tuple[TrainingSet, np.ndarray]:
     """With each image's place before."""
     digests = np.array(images.digests())

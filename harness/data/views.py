@@ -18,6 +18,8 @@ class Order:
     indices: np.ndarray
     crops: np.ndarray | None
     augmentations: Sequence[str] = ()
+    # Whether they are only to be resized.
+    is_whole: bool = False
 
 
 def random_crops(random: np.random.Generator, images: int, augmentations: Sequence[str], flip: bool) -> np.ndarray:

@@ -18,7 +18,7 @@ from harness.recipe.shipped import FOLDER
 from harness.reporting.wording import listed
 from harness.store.history import History
 from harness.store.store import Store
-from harness.training.loop import LEAST_MEAN_SIZE
+from harness.training.source import LEAST_MEAN_SIZE
 from harness.utils.text import count
 
 DEFAULTS = FOLDER / "_discover.yaml"

@@ -7,6 +7,7 @@ import numpy as np
 from harness.backbones.backbone import PATCH_MEAN, Backbone
 from harness.data.split import with_label_noise
 from harness.recipe import Run
+from harness.recipe.schema import TrainSettings
 from harness.utils.text import count
 
 
@@ -32,6 +33,18 @@ def idle_warmup(run: Run) -> Iterator[str]:
         yield (
             f"The learning rate warms up for {run.train.warmup_epochs} epochs, so in {run.epochs} it never decays. "
             "Lower train.warmup_epochs."
+        )
+
+
+def idle_sharing(run: Run, images: int) -> Iterator[str]:
+    train = run.train
+    for name in ("refresh", "window") if not train.shared_views else ():
+        if getattr(train, name) != getattr(TrainSettings, name):
+            yield f"train.{name} does nothing without train.shared_views: true."
+    if run.shares_views and train.refresh < 1 and images > train.window:
+        yield (
+            f"train.refresh saves no time, since a window of {train.window:,} cannot keep the views of {images:,} "
+            "images. Raise train.window."
         )
 
 

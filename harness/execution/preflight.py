@@ -6,7 +6,13 @@ from collections.abc import Iterator
 from harness.backbones.backbone import Backbone, ConvNet
 from harness.caches.budget import budget_bytes
 from harness.errors import InputError, Problem, collecting
-from harness.execution.idle_settings import idle_label_noise, idle_regularizers, idle_warmup, untrained_feature
+from harness.execution.idle_settings import (
+    idle_label_noise,
+    idle_regularizers,
+    idle_sharing,
+    idle_warmup,
+    untrained_feature,
+)
 from harness.execution.resources import Resources
 from harness.methods import Method
 from harness.recipe import Run
@@ -38,6 +44,7 @@ def check_runs(runs: list[Run], resources: Resources) -> None:
             warnings += [*_checked(method, run, backbone, steps), *idle_regularizers(run), *idle_warmup(run)]
             data = resources.split(run).training
             warnings += idle_label_noise(run, data.labels, data.known_classes)
+            warnings += idle_sharing(run, summary["images"])
             warnings += [*backbone.file_warnings, *untrained_feature(run, backbone)]
     if problems:
         raise InputError(*problems)
@@ -107,6 +114,9 @@ def _misfits(run: Run, resources: Resources, steps: int) -> Iterator[Problem]:
     if run.epochs and run.batches.sampler == "half_labelled" and (data.labels >= 0).all():
         yield Problem("draws unlabelled images, and there are none", "Use shuffled.", "train.sampler")
     yield from _misfit_views(run)
+    if run.shares_views and resources.trunk(run).is_empty:
+        message = "shares the output of a transformer's frozen blocks, and this run has none"
+        yield Problem(message, "Remove this key.", "train.shared_views")
     width = run.backbone.feature_dim or backbone.feature_width(run.backbone.features)
     for term in run.terms:
         try:
@@ -119,6 +129,8 @@ def _misfit_views(run: Run) -> Iterator[Problem]:
     wanted, title = len(run.batches.views), run.method.title
     if len(run.augmentations) != wanted:
         yield Problem(f"has {count(len(run.augmentations), 'view')}, and {title} trains on {wanted}", key="train.views")
+    if run.shares_views and run.banked_views:
+        yield Problem("makes fresh views, and train.view_bank reads fixed ones", "Keep one.", "train.shared_views")
     if 0 < run.banked_views < (most := max(wanted, run.views_before_epoch)):
         yield Problem(
             f"is {run.banked_views}, and {title} takes {most} different views", "Raise it.", "train.view_bank"

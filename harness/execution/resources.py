@@ -1,6 +1,6 @@
 """The data and backbones of a launch, each opened once."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from harness.backbones.backbone import Backbone
@@ -10,15 +10,17 @@ from harness.data.first_release import read_pool_as_first_released
 from harness.data.held_out import HeldOut
 from harness.data.opening import open_split, read_pool, read_test_pool
 from harness.data.pool import Pool
-from harness.data.split import Split
+from harness.data.split import Split, images_before_splitting
 from harness.data.validation_split import with_stand_ins
 from harness.errors import InputError, Problem
+from harness.execution.device_health import device_memory
 from harness.planning.cohorts import Cohort, backbone_key, pool_key, split_key
-from harness.planning.estimates import Cost, cohort_cost
+from harness.planning.estimates import MOST_RESIZED_BYTES, Cost, cohort_cost
 from harness.recipe import Run
 from harness.runtime.devices import Machine
 from harness.scoring.selection import RULES
 from harness.training.view_feed import Feed
+from harness.training.view_pool import ViewPool
 
 
 @dataclass(eq=False)
@@ -78,11 +80,25 @@ class Resources:
         return self.data_summary(run), self.backbone(run).checksum
 
     def cost(self, cohort: Cohort) -> Cost:
-        return cohort_cost(cohort, len(self.split(cohort.leader).truth))
+        return cohort_cost(cohort, lambda run: len(self.split(run).truth))
 
     def trunk(self, run: Run) -> Trunk:
         return Trunk.of(self.backbone(run), run.backbone)
 
     def feed(self, run: Run, held_out: HeldOut | None = None, crops_by_position: bool = False) -> Feed:
         source = held_out or self.split(run).training
-        return Feed(run, source.images, self.trunk(run), self.machine, crops_by_position)
+        return Feed(run, source.images, self.trunk(run), self.machine, crops_by_position, self._room_for_images)
+
+    def view_pool(self, runs: list[Run]) -> ViewPool:
+        """For one cohort's runs."""
+        depths = {run: self.trunk(run).depth or 0 for run in runs}
+        run = max(runs, key=depths.__getitem__)
+        most = run.dataset.max_per_class if run.reader.facts["has_truth"] else None
+        images = images_before_splitting(self.pool(run), most)
+        feed = Feed(max(runs, key=lambda one: one.epochs), images, self.trunk(run), self.machine)
+        views = max(max(len(one.augmentations), one.views_before_epoch) for one in runs)
+        return ViewPool(replace(feed, room=self._room_for_images), depths.values(), views)
+
+    @property
+    def _room_for_images(self) -> float:
+        return min(MOST_RESIZED_BYTES, device_memory(self.machine.device) / 8)

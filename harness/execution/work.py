@@ -37,7 +37,8 @@ class Work:
 
     def __str__(self) -> str:
         run = self.jobs[0].run
-        return f"Cohort {self.place}: {count(len(self.jobs), 'run')} on {run.reader.portable_name}, seed {run.seed}"
+        seeds = count(many, "seed") if (many := len({job.run.seed for job in self.jobs})) > 1 else f"seed {run.seed}"
+        return f"Cohort {self.place}: {count(len(self.jobs), 'run')} on {run.reader.portable_name}, {seeds}"
 
 
 class Executor(ABC):

@@ -2,19 +2,25 @@
 
 import gc
 import logging
+from collections import defaultdict
 from contextlib import ExitStack, suppress
 
 import torch
 from filelock import Timeout
 
+from harness.execution.device_health import device_memory
 from harness.execution.resources import Resources
+from harness.planning.cohorts import trunk_key
 from harness.runtime.faults import DamagedCacheError, is_out_of_memory
 from harness.scoring.scorer import Scorer
 from harness.store.history import History
 from harness.training.job import Job
 from harness.training.loop import CohortLoop
+from harness.training.own_views import OwnViews
+from harness.training.shared_views import SharedViews
+from harness.training.source import Source
 from harness.utils.progress import Advance
-from harness.utils.text import count
+from harness.utils.text import count, size
 
 log = logging.getLogger(__name__)
 _CACHE_REPAIRS = 3
@@ -58,7 +64,8 @@ def _train_whatever_fits(jobs: list[Job], resources: Resources, advance: Advance
             if not is_out_of_memory(error):
                 raise
             if len(jobs) == 1:
-                return record_failure(jobs, f"it does not fit in memory even alone; lower train.batch_size ({error})")
+                keys = "train.batch_size" + " or train.window" * jobs[0].run.shares_views
+                return record_failure(jobs, f"it does not fit in memory even alone; lower {keys} ({error})")
             break
         jobs = [job for job in jobs if not job.is_settled]
     if jobs:
@@ -78,11 +85,30 @@ def record_failure(jobs: list[Job], message: str) -> None:
         job.record.note_failure(message)
 
 
-def _train(jobs: list[Job], resources: Resources, advance: Advance) -> None:
+def cohort_loop(jobs: list[Job], resources: Resources, advance: Advance) -> None:
+    """Train a cohort whose backbone is on its device."""
+    alike: dict[str, list[Job]] = defaultdict(list)
+    for job in jobs:
+        alike[trunk_key(job.run)].append(job)
+    sources = {_source(own, resources): own for own in alike.values()}
+    views: OwnViews | SharedViews = OwnViews()
+    if jobs[0].run.shares_views:
+        pool = resources.view_pool([job.run for job in jobs])
+        if pool.bytes > device_memory(resources.machine.device):
+            return record_failure(jobs, f"its shared views take {size(pool.bytes)} of memory; lower train.window")
+        views = SharedViews(pool, sources)
+    return CohortLoop(resources.machine, views, advance).train(sources)
+
+
+def _source(jobs: list[Job], resources: Resources) -> Source:
     run = jobs[0].run
-    split, model = resources.split(run), resources.backbone(run).model
-    held_out = next(filter(None, (resources.held_out(job.run) for job in jobs)), None)
-    test_feed = resources.feed(run, held_out) if held_out else None
+    split, held_out = resources.split(run), next(filter(None, (resources.held_out(job.run) for job in jobs)), None)
+    feed, test_feed = resources.feed(run, None, jobs[0].crops_by_position), held_out and resources.feed(run, held_out)
+    return Source(split.training, feed, Scorer(split, run.dataset.task, held_out), test_feed)
+
+
+def _train(jobs: list[Job], resources: Resources, advance: Advance) -> None:
+    model = resources.backbone(jobs[0].run).model
     device = resources.machine.device
     restoring = ExitStack()
     restoring.callback(model.cpu)
@@ -95,9 +121,7 @@ def _train(jobs: list[Job], resources: Resources, advance: Advance) -> None:
             if is_out_of_memory(error):
                 raise
             return record_failure(jobs, f"{device} cannot be used: {' '.join(str(error).split())}")
-        scorer = Scorer(split, run.dataset.task, held_out)
-        feed = resources.feed(run, None, jobs[0].crops_by_position)
-        CohortLoop(split.training, feed, scorer, test_feed, advance).train(jobs)
+        cohort_loop(jobs, resources, advance)
     finally:
         with suppress(RuntimeError):  # a GPU that has failed gives nothing back
             restoring.close()

@@ -7,11 +7,14 @@ from dataclasses import dataclass
 
 from harness.planning.estimates import LAUNCH_SECONDS, Cost
 from harness.runtime.nvidia import gpu_memories
+from harness.runtime.processor import processor_flags
 
 _GPU_FLOPS = {"fp32": 15e12, "bf16": 100e12, "fp16": 100e12}
 _GPU_LOADERS = 8
 # A CPU runs a transformer at about this share of its speed on one large matrix product.
 _CPU_EFFICIENCY = 0.85
+# Half precision's speed beside float32's. Only AMD's has been measured; the others are guesses.
+_BFLOAT16_GAIN, _EMULATED = {"avx512_bf16": 2.0, "amx_bf16": 3.0}, 0.3
 # What `_interpret` takes on the machine where the estimates' seconds were measured.
 _REFERENCE_SECONDS = 0.0031
 
@@ -29,12 +32,15 @@ class Speed:
         slowness = _typical_seconds(_interpret, 0.04) / _REFERENCE_SECONDS
         if device.startswith("cuda") or (device == "auto" and gpu_memories()):
             return cls(_GPU_FLOPS, slowness, is_gpu=True)
-        return cls(dict.fromkeys(_GPU_FLOPS, _CPU_EFFICIENCY * _matrix_product_speed(threads)), slowness, is_gpu=False)
+        flops = _CPU_EFFICIENCY * _matrix_product_speed(threads)
+        gain = max((gain for flag, gain in _BFLOAT16_GAIN.items() if flag in processor_flags()), default=_EMULATED)
+        return cls({"fp32": flops, "bf16": gain * flops, "fp16": _EMULATED * flops}, slowness, is_gpu=False)
 
     @property
     def description(self) -> str:
         if self.is_gpu:
-            return f"a GPU assumed to sustain 15 TFLOP/s in float32, about an A100, with {_GPU_LOADERS} loaders"
+            speeds = "15 TFLOP/s in float32 and 100 in half precision"
+            return f"a GPU assumed to sustain {speeds}, about an A100, with {_GPU_LOADERS} loaders"
         return f"this CPU, at about {self.flops['fp32'] / 1e9:.0f} GFLOP/s"
 
     @property
@@ -43,7 +49,7 @@ class Speed:
 
     def seconds(self, cost: Cost, precision: str, workers: int) -> float:
         """A GPU computes while its host and loaders go on. On a CPU they take turns, and workers share the cores."""
-        arithmetic = cost.flops / self.flops[precision]
+        arithmetic = (cost.flops - cost.float32_flops) / self.flops[precision] + cost.float32_flops / self.flops["fp32"]
         host, loading = cost.host_seconds * self.slowness, cost.loading_seconds * self.slowness
         return max(arithmetic, host, loading / _GPU_LOADERS) if self.is_gpu else arithmetic * workers + host + loading
 

@@ -54,7 +54,8 @@ def trunk_key(run: Run) -> str:
     return digest([split_key(run), backbone_key(run), tail_blocks(run)])
 
 
-def _stream_key(run: Run) -> str:
+def stream_key(run: Run) -> str:
+    """Equal for the runs that draw the same images through the same trunk."""
     train = run.train
     views = [train.flip, run.augmentations, train.precision, run.banked_views, run.bank_seed]
     alone = run.key if train.profile else None
@@ -62,10 +63,22 @@ def _stream_key(run: Run) -> str:
     return digest([trunk_key(run), run.seed, views, method, alone])
 
 
+def _cohort_key(run: Run) -> str:
+    if not run.shares_views or run.train.profile:
+        return stream_key(run)
+    train = run.train
+    views = [train.flip, run.augmentations, train.precision, train.refresh, train.window]
+    return digest([pool_key(run), run.dataset.max_per_class, backbone_key(run), views, len(run.stages)])
+
+
 def form_cohorts(runs: list[Run], max_cohort: int = DEFAULT_MAX_COHORT) -> list[Cohort]:
     """In an order to train in: every run after the one that it starts from."""
     streams: dict[str, dict[str, list[Run]]] = defaultdict(lambda: defaultdict(list))
     for run in sorted(runs, key=lambda run: len(run.stages)):
-        streams[_stream_key(run)][run.key].append(run)
-    groups = [list(by_key.values()) for by_key in streams.values()]
+        streams[stream_key(run) + _cohort_key(run)][run.key].append(run)
+    # A stream's runs stand together, so that cutting a cohort seldom parts them.
+    cohorts: dict[str, list[list[Run]]] = defaultdict(list)
+    for trainings in (training for by_key in streams.values() for training in by_key.values()):
+        cohorts[_cohort_key(trainings[0])].append(trainings)
+    groups = cohorts.values()
     return [Cohort(group[first : first + max_cohort]) for group in groups for first in range(0, len(group), max_cohort)]

@@ -1,18 +1,25 @@
 """What a cohort will cost, from counting its arithmetic. These are estimates, made without torch or the weights."""
 
 import math
+from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 from harness.caches.names import name_prefix, rows_at_hand
-from harness.planning.cohorts import Cohort, pool_key, tail_blocks
+from harness.planning.cohorts import Cohort, pool_key, stream_key, tail_blocks, trunk_key
 from harness.planning.shapes import Shape
 from harness.recipe import Run
 from harness.recipe.components import built_in
 
 # An optimiser step is bound by memory; it takes as long as about this many operations for each weight.
 _FLOPS_PER_UPDATE = 150
+# So is reading tokens and standardising them, for each byte that they have in float32.
+_FLOPS_PER_BYTE_READ = 45
 _PROCESS_BYTES = 1e9
+MOST_RESIZED_BYTES = 4e9
+# The share of the images that an epoch's draws miss, where a quarter of them are labelled.
+_NEVER_DRAWN = {"half_labelled": 0.42, "mostly_labelled": 0.45, "shuffled": 0.0, "labelled": 0.75}
 # Work that more cores do not shorten, in seconds on the machine of docs/performance.md.
 LAUNCH_SECONDS = 15.0  # imports, the backbone, MLflow's database and the report
 _RUN_SECONDS = 0.4  # making, saving and recording a run
@@ -23,11 +30,14 @@ _IMAGE_SECONDS, _PIXEL_SECONDS = 2e-4, 6e-8  # loading
 
 @dataclass(frozen=True)
 class Cost:
+    """`float32_flops` are those of its `flops` that half precision does not speed up."""
+
     flops: float
     memory_bytes: float
     disk_bytes: float
     host_seconds: float = 0.0
     loading_seconds: float = 0.0
+    float32_flops: float = 0.0
 
 
 @dataclass
@@ -44,32 +54,88 @@ class CachedRows:
         return self._counts[key] - before
 
 
-def cohort_cost(cohort: Cohort, images: int, cached: CachedRows | None = None) -> Cost:
+def cohort_cost(cohort: Cohort, images_of: Callable[[Run], int], cached: CachedRows | None = None) -> Cost:
     """Without `cached`, filling the caches is free."""
-    leader, runs = cohort.leader, [runs[0] for runs in cohort.trainings]
-    shape = Shape.of(leader)
-    trunk_flops = (shape.depth - _own_blocks(leader, shape)) * shape.block_flops
-    epochs, passes = max(run.epochs for run in runs), {run.views_before_epoch for run in runs} - {0}
-    # For each image: how often it is decoded, and how many of its views go through the shared trunk.
-    decodings, views, disk = 0.0 if leader.banked_views else epochs * (1 + len(passes)), 0.0, 0.0
-    if not leader.reads_pixels:
-        banked = leader.bank_contents if epochs else []
-        centre = [None] if tail_blocks(leader) else []  # an empty trunk's is not cached
-        for view in (*centre, *banked):
-            missing = cached.add(leader, view, images) / images if cached else 0
-            decodings, views = decodings + missing, views + missing
-            disk += images * missing * shape.input_bytes * (1 if view is None else 0.5)
-        views += 0 if leader.banked_views else epochs * (len(leader.augmentations) + sum(passes))
-    own = [_run_cost(run, shape, images, trunk_flops) for run in runs]
+    runs = [runs[0] for runs in cohort.trainings]
+    leader, shape = cohort.leader, Shape.of(cohort.leader)
+    costs = [_run_cost(run, shape, images_of(run)) for run in runs]
+    costs += [_cache_cost(own, shape, images_of(own[0]), cached) for own in _grouped(runs, trunk_key) if cached]
+    costs += [_reading_cost(own, shape, images_of(own[0])) for own in _grouped(runs, stream_key)]
+    if leader.shares_views:
+        costs.append(_pool_cost(runs, shape, max(map(images_of, runs))))
+    elif not leader.banked_views:
+        costs.append(_live_cost(runs, shape, images_of(leader)))
     working = max(_working_bytes(run, shape) for run in runs)
-    loading = _drawn(leader, images) * decodings * (_IMAGE_SECONDS + _PIXEL_SECONDS * leader.backbone.image_size**2)
-    return Cost(
-        images * views * trunk_flops + sum(cost.flops for cost in own),
-        _PROCESS_BYTES + 4 * shape.depth * shape.block_weights + working + sum(cost.memory_bytes for cost in own),
-        disk + sum(cost.disk_bytes for cost in own),
-        sum(cost.host_seconds for cost in own),
-        loading,
-    )
+    costs.append(Cost(0, _PROCESS_BYTES + 4 * shape.depth * shape.block_weights + working, 0))
+    return Cost(*map(sum, zip(*(vars(cost).values() for cost in costs), strict=True)))
+
+
+def _grouped(runs: list[Run], key: Callable[[Run], str]) -> list[list[Run]]:
+    groups = defaultdict(list)
+    for run in runs:
+        groups[key(run)].append(run)
+    return list(groups.values())
+
+
+def _trunk_flops(run: Run, shape: Shape) -> float:
+    return (shape.depth - _own_blocks(run, shape)) * shape.block_flops
+
+
+def _decoding_seconds(run: Run) -> float:
+    return _IMAGE_SECONDS + _PIXEL_SECONDS * run.backbone.image_size**2
+
+
+def _cache_cost(runs: list[Run], shape: Shape, images: int, cached: CachedRows) -> Cost:
+    run = max(runs, key=lambda run: run.epochs)
+    if run.reads_pixels:
+        return Cost(0, 0, 0)
+    centre = cached.add(run, None, images) if tail_blocks(run) else 0  # an empty trunk's is not cached
+    banked = sum(cached.add(run, view, images) for view in run.bank_contents if run.epochs)
+    flops, disk = _trunk_flops(run, shape), (centre + banked / 2) * shape.input_bytes
+    return Cost((centre + banked) * flops, 0, disk, 0, (centre + banked) * _decoding_seconds(run), centre * flops)
+
+
+def _reading_cost(runs: list[Run], shape: Shape, images: int) -> Cost:
+    """Fetching and standardising the tokens that a stream's runs all read."""
+    epochs, passes = max(run.epochs for run in runs), {run.views_before_epoch for run in runs}
+    views = epochs * (_drawn(runs[0], images) * len(runs[0].augmentations) + images * sum(passes))
+    flops = (views + images * max(map(evaluation_count, runs))) * shape.input_bytes * _FLOPS_PER_BYTE_READ
+    return Cost(flops, 0, 0, float32_flops=flops)
+
+
+def _live_cost(runs: list[Run], shape: Shape, images: int) -> Cost:
+    leader, epochs = runs[0], max(run.epochs for run in runs)
+    passes, drawn = {run.views_before_epoch for run in runs} - {0}, _drawn(leader, images)
+    views = 0 if leader.reads_pixels else epochs * (drawn * len(leader.augmentations) + images * sum(passes))
+    resized = _resized_bytes(leader, images) if epochs > 1 else 0
+    decoded = images if resized else epochs * (drawn + images * len(passes))
+    return Cost(views * _trunk_flops(leader, shape), resized, 0, 0, decoded * _decoding_seconds(leader))
+
+
+def pooled_views(runs: list[Run], images: int) -> float:
+    """How many views of each image go through the trunk, in all the epochs of runs that share them."""
+    epochs, train = max(run.epochs for run in runs), runs[0].train
+    missed = math.prod(_NEVER_DRAWN[sampler] for _, sampler in {(run.seed, run.batches.sampler) for run in runs})
+    for_steps, for_passes = len(runs[0].augmentations), max(run.views_before_epoch for run in runs)
+    if images > train.window:  # the passes and the steps each go through all the windows
+        return epochs * (for_passes + for_steps * (1 - missed))
+    drawn = 1 - missed ** (1 / train.refresh)
+    return (for_passes + max(for_steps - for_passes, 0) * drawn) * (1 + (epochs - 1) * train.refresh)
+
+
+def _pool_cost(runs: list[Run], shape: Shape, images: int) -> Cost:
+    leader, epochs, views = runs[0], max(run.epochs for run in runs), pooled_views(runs, images)
+    train, windows = leader.train, math.ceil(images / leader.train.window)
+    trunks, resized = {_trunk_flops(run, shape) for run in runs}, _resized_bytes(leader, images) if epochs > 1 else 0
+    held = len(trunks) * len(leader.augmentations) * images / windows * shape.input_bytes
+    loading = images * (1 if resized else views) * _decoding_seconds(leader)
+    return Cost(images * views * max(trunks), resized + held / (1 if train.precision == "fp32" else 2), 0, 0, loading)
+
+
+def _resized_bytes(run: Run, images: int) -> float:
+    """0 where the images are decoded for each use. They are taken to be of 4:3."""
+    needed = images * 3 * 4 / 3 * (run.backbone.image_size * 8 / 7) ** 2
+    return needed if needed < MOST_RESIZED_BYTES and {*run.augmentations} <= {"crop", "crop_upend"} else 0
 
 
 def _own_blocks(run: Run, shape: Shape) -> int:
@@ -110,7 +176,7 @@ def _head_weights(method: dict[str, Any], width: int) -> int:
     return hidden * (width + hidden + projection)
 
 
-def _run_cost(run: Run, shape: Shape, images: int, trunk_flops: float) -> Cost:
+def _run_cost(run: Run, shape: Shape, images: int) -> Cost:
     base = run.method.declared.built_in_base
     # A plug-in's own arguments may have our settings' names and other meanings.
     ours = built_in("method")[base].settings if base else {}
@@ -119,18 +185,20 @@ def _run_cost(run: Run, shape: Shape, images: int, trunk_flops: float) -> Cost:
     mlp_weights, wide_weights = _head_weights(method, shape.width), projection * method.get("output_dim", 0)
     weights = _own_blocks(run, shape) * shape.block_weights + mlp_weights + wide_weights
     forward = _full_blocks(run, shape) * shape.block_flops + shape.class_token_flops + 2 * mlp_weights
-    own_trunk = trunk_flops if run.reads_pixels else 0
+    own_trunk = _trunk_flops(run, shape) if run.reads_pixels else 0
     evaluations, drawn = evaluation_count(run), _drawn(run, images)
     # A test split is taken to be as large as the training set.
     evaluated = evaluations * images * (1 + (run.dataset.task != "gcd"))
     per_view = (1 + 2 * _trained_share(run, shape)) * forward + 1.5 * own_trunk
-    per_image = run.epochs * (len(run.augmentations) * per_view + run.views_before_epoch * forward)
-    per_step = _FLOPS_PER_UPDATE * weights + 5 * projection * wide_weights
     steps = run.epochs * (drawn // run.train.batch_size)
-    flops = drawn * per_image + evaluated * (forward + own_trunk) + steps * per_step
+    training = drawn * run.epochs * len(run.augmentations) * per_view + steps * 4 * projection * wide_weights
+    # CMS compares each view with every row of its pass.
+    searched = 2 * images * run.views_before_epoch * method.get("output_dim", 0) * ("neighbours" in method)
+    in_float32 = run.epochs * (images * run.views_before_epoch * forward + drawn * len(run.augmentations) * searched)
+    in_float32 += evaluated * (forward + own_trunk) + steps * _FLOPS_PER_UPDATE * (weights + 4 * wide_weights)
     host = _RUN_SECONDS + steps * _STEP_SECONDS + evaluations * _EVALUATION_SECONDS
     features = 4 * images * shape.width * (1 + run.views_before_epoch)
-    return Cost(flops, 8 * weights + features, 4 * weights, host)
+    return Cost(training + in_float32, 8 * weights + features, 4 * weights, host, 0, in_float32)
 
 
 def _working_bytes(run: Run, shape: Shape) -> float:

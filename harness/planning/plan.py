@@ -1,9 +1,10 @@
 """What `bia run` would do, worked out without training, data or torch."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from harness.errors import InputError
+from harness.planning.alternatives import alternatives, worth_suggesting
 from harness.planning.calibration import Speed
 from harness.planning.cohorts import Cohort, form_cohorts, pool_key
 from harness.planning.estimates import CachedRows, Cost, cohort_cost
@@ -15,6 +16,8 @@ from harness.recipe.schema import START
 from harness.store.results import Result, read_results
 from harness.store.store import Store
 from harness.utils.text import count
+
+_WORTH_ADVICE = 600  # seconds
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,8 @@ class Plan:
     overridden: dict[str, dict[str, tuple[list[object], list[object]]]]
     warnings: list[str]
     workers: int = 1
+    # The seconds that the recipe would take with each of these overrides.
+    cheaper: dict[tuple[str, ...], float] = field(default_factory=dict)
 
     @property
     def seconds(self) -> float:
@@ -50,23 +55,32 @@ def make_plan(
 ) -> Plan:
     results = read_results(recipe.runs, store)
     settled = {result.run for result in results if result.status in ("finished", "diverged") or result.needs_scoring}
-    speed, sizes = Speed.of(device, threads), Sizes()
-    cached = CachedRows()
-    planned = []
-    capacity = _capacity(device, workers)
-    whole = form_cohorts(recipe.runs, max_cohort)
-    for cohort in sized(whole, lambda cohort: cohort_cost(cohort, sizes.images(cohort.leader) or 0), capacity):
-        left = Cohort([runs for runs in cohort.trainings if not settled.issuperset(runs)])
-        images = sizes.images(cohort.leader) if left.trainings else None
-        cost = cohort_cost(left, images, cached) if images else None if left.trainings else Cost(0, 0, 0)
-        seconds = speed.seconds(cost, cohort.leader.train.precision, capacity.workers) if cost else None
-        planned.append(PlannedCohort(cohort, cost, seconds))
+    speed, sizes, capacity = Speed.of(device, threads), Sizes(), _capacity(device, workers)
+
+    def planned(runs: list[Run], done: set[Run]) -> list[PlannedCohort]:
+        cached, found = CachedRows(), []
+        for cohort in sized(form_cohorts(runs, max_cohort), lambda one: cohort_cost(one, sizes.images), capacity):
+            left = Cohort([runs for runs in cohort.trainings if not done.issuperset(runs)])
+            cost = None if left.trainings else Cost(0, 0, 0)
+            if left.trainings and sizes.images(cohort.leader):
+                cost = cohort_cost(left, sizes.images, cached)
+            seconds = speed.seconds(cost, cohort.leader.train.precision, capacity.workers) if cost else None
+            found.append(PlannedCohort(cohort, cost, seconds))
+        return found
+
     elsewhere = dict.fromkeys(result.recorded_elsewhere for result in results if result.recorded_elsewhere)
     notes = [
         f"Some runs were recorded with {place}; `bia run` reuses them if the content is the same."
         for place in elsewhere
     ]
-    return Plan(results, planned, speed, _overridden(recipe.runs), recipe_warnings(recipe) + notes, capacity.workers)
+    warnings = recipe_warnings(recipe) + notes
+    plan = Plan(results, planned(recipe.runs, settled), speed, _overridden(recipe.runs), warnings, capacity.workers)
+    # Other settings make other runs, so each alternative pays for what is finished too.
+    costed = {
+        words: replace(plan, cohorts=planned(runs, set())).seconds
+        for words, runs in (alternatives(recipe.runs) if plan.seconds > _WORTH_ADVICE else ())
+    }
+    return replace(plan, cheaper=worth_suggesting(costed, plan.seconds))
 
 
 def _capacity(device: str, workers: int | None) -> Capacity:
@@ -107,12 +121,12 @@ def recipe_warnings(recipe: Recipe) -> list[str]:
 
 
 class Sizes:
-    """How many images a run has: from the reader's facts, or from listing the data where that is at hand."""
+    """How many images a run has: from the reader's facts, or from listing the data where that is at hand. Or 0."""
 
     def __init__(self) -> None:
         self._class_sizes: dict[str, list[float]] = {}
 
-    def images(self, run: Run) -> int | None:
+    def images(self, run: Run) -> int:
         key = pool_key(run)
         if key not in self._class_sizes:
             self._class_sizes[key] = self._read(run)

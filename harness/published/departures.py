@@ -9,6 +9,9 @@ from harness.recipe import Run
 # The settings that people lower for lack of compute. A run that changes any other is another experiment.
 _SAVINGS = {
     "train.view_bank": "a bank of {ours} fixed views of each image in place of fresh ones",
+    "train.shared_views": "views that all seeds share, and that repeat when an image is drawn twice in an epoch",
+    "train.refresh": "new views for a share of {ours} of the images in each epoch, in place of all",
+    "train.window": "epochs that go through the images in windows of {ours}",
     "train.epochs": "{ours} epochs in place of {theirs}",
     "backbone.trainable_blocks": "{ours} of the backbone's blocks trained in place of {theirs}",
 }
@@ -39,6 +42,8 @@ def departures(run: Run) -> list[str]:
 
 
 def _savings(run: Run) -> Iterator[str]:
+    applies = dict.fromkeys(("train.shared_views", "train.refresh", "train.window"), int(run.shares_views))
+    applies["train.view_bank"] = run.epochs and run.banked_views
     for key, theirs in run.overridden_presets.items():
-        if run.epochs and key in _SAVINGS and (key != "train.view_bank" or run.banked_views):
+        if key in _SAVINGS and applies.get(key, run.epochs):
             yield _SAVINGS[key].format(ours=run.settings[key], theirs=theirs)

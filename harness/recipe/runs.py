@@ -191,6 +191,11 @@ class Run:
         return 0 if self.reads_pixels else self.train.view_bank
 
     @property
+    def shares_views(self) -> bool:
+        """A method that reads pixels has views of its own, although the run that it starts from may not."""
+        return self.train.shared_views and bool(self.epochs) and not self.reads_pixels
+
+    @property
     def bank_contents(self) -> list[tuple[str, int]]:
         """The augmentation and number of each banked view."""
         return [(kind, view) for kind in dict.fromkeys(self.augmentations) for view in range(self.banked_views)]

@@ -99,6 +99,12 @@ class TrainSettings:
     """Training views are flipped at random, unless this is false."""
     view_bank: Whole = 0
     """Training draws on this many cached views of each image, which must be 2 or more. 0 makes fresh views."""
+    shared_views: bool = False
+    """All runs on this data and backbone draw from one pool of fresh views, whatever their seed or method."""
+    refresh: Annotated[float, Gt(0), Le(1)] = 1.0
+    """With `shared_views`, this share of the images gets new views in each epoch. The others keep theirs."""
+    window: Count = 8192
+    """With `shared_views`, the pool holds at most this many images. An epoch goes through more in several windows."""
     profile: bool = False
     """Each run trains alone, and its time and memory are measured."""
     augmentation: Augmentation = "crop"

@@ -18,7 +18,8 @@ from harness.errors import InputError, Problem
 from harness.runtime import cgroups
 from harness.runtime.gpus import Gpus
 from harness.runtime.precision import allows_tf32
-from harness.runtime.products import prefers_onednn, processor, unrounded_products
+from harness.runtime.processor import processor
+from harness.runtime.products import prefers_onednn, unrounded_products
 from harness.utils.text import count
 
 log = logging.getLogger(__name__)

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 _BACKENDS: Any = torch.backends
 # Each of these may round float32 to TF32 or bfloat16. On a GPU, convolutions do by default.
 _ON_A_GPU = (_BACKENDS.cuda.matmul, _BACKENDS.cudnn.conv, _BACKENDS.cudnn.rnn)
@@ -14,7 +15,7 @@ _OPERATORS = (*_ON_A_GPU, _BACKENDS.mkldnn.matmul, _BACKENDS.mkldnn.conv, _BACKE
 
 
 def autocast(device: torch.device, precision: str) -> torch.autocast:
-    dtype = {"fp32": None, "bf16": torch.bfloat16, "fp16": torch.float16}[precision]
+    dtype = None if precision == "fp32" else DTYPES[precision]
     return torch.autocast(device.type, dtype=dtype, enabled=dtype is not None)
 
 

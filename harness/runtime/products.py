@@ -1,24 +1,13 @@
 """Matrix products at an AMD processor's full speed. torch takes MKL's, which leave its AVX-512 units half idle."""
 
-import platform
-import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cache
-from pathlib import Path
 
 import torch
 
 from harness.runtime.precision import full_float32
-
-
-@cache
-def processor() -> str:
-    """The CPU's model, which also decides how fast a GPU is fed."""
-    with suppress(OSError):
-        if found := re.search(r"^model name\s*:(.*)", Path("/proc/cpuinfo").read_text(errors="replace"), re.MULTILINE):
-            return " ".join(found[1].split())
-    return platform.processor()
+from harness.runtime.processor import processor
 
 
 @contextmanager

@@ -6,7 +6,7 @@ cohort, because a matrix product rounds differently at another shape.
 
 import logging
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -16,7 +16,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from harness.backbones.inputs import Inputs, slices
+from harness.backbones.inputs import slices
 from harness.backbones.parts import Trunk
 from harness.caches.budget import obstacle
 from harness.caches.names import name_prefix
@@ -24,6 +24,8 @@ from harness.caches.stored_views import StoredViews, fixed_draws
 from harness.caches.token_cache import Maker, TokenCache, tag_of
 from harness.data.images import Images
 from harness.data.loader import ViewLoader
+from harness.data.resized import ResizedImages
+from harness.data.strong_views import AREAS
 from harness.data.views import Order, random_crops
 from harness.recipe import Run
 from harness.runtime.devices import Machine
@@ -42,6 +44,7 @@ class Feed:
 
     A bank's crops follow from each image's content, or with `crops_by_position` from its place among these images.
     That is the first release's bank, which is also computed in float32 whatever the run's precision.
+    The images may be kept on the device, resized, if they take no more than `room` bytes there.
     """
 
     run: Run
@@ -49,10 +52,15 @@ class Feed:
     trunk: Trunk
     machine: Machine
     crops_by_position: bool = False
+    room: float = 0
 
     @cached_property
     def _loader(self) -> ViewLoader:
         return ViewLoader(self.images, self.trunk.backbone.image_size, self.machine.loaders, self._pins_memory)
+
+    @cached_property
+    def _resized(self) -> ResizedImages | None:
+        return ResizedImages.of(self._loader, self.room, self.machine.device) if self.run.epochs > 1 else None
 
     @property
     def _pins_memory(self) -> bool:
@@ -127,9 +135,9 @@ class Feed:
         self, indices: np.ndarray, crops: np.ndarray | None, augmentations: Sequence[str] = (), precision: str = "fp32"
     ) -> Iterator[Tensor]:
         """Yield one view's output in the slices that the trunk works in, so that a kill loses only one of them."""
-        for (pixels,) in self._pixels(indices, crops, augmentations):
+        for (pixels,) in self._loader.load(_orders(indices, crops, augmentations)):
             left = len(pixels)
-            for part in slices(self._normalised(pixels), math.prod(self.trunk.output_shape)):
+            for part in slices(self.normalised(pixels), math.prod(self.trunk.output_shape)):
                 if left > 0:
                     yield self._tokens(part, precision)[:left]
                 left -= len(part)
@@ -179,27 +187,31 @@ class Feed:
     def _live(
         self, indices: np.ndarray, crops: np.ndarray | None, augmentations: Sequence[str] = (), precision: str = "fp32"
     ) -> Iterator[list[Tensor]]:
-        for views in self._pixels(indices, crops, augmentations):
+        for views in self.pixels(indices, crops, augmentations):
             yield [self._through_trunk(view, precision) for view in views]
 
-    def _pixels(self, indices: np.ndarray, crops: np.ndarray | None, augmentations: Sequence[str]) -> Iterator[Tensor]:
-        parts = [slice(start, start + CHUNK) for start in range(0, len(indices), CHUNK)]
-        return self._loader.load(
-            [Order(indices[part], None if crops is None else crops[part], augmentations) for part in parts]
-        )
+    def pixels(self, indices: np.ndarray, crops: np.ndarray | None, augmentations: Sequence[str]) -> Iterator[Tensor]:
+        """For each chunk, uint8 of views × images × height × width × 3."""
+        resized = self._resized if crops is not None and AREAS.keys().isdisjoint(augmentations) else None
+        return (resized or self._loader).load(_orders(indices, crops, augmentations))
 
-    def _normalised(self, pixels: Tensor) -> Tensor:
+    def normalised(self, pixels: Tensor) -> Tensor:
         # Only pinned memory outlives an asynchronous copy: MPS would read pageable memory after it is freed.
-        return self.trunk.backbone.normalised(_padded(pixels.to(self.machine.device, non_blocking=self._pins_memory)))
+        return self.trunk.backbone.normalised(padded(pixels.to(self.machine.device, non_blocking=self._pins_memory)))
 
     def _through_trunk(self, pixels: Tensor, precision: str) -> Tensor:
-        pixels = self._normalised(pixels)
+        pixels = self.normalised(pixels)
         return pixels if self.run.reads_pixels else self._tokens(pixels, precision)
 
     @torch.no_grad()
     def _tokens(self, pixels: Tensor, precision: str) -> Tensor:
         with autocast(self.machine.device, precision):
             return at_least_float32(self.trunk(pixels))
+
+
+def _orders(indices: np.ndarray, crops: np.ndarray | None, augmentations: Sequence[str]) -> list[Order]:
+    parts = [slice(start, start + CHUNK) for start in range(0, len(indices), CHUNK)]
+    return [Order(indices[part], None if crops is None else crops[part], augmentations) for part in parts]
 
 
 def _one_ahead(orders: Iterable[Callable[[], Tensor]]) -> Iterator[Tensor]:
@@ -212,33 +224,5 @@ def _one_ahead(orders: Iterable[Callable[[], Tensor]]) -> Iterator[Tensor]:
         yield from (last.result() for last in waiting)
 
 
-def _padded(rows: Tensor) -> Tensor:
+def padded(rows: Tensor) -> Tensor:
     return rows if len(rows) == CHUNK else torch.cat([rows, rows.new_zeros(CHUNK - len(rows), *rows.shape[1:])])
-
-
-def batches(
-    chunks: Iterable[list[Tensor]], count: int, step_counts: Mapping[int, int], skipped: int = 0
-) -> Iterator[tuple[int, int, Inputs]]:
-    """Regroup `count` positions into that many steps of each batch size, as (size, step, inputs).
-
-    The last may be short. The chunks begin after the `skipped` positions.
-    """
-    held: dict[int, list[Tensor]] = {}
-    steps = {batch_size: math.ceil(skipped / batch_size) for batch_size in sorted(step_counts)}
-    for index, views in enumerate(chunks, start=skipped // CHUNK):
-        held[index * CHUNK] = views
-        for batch_size in steps:
-            while steps[batch_size] < step_counts[batch_size]:
-                first = steps[batch_size] * batch_size
-                if (end := min(first + batch_size, count)) > (index + 1) * CHUNK:
-                    break
-                pieces = [
-                    chunk[view][max(first - start, 0) : end - start]
-                    for view in range(len(views))
-                    for start, chunk in held.items()
-                    if first - CHUNK < start < end
-                ]
-                yield batch_size, steps[batch_size], Inputs(*pieces)
-                steps[batch_size] += 1
-        needed = min(batch_size * step for batch_size, step in steps.items())
-        held = {start: chunk for start, chunk in held.items() if start + CHUNK > needed}

@@ -1,13 +1,16 @@
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import pytest
 import torch
 from torch import nn
+from torch.utils.flop_counter import FlopCounterMode
 
 from harness.backbones.inputs import Inputs
 from harness.methods.sptnet import Prompts, SPTNet
 from harness.recipe.components import built_in
 from harness.recipe.presets import preset
+from harness.training.trainer import Trainer
 from tests.methods.cases import (
     assert_loss,
     batch_of,
@@ -19,6 +22,8 @@ from tests.methods.cases import (
     task_for,
 )
 from tests.parity import assert_matches, case, tensor
+from tests.tiny import method as tiny_method
+from tests.tiny import train
 
 FLOOR = preset(built_in("method")["sptnet"].declared, "cub")["train.lr_floor_ratio"]
 
@@ -121,3 +126,28 @@ def test_an_epoch_too_short_for_a_model_step_is_warned_of():
     transformer = SimpleNamespace(patch_size=16)
     assert "never the model" in next(SPTNet().check_settings(transformer, 1, 19))
     assert list(SPTNet().check_settings(transformer, 1, 20)) == []
+
+
+def test_a_prompt_step_computes_no_weights_gradient_and_a_model_step_none_for_the_trunk(tmp_path):
+    """A product's backward pass costs as much as its forward pass for each of its operands that gets a gradient."""
+    counted, step, backward = {}, Trainer.step, torch.Tensor.backward
+
+    def counting(trainer, batch):
+        with FlopCounterMode(display=False) as counter:
+
+            def after_the_forward_pass(*given, **named):
+                nonlocal forward
+                forward = counter.flop_counts["Global"][torch.ops.aten.addmm]
+                backward(*given, **named)
+
+            forward, before = 0, counter.flop_counts["Global"]
+            with patch.object(torch.Tensor, "backward", after_the_forward_pass):
+                loss = step(trainer, batch)
+            if trainer.run.reads_pixels:
+                counted[trainer.method.kind_of_step(batch.step)] = before[torch.ops.aten.mm] / forward
+        return loss
+
+    with patch.object(Trainer, "step", counting):
+        train(tmp_path, {"method": tiny_method("sptnet"), "train.epochs": 1})
+    assert 1 < counted["prompt"] < 1.2
+    assert counted["model"] < 0.3

@@ -21,7 +21,7 @@ atexit.register(lambda: print(*sys.modules, file=sys.stderr))
 main()
 """
 HEAVY = {"torch", "timm", "mlflow", "optuna", "ray", "pandas", "scipy", "sklearn", "matplotlib"}
-STEADY = Speed({"fp32": 1e11}, slowness=1.0, is_gpu=False)
+STEADY = Speed({"fp32": 1e11, "bf16": 1e11}, slowness=1.0, is_gpu=False)
 
 
 def bia(words, folder):
@@ -70,3 +70,18 @@ def test_the_plan_counts_the_trunk_once_and_nothing_for_what_is_done(monkeypatch
     assert seconds({"dataset": "cub"}, {"train.view_bank": 2}) < alone / 50
     train(tmp_path)
     assert seconds(TINY, {}) == 0
+
+
+def test_the_plan_suggests_only_what_pays_and_its_figure_is_that_recipes(monkeypatch, tmp_path):
+    def plan(*overrides, half=2e11):
+        monkeypatch.setattr(Speed, "of", lambda device, threads: replace(STEADY, flops={"fp32": 1e11, "bf16": half}))
+        return make_plan(load_recipe("paper/imbalance", list(overrides)), Store(tmp_path), "cpu", 64)
+
+    sharing, rounding = "train.shared_views=true", "train.precision=bf16"
+    usual, shared = plan(), plan(sharing)
+    assert list(usual.cheaper) == [(sharing,), (rounding,), (sharing, rounding)]
+    assert usual.cheaper[sharing,] == pytest.approx(shared.seconds)
+    assert (len(usual.cohorts), len(shared.cohorts), list(shared.cheaper)) == (12, 1, [(rounding,)])
+    assert 3 < usual.seconds / shared.seconds < 12
+    assert list(plan(half=3e10).cheaper) == [(sharing,)]
+    assert plan("train.view_bank=2", half=3e10).cheaper == {}

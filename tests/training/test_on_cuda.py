@@ -8,8 +8,9 @@ import torch
 
 from harness.runtime.devices import Machine
 from harness.runtime.precision import full_float32
-from tests.tiny import RESNET, identical, train, weights
+from tests.tiny import RESNET, identical, method, train, weights
 from tests.training.devices import GPU, ON_A_GPU, during_the_steps, exact, inexact
+from tests.training.test_shared_views import POOLS, SHARED
 from tests.training.test_stacking import REGULARIZERS, SHORT, STRONG_BIA, TRAINED, skip_no_step
 
 pytestmark = ON_A_GPU
@@ -55,6 +56,16 @@ def test_the_default_path_ends_within_rounding_of_the_exact_one(name, precision,
         torch.testing.assert_close(
             weights(tmp_path, result), weights(tmp_path / "exact", expected), rtol=0, atol=tolerance
         )
+
+
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+@pytest.mark.parametrize("pool", POOLS)
+def test_shared_views_end_within_rounding_of_the_cpus(pool, precision, tmp_path):
+    grid = {"method": [*map(method, ("simgcd", "cms"))], "regularizer": ["none", "bia"]}
+    overrides = SHARED | POOLS[pool] | {"grid": grid, "seeds": [0, 1]}
+    results = train(tmp_path, overrides | {"train.precision": precision}, device=GPU, resources=inexact, loaders=1)
+    for result, expected in zip(results, train(tmp_path / "cpu", overrides), strict=True):
+        assert result.metrics["final_loss"] == pytest.approx(expected.metrics["final_loss"], rel=0.01)
 
 
 @pytest.mark.parametrize("settings", [{}, {"backbone.trainable_blocks": 2}, RESNET], ids=["one", "two", "resnet"])
