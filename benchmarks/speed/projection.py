@@ -85,8 +85,7 @@ def project(size: Size, steps: Settings, methods: Settings) -> Settings:
     recipes = {path.stem: path for path in sorted((ROOT / "recipes" / "paper").glob("[!_]*.yaml"))}
     for name, path in (recipes | {_WITHOUT_SPTNET: recipes["main-fine"]}).items():
         usual = load_recipe(path).runs
-        # The steps were measured in float32, on a transformer with a trunk.
-        if not tail_blocks(usual[0]) or any(run.shares_views for run in usual):
+        if not tail_blocks(usual[0]):  # the steps were measured on a transformer with a trunk
             continue
         row = projected[name] = {}
         for key, runs in (("seconds", usual), ("shared_seconds", load_recipe(path, {"train.shared_views": True}).runs)):

@@ -1,6 +1,7 @@
 """Printing a plan."""
 
 import json
+from collections import Counter
 
 from rich import box
 from rich.table import Table
@@ -49,9 +50,12 @@ def print_plan(recipe: Recipe, plan: Plan) -> None:
         [[*_cell_names(cell), tally(result.status for result in cell.results)] for cell in cells],
     )
     _table(
-        ["cohort", "data set", "methods", "seeds", "runs", "shares", "time", "memory", "disk"],
+        ["cohort", "data set", "methods", "seeds", "runs", "time", "memory", "disk"],
         [[str(place), *_cohort_row(planned, data_sets)] for place, planned in enumerate(plan.cohorts, start=1)],
     )
+    for shared, cohorts in Counter(_shared(planned.cohort) for planned in plan.cohorts).items():
+        if shared:
+            output.print(f"In {count(cohorts, 'cohort')}, the runs share {shared}.")
     for method, changes in plan.overridden.items():
         output.print(f"Overrides the {method} preset:")
         for key, (presets, values) in changes.items():
@@ -102,7 +106,6 @@ def _cohort_row(planned: PlannedCohort, data_sets: dict[str, str]) -> list[str]:
         methods,
         " ".join(map(str, sorted({run.seed for run in runs}))),
         str(len(runs)),
-        _shared(planned.cohort),
         *(["done", "", ""] if planned.seconds == 0 else costs),
     ]
 
@@ -111,10 +114,12 @@ def _shared(cohort: Cohort) -> str:
     """What its runs pay for only once."""
     run = cohort.leader
     if run.banked_views and run.epochs:
-        return "bank"
+        return "a view bank"
     if len(cohort.trainings) == 1:
         return ""
-    return "pool" if run.shares_views else "trunk" if tail_blocks(run) and not run.reads_pixels else "pixels"
+    if run.shares_views:
+        return "one pool of views, across seeds and methods"
+    return "their seed's pass through the trunk" if tail_blocks(run) and not run.reads_pixels else "only the decoding"
 
 
 def _listed(values: list[object]) -> str:

@@ -10,7 +10,7 @@ from harness.recipe import Run
 
 _CHEAPER: dict[str, Any] = {"train.shared_views": True, "train.precision": "bf16"}
 # A setting is worth naming if it leaves at most this share of the time.
-_WORTH_IT = 0.8
+_WORTH_IT = 0.9
 
 
 def alternatives(runs: list[Run]) -> Iterator[tuple[tuple[str, ...], list[Run]]]:

@@ -40,7 +40,7 @@ def test_the_projection_gives_a_sweep_more_than_a_table_and_lone_runs_no_sharing
     projected = projection.project(FULL, steps, {"bia": 0.4, "gcd": 0.7})
     saving = {name: row["plain_seconds"] / row["seconds"] for name, row in projected.items()}
     names = {path.stem for path in ROOT.glob("recipes/paper/[!_]*.yaml") if "rapl" not in path.stem}
-    assert set(saving) ^ names == {"main-fine-fast", "main-fine without SPTNet"}
+    assert set(saving) ^ names == {"main-fine without SPTNet"}
     pair = projected["bures-vs-nuclear"]  # whose three seeds draw 93% of the images between them
     assert pair["plain_seconds"] / pair["shared_seconds"] == pytest.approx(6 * 140 / (0.93 * 110 + 1.8), rel=0.05)
     assert saving["bures-vs-nuclear"] == pytest.approx(2 * 140 / 110.6, rel=0.05)

@@ -15,7 +15,11 @@ from harness.backbones.parts import Trunk
 from harness.data.sampling import epoch_draws
 from harness.execution.resources import Resources
 from harness.planning.cohorts import form_cohorts
+from harness.published.departures import departures, published_but_for_savings
+from harness.published.figures import published_for
 from harness.recipe import load_recipe
+from harness.reporting.cells import make_cells
+from harness.reporting.tables.captions import of_view_bank
 from harness.runtime.devices import Machine
 from harness.training.trainer import Trainer
 from harness.training.view_pool import _seated
@@ -153,3 +157,18 @@ def test_idle_settings_and_a_pool_that_cannot_fit_are_named(monkeypatch, caplog,
     (result,) = train(tmp_path, SHARED | {"train.refresh": 0.5, "train.window": 100})
     assert (result.status, "lower train.window" in result.message) == ("failed", True)
     assert "train.refresh saves no time" in caplog.text
+
+
+def test_the_caption_and_the_comparison_with_a_paper_name_what_sharing_changes(tmp_path):
+    def caption(overrides):
+        return of_view_bank(make_cells(train(tmp_path, {"train.epochs": 1} | overrides), []))
+
+    assert caption({}) == "No view bank."
+    assert caption({"train.shared_views": True}).endswith(
+        "same crops, and an image drawn twice in an epoch repeats them."
+    )
+    found = caption({"train": {"shared_views": True, "refresh": 0.5, "window": 100}})
+    assert ("Only 50% of the images" in found, "windows of at most 100." in found) == (True, True)
+    start, second = load_recipe({"dataset": "cub", "method": "sptnet", "train.shared_views": True}).runs
+    assert published_but_for_savings(start) == published_for(load_recipe({"dataset": "cub"}).runs[0]) is not None
+    assert [text[:18] for text in departures(second) if "seeds share" in text] == ["in the first stage"]

@@ -9,6 +9,7 @@ from harness.reporting.cells import Cell
 from harness.reporting.paths import without_folders
 from harness.reporting.settings import Settings
 from harness.reporting.tables.model import Table
+from harness.reporting.tables.shared_views import of_shared_views
 from harness.reporting.wording import BEST_OF_SWEEP, READ_HIDDEN_LABELS, describe, listed, setting_name
 from harness.utils.text import count
 
@@ -111,16 +112,13 @@ def of_view_bank(cells: list[Cell]) -> str:
     stages = [run for cell in cells for run in cell.run.stages if run.epochs]
     sizes = sorted({run.banked_views for run in stages} - {0})
     if not sizes:
-        return "No view bank."
+        return of_shared_views(cells) or "No view bank."
     text = f"Trained on a view bank of {listed(map(str, sizes))} fixed views per image"
     methods = {run.method.title for run in stages if run.banked_views}
     if exempt := [run.method.title for run in stages if run.method.title not in methods]:
         text += f", except {listed(exempt)}"
-    return (
-        f"{text}, where stated."
-        if any(not run.banked_views and run.method.title in methods for run in stages)
-        else f"{text}."
-    )
+    text += ", where stated" * any(not run.banked_views and run.method.title in methods for run in stages)
+    return f"{text}. {of_shared_views(cells)}".rstrip()
 
 
 def captioned(table: Table, cells: list[Cell], *sentences: str) -> Table:
