@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 from harness.errors import InputError, Problem
 from harness.execution.options import Options, with_options
-from harness.recipe import Recipe, load_recipe
+from harness.recipe import Recipe
 from harness.recipe.draft import Overrides
 from harness.recipe.loading import RecipeSource
+from harness.store.imports import open_recipe, with_imports
 from harness.store.results import Result
 from harness.store.store import Store
 from harness.utils.console import reporting_to_terminal
@@ -49,7 +50,8 @@ def run(
     """
     from harness.reporting.frame import results_frame
 
-    loaded, opened = load_recipe(recipe, overrides).tagged(tag), Store(store)
+    opened = Store(store)
+    loaded = open_recipe(recipe, overrides, opened).tagged(tag)
     launch, folder = Options(wait=wait, **options), report_folder(loaded, out)
     with reporting_to_terminal():
         train(loaded, opened, launch, repair)
@@ -61,14 +63,16 @@ def train(recipe: Recipe, store: Store, options: Options, repair: bool = False) 
     from harness.planning.plan import recipe_warnings
 
     with launching(store, options) as launcher:
-        for warning in recipe_warnings(recipe):
+        for warning in recipe_warnings(with_imports(recipe, store)):
             log.warning("%s", warning)
         launcher.train(recipe, repair=repair)
 
 
 def report(recipe: Recipe, store: Store, folder: Path) -> "tuple[list[Result], Report]":
     from harness.reporting.publishing import publish
+    from harness.tracking.feeding import set_aside_deleted_imports
 
+    set_aside_deleted_imports(recipe, store)
     return publish(recipe, store, folder)
 
 

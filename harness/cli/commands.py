@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from harness.cli import data, own_images, scheduled, search
-from harness.cli.options import Out, Overrides, RecipeArgument, StoreOption, Tag, recipe_names, with_flags
+from harness.cli import data, outside, own_images, scheduled, search
+from harness.cli.options import OneStore, Out, Overrides, RecipeArgument, StoreOption, Tag, recipe_names, with_flags
 from harness.cli.resumable import resumable
 from harness.execution.options import Options
 from harness.utils.console import say
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer(
     help="Does a regularizer really help Generalized Category Discovery? From a YAML recipe to a report.",
+    cls=OneStore,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
@@ -45,10 +46,11 @@ def _before_any_command(
 
 
 def _open(recipe: str, overrides: list[str] | None, store: Path, tag: str | None) -> "tuple[Recipe, Store]":
-    from harness.recipe import load_recipe
+    from harness.store.imports import open_recipe
     from harness.store.store import Store
 
-    return load_recipe(recipe, overrides or ()).tagged(tag), Store(store)
+    opened = Store(store)
+    return open_recipe(recipe, overrides, opened).tagged(tag), opened
 
 
 def _report(recipe: "Recipe", store: "Store", folder: Path) -> "list[Result]":
@@ -85,7 +87,7 @@ def run(
         api.train(loaded, opened, options, repair)
     if options.executor == "slurm" and not wait and has_slurm_jobs(loaded, opened):
         say("`bia status` shows their progress, and `bia report` writes the report.")
-    elif any(result.status != "finished" for result in _report(loaded, opened, folder)):
+    elif any(one.status != "finished" and not one.run.imported_into for one in _report(loaded, opened, folder)):
         say("Some runs did not finish; `bia status` says why.", "red")
         raise typer.Exit(1)
 
@@ -141,10 +143,9 @@ def status(
 ) -> None:
     """Show progress and failures."""
     from harness.cli.status import print_status
-    from harness.recipe import load_recipe
     from harness.store.store import Store
 
-    print_status(Store(store), load_recipe(recipe, overrides or ()).tagged(tag) if recipe else None)
+    print_status(Store(store), _open(recipe, overrides, store, tag)[0] if recipe else None)
 
 
 @app.command()
@@ -209,6 +210,7 @@ def ui(
 
 
 app.add_typer(own_images.app)
+app.add_typer(outside.app)
 app.add_typer(search.app)
 app.add_typer(scheduled.app)
 app.add_typer(data.app, name="data")

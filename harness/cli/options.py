@@ -1,13 +1,32 @@
 """The arguments and options that several commands take."""
 
 import json
+import shlex
 from functools import partial
+from itertools import pairwise, takewhile
 from pathlib import Path
 from typing import Annotated, Any, get_args
 
 import typer
+from typer.core import TyperGroup
 
+from harness.errors import InputError, Problem
 from harness.execution.options import Flag, with_options
+
+
+class OneStore(TyperGroup):
+    """Of a repeated option only the last counts, but whoever names two stores expects the runs of both."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        words = [*takewhile(lambda word: word != "--", args)]
+        stores = [value for word, value in pairwise(words) if word == "--store"]
+        stores += [word.removeprefix("--store=") for word in words if word.startswith("--store=")]
+        folders = list({Path(store).expanduser().resolve(): store for store in stores}.values())
+        if len(folders) > 1 and not ctx.resilient_parsing:
+            merge = shlex.join(["bia", "merge", *folders[1:], "--store", folders[0]])
+            fix = f"A command uses one store. To join them: {merge}"
+            raise InputError(Problem(f"is given more than once: {', '.join(folders)}", fix, "--store"))
+        return super().parse_args(ctx, args)
 
 
 def recipe_names(incomplete: str) -> list[str]:

@@ -42,12 +42,13 @@ def compare(
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Exit with 3 if accuracy or speed under one tag has fallen from another's."""
-    from harness.recipe import load_recipe
     from harness.scheduled import choosing
+    from harness.store.imports import open_recipe
     from harness.store.store import Store
 
     limits = Limits(tolerance, speed_tolerance, alpha)
-    loaded, opened = load_recipe(recipe, overrides or ()), Store(store)
+    opened = Store(store)
+    loaded = open_recipe(recipe, overrides, opened)
     opened.require()
     if accept:
         output.print(f"Accepted {choosing.accept(loaded, opened, tag).name}: no earlier tag is now `previous`.")
@@ -78,10 +79,10 @@ def schedule(
     """Print a job that runs the recipe under a new tag, compares it and writes the report."""
     from harness import api
     from harness.execution.executors.config import read_config
-    from harness.recipe import load_recipe
     from harness.scheduled import choosing, formats, serving
     from harness.scheduled.cron import Cron
     from harness.scheduled.job import Job, check_options
+    from harness.store.imports import open_recipe
     from harness.store.store import Store
 
     problems: list[Problem] = []
@@ -103,7 +104,7 @@ def schedule(
             read_config(options.executor_config, options.executor)
         check_options(options, runs_here)
     with collecting(problems):
-        loaded = load_recipe(recipe, overrides or ())
+        loaded = open_recipe(recipe, overrides, Store(store))
         folder = api.report_folder(loaded, out) if runs_here or out is None else out
         if runs_here:
             choosing.check_against(loaded, Store(store), against)

@@ -31,10 +31,11 @@ def search(
 ) -> None:
     """Tune each cell with the same budget, write best.yaml, and confirm the winners with fresh seeds."""
     from harness import api
-    from harness.recipe import load_recipe
+    from harness.store.imports import open_recipe
     from harness.store.store import Store
 
-    loaded, opened = load_recipe(recipe, overrides or ()), Store(store)
+    opened = Store(store)
+    loaded = open_recipe(recipe, overrides, opened)
     if not loaded.search:
         fix = "Add one, such as search: {trials: 24, space: {train.lr: [0.01, 0.1]}}."
         raise InputError(Problem("has no search section", fix, origin=Origin(recipe)))

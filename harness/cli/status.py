@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from harness.execution.executors.slurm_queue import QueueError, Submission, queued
 from harness.recipe import Recipe
 from harness.store.history import History
+from harness.store.imports import with_imports
 from harness.store.record import Record
 from harness.store.results import read_results
 from harness.store.store import Store
@@ -23,6 +24,10 @@ class _Row:
     message: str
     record: Record | None
 
+    @property
+    def is_imported(self) -> bool:
+        return self.record is not None and "imported" in self.record.description
+
 
 def print_status(store: Store, recipe: Recipe | None) -> None:
     by_recipe = _rows_of(recipe, store) if recipe else _every_row(store)
@@ -31,7 +36,8 @@ def print_status(store: Store, recipe: Recipe | None) -> None:
     catch_up(store, [row.record for rows in by_recipe.values() for row in rows if row.record])
     for name, rows in by_recipe.items():
         rows = _with_slurm_jobs(rows, store)
-        output.print(f"{name}: {tally(row.status for row in rows)}", style="bold")
+        statuses = ("imported" if row.is_imported and row.status == "finished" else row.status for row in rows)
+        output.print(f"{name}: {tally(statuses)}", style="bold")
         for row in rows:
             is_routine = row.status in ("finished", "pruned") or not (row.epochs_done or row.message)
             if row.record and (row.status == "running" or not is_routine):
@@ -47,6 +53,7 @@ def has_slurm_jobs(recipe: Recipe, store: Store) -> bool:
 
 
 def _rows_of(recipe: Recipe, store: Store) -> dict[str, list[_Row]]:
+    recipe = with_imports(recipe, store)
     rows = [
         _Row(str(one.run), one.status, max(one.curves, default=0), one.run.epochs, one.message, record)
         for one, record in zip(read_results(recipe.runs, store), store.match(recipe.runs), strict=True)

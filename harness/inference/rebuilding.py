@@ -271,5 +271,7 @@ def open_run(run_id: str, store: str | Path, device: str) -> OpenedRun:
         if run_id in (record.name, *record.ids) and record.description:
             if (status := History.of(record).status()) != "finished":
                 raise InputError(Problem(f"the run {run_id} is {status}, not finished"))
+            if "imported" in record.description:
+                raise InputError(Problem(f"the run {run_id} was imported, so the store has its scores and no model"))
             return OpenedRun(record, device)
     raise InputError(Problem(f"the store {opened.folder} has no run {run_id}", "Take a run_id from results.csv."))

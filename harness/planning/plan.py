@@ -13,6 +13,7 @@ from harness.planning.sizing import Capacity, finishing_time, sized
 from harness.recipe import Recipe, Run
 from harness.recipe.report_settings import reference_fix, runs_without_reference
 from harness.recipe.schema import START
+from harness.store.imports import with_imports
 from harness.store.results import Result, read_results
 from harness.store.store import Store
 from harness.utils.text import count
@@ -73,7 +74,7 @@ def make_plan(
         f"Some runs were recorded with {place}; `bia run` reuses them if the content is the same."
         for place in elsewhere
     ]
-    warnings = recipe_warnings(recipe) + notes
+    warnings = recipe_warnings(with_imports(recipe, store)) + notes
     plan = Plan(results, planned(recipe.runs, settled), speed, _overridden(recipe.runs), warnings, capacity.workers)
     # Other settings make other runs, so each alternative pays for what is finished too.
     costed = {

@@ -1,7 +1,7 @@
 """Reading a recipe, with what it extends and the command line's overrides, into runs."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -52,8 +52,19 @@ class Recipe:
         return replace(self, runs=[run.tagged(tag) for run in self.runs], tag=tag)
 
 
-def load_recipe(source: RecipeSource, overrides: Overrides = ()) -> Recipe:
-    """Raises InputError with every mistake that it finds."""
+def load_recipe(
+    source: RecipeSource,
+    overrides: Overrides = (),
+    *,
+    imported: Callable[[str], list[str]] = lambda recipe: [],
+    checks_report: bool = True,
+) -> Recipe:
+    """Raises InputError with every mistake that it finds.
+
+    Args:
+        imported: Gives the names of the methods that were imported into a recipe, which its report may refer to.
+        checks_report: False for the commands that come before an import, whose method the report may already name.
+    """
     problems: list[Problem] = []
     chain: tuple[Path, ...] = ()
     if isinstance(source, Mapping):
@@ -83,10 +94,11 @@ def load_recipe(source: RecipeSource, overrides: Overrides = ()) -> Recipe:
     search = _search(searching, dimensions, cells, draft) if searching and not problems else None
     if not problems:
         problems += _tuning_problems(runs, draft)
-    if not problems:
+    if not problems and checks_report and report_problems(report, runs):
+        shown = runs + [run.as_imported(name, draft.name) for name in imported(draft.name) for run in runs]
         problems += [
             draft.report.get(key, root).problem(f"report.{key}", message, fix)
-            for key, message, fix in report_problems(report, runs)
+            for key, message, fix in report_problems(report, shown)
             if not (draft.is_narrowed and key != "figures" and draft.report[key] not in dict(given).values())
         ]
     if problems:

@@ -8,6 +8,7 @@ from typing import Any
 
 from harness.recipe.components import Component, built_in
 from harness.recipe.declarations import Batches
+from harness.recipe.imported import imported_method, imported_settings
 from harness.recipe.plugins.plugin import Plugin
 from harness.recipe.schema import (
     GRADIENT_SHARE,
@@ -67,6 +68,7 @@ class Run:
 
     A `tag` makes a separate run with the same settings, and so the same result on the same code and machine.
     `plugins` has its `dataset` or `method` where that is a user's own, and `metrics` the user's metrics.
+    Results from other code have the name of the recipe that they were `imported_into`.
     """
 
     settings: dict[str, Any]
@@ -77,6 +79,7 @@ class Run:
     tag: str = ""
     plugins: Mapping[str, Plugin] = field(default_factory=dict)
     metrics: tuple[Plugin, ...] = ()
+    imported_into: str = ""
 
     @property
     def stages(self) -> "list[Run]":
@@ -93,6 +96,12 @@ class Run:
 
     def seeded(self, seed: int) -> "Run":
         return replace(self, seed=seed, start=self.start and self.start.seeded(seed))
+
+    def as_imported(self, name: str, recipe: str) -> "Run":
+        """The result of other code, under the method `name`, on this run's data and seed."""
+        plugins = {kind: plugin for kind, plugin in self.plugins.items() if kind == "dataset"}
+        settings = imported_settings(self.settings, name)
+        return Run(settings, self.seed, plugins=plugins, metrics=self.metrics, imported_into=recipe)
 
     def section(self, name: str) -> dict[str, Any]:
         prefix = f"{name}."
@@ -129,6 +138,8 @@ class Run:
 
     @property
     def method(self) -> Component:
+        if self.imported_into:
+            return imported_method(self.settings["method.name"])
         return under_task(self._component("method"), self.dataset.task)
 
     def _component(self, kind: str) -> Component:
@@ -264,6 +275,7 @@ class Run:
             "terms": [term.identity for term in self.terms],
             "start": self.start and self.start.settings_key,
             "tag": self.tag,
+            "imported_into": self.imported_into,
         }
         return digest(identity | {"seed": self.seed} | {key: value for key, value in extras.items() if value})
 
@@ -318,7 +330,8 @@ class Run:
         return replace(self, settings=self.settings | {f"evaluate.{key}": value for key, value in values.items()})
 
     def __str__(self) -> str:
-        return f"{self.reader.portable_name} {self.method.portable_name} {self.regularizer_name} seed {self.seed}"
+        how = "(imported)" if self.imported_into else self.regularizer_name
+        return f"{self.reader.portable_name} {self.method.portable_name} {how} seed {self.seed}"
 
 
 def pretrainings(runs: Iterable[Run]) -> set[str]:

@@ -127,6 +127,11 @@ def _of_records(analysis: Analysis) -> Iterator[str]:
                 f"{count(len(older), 'run')} on {without_folders(root)} may be wrong: it has {listed(kinds)} images, "
                 "which the version that trained them misread. Run the recipe to train again whatever that touched."
             )
+    if imported := listed(result.run.method.title for result in results if result.run.imported_into):
+        yield (
+            f"The results of {imported} come from other code. They were scored here, but the harness cannot check how "
+            "they were trained, on which backbone, or how their epoch was chosen."
+        )
     if unscored := sum(result.needs_scoring for result in results):
         yield f"{count(unscored, 'trained run')} must still be scored as the recipe asks. Run the recipe to do so."
 

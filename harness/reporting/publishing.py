@@ -11,6 +11,7 @@ from harness.reporting.index import refresh_index
 from harness.reporting.report import Report, write_report
 from harness.reporting.section import Section
 from harness.reporting.tags import ListedStore, editions, require_edition
+from harness.store.imports import with_imports
 from harness.store.results import Result, read_results
 from harness.store.store import Store
 
@@ -30,6 +31,7 @@ def publish(
         log.info("These runs are all tagged, so this is the report of the latest tag, %s. --tag names another.", tag)
         recipe = recipe.tagged(tag)
         found = editions(recipe, store)
+    recipe = with_imports(recipe, store)
     results = read_results(recipe.runs, store)
     report = write_report(recipe, results, folder, sections, found)
     try:

@@ -55,7 +55,8 @@ def write_report(
         results = [result.former or result for result in results]
     analysis = analyse(recipe, results)
     if len(editions) > 1:
-        sections = [*sections, trend_section(analysis, editions)]
+        trained = analyse(recipe, [result for result in results if not result.run.imported_into])
+        sections = [*sections, trend_section(trained, editions)]
     sentences, warnings = [*map(printable, finding(analysis))], cautions(analysis)
     main = [accuracy_table(analysis.file_name("main", one), one, recipe.report) for one in analysis.scorings]
     main += filter(None, [overhead_table(analysis), own_metrics_table(analysis)])

@@ -125,10 +125,7 @@ class Supervised(_OnTestSplit):
             answers.for_other_images(rows, "all", answers.classes).cpu().numpy()
             for rows in (features.test, features.training)
         )
-        truth = self.scored[1]
-        by_class = [(found[truth == label] == label).mean() for label in np.unique(truth)]
-        shares = {"all": float((found == truth).mean()), "balanced": float(np.mean(by_class))}
-        return Verdict(shares | {"all_matched": matched_accuracy(truth, found)}, clusters)
+        return Verdict(top_1(self.scored[1], found), clusters)
 
     def describe(self, run: Run, answers: Answers, features: Features) -> str:
         return f"supervised, top-1, {self.images}, {answers.name(features.training, with_labels=False)}"
@@ -136,6 +133,12 @@ class Supervised(_OnTestSplit):
     def for_spectrum(self, features: Features) -> Tensor:
         assert features.test is not None
         return features.test
+
+
+def top_1(truth: np.ndarray, found: np.ndarray) -> Shares:
+    by_class = [(found[truth == label] == label).mean() for label in np.unique(truth)]
+    shares = {"all": float((found == truth).mean()), "balanced": float(np.mean(by_class))}
+    return shares | {"all_matched": matched_accuracy(truth, found)}
 
 
 PROTOCOLS = {"gcd": Protocol, "ncd": Novel, "supervised": Supervised}

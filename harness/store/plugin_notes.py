@@ -156,6 +156,26 @@ def _read(path: Path) -> Note:
         raise InputError(Problem(f"{path}, the store's note of a plug-in, is damaged", fix)) from None
 
 
+def merge_notes(source: Path, target: Path) -> dict[str, str]:
+    """Join the notes that both stores have. Returns each plug-in's class that read a file differently, with the file.
+
+    A run is filed by how its files differ from the note, so such a plug-in's runs mean nothing in the other store.
+    """
+    clashing = {}
+    for path in sorted(target.glob("plugins/*.json")):
+        if not (other := source / "plugins" / path.name).exists():
+            continue
+        with FileLock(path.with_name("lock")):
+            ours, theirs = _read(path), _read(other)
+            first, second = ours.files | ours.by_setting, theirs.files | theirs.by_setting
+            if differing := [name for name in first if second.get(name, first[name]) != first[name]]:
+                clashing[ours.class_name] = differing[0]
+            elif second.keys() - first.keys():
+                ours.files, ours.by_setting = theirs.files | ours.files, theirs.by_setting | ours.by_setting
+                write_json(path, asdict(ours))
+    return clashing
+
+
 def _add_files(note: Note, opened: dict[Path, str | None], texts: set[str], are_new: bool) -> None:
     """`texts` are the settings that may name a file. A file that the plug-in has written itself is never new."""
     for file, content in opened.items():

@@ -63,6 +63,7 @@ class Record:
 
         Also `tag`, `created` (seconds since 1970), `changed_files` (see `PluginNotes`) and its latest launch's
         `tracker`, `plugins`, `is_data_checked` and `heat_map_classes`, which an older record may lack.
+        Results from other code have `imported`: their `recipe`, `file`, `sha256` and `kind`.
         """
         path = self.folder / "run.json"
         with suppress(FileNotFoundError, ValueError):
@@ -116,11 +117,14 @@ class Record:
         return {}
 
     def note_delivery(self, tracker: str, delivery: dict[str, Any] | None) -> None:
-        if (ids := list(dict.fromkeys(self.ids + ([delivery["run_id"]] if delivery else [])))) != self._kept_ids():
-            with replacing(self.folder / "ids.txt") as partial:
-                partial.write_text("".join(f"{one}\n" for one in ids), encoding="ascii")
+        self.keep_ids([delivery["run_id"]] if delivery else [])
         others = {name: earlier for name, earlier in self.deliveries().items() if name != tracker}
         write_json(self.folder / "tracking.json", others | ({tracker: delivery} if delivery else {}))
+
+    def keep_ids(self, more: list[str], first: bool = False) -> None:
+        if (ids := list(dict.fromkeys(more + self.ids if first else self.ids + more))) != self._kept_ids():
+            with replacing(self.folder / "ids.txt") as partial:
+                partial.write_text("".join(f"{one}\n" for one in ids), encoding="ascii")
 
     @property
     def ids(self) -> list[str]:

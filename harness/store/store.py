@@ -140,9 +140,9 @@ class Store:
             record.describe(description | latest)
         return record
 
-    def set_aside(self, record: Record) -> None:
+    def set_aside(self, record: Record, folder: str = "deleted") -> None:
         """Make a run count as not done, and keep its files."""
-        target = self.folder / "deleted" / f"{record.name}-{time.time_ns()}"
+        target = self.folder / folder / f"{record.name}-{time.time_ns()}"
         target.parent.mkdir(exist_ok=True)
         record.folder.rename(target)
 

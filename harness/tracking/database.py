@@ -4,7 +4,7 @@ import logging
 import re
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import quote
 
@@ -57,6 +57,14 @@ def is_whole(store: Store, thorough: bool = False) -> bool:
             return bool(has_tables) and (not thorough or connection.execute("PRAGMA quick_check").fetchone() == ("ok",))
     except sqlite3.DatabaseError as error:
         return not error.sqlite_errorname.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
+
+
+def deleted_ids(store: Store) -> set[str]:
+    """The runs that were deleted in the store's own database, which is only read."""
+    uri = f"{database_path(store).as_uri()}?mode=ro"
+    with suppress(sqlite3.Error), closing(sqlite3.connect(uri, timeout=20, uri=True)) as connection:
+        return {one for (one,) in connection.execute("SELECT run_uuid FROM runs WHERE lifecycle_stage = 'deleted'")}
+    return set()
 
 
 def give_id(store: Store, new_run: str, held_id: str) -> None:

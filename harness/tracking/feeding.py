@@ -5,9 +5,11 @@ import os
 import shlex
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from harness.errors import InputError
+from harness.recipe import Recipe
+from harness.store.imports import imported_records
 from harness.store.record import Record
 from harness.store.store import Store
 from harness.tracking.database import LOCAL, database_path, is_whole, sqlite_uri
@@ -40,6 +42,16 @@ def deleted_records(tracker: Tracker, records: list[Record]) -> list[Record]:
     except Exception as error:
         log.warning("MLflow (%s) cannot say which runs were deleted. %s", tracker.name, _trouble(tracker, error))
         return []
+
+
+def set_aside_deleted_imports(recipe: Recipe, store: Store) -> None:
+    """Nothing trains an imported result again, so deleting it in MLflow takes it out of the recipe."""
+    if not (records := imported_records(recipe.name, store)) or not os.access(store.folder, os.W_OK):
+        return
+    with suppress(InputError):  # whoever sends the runs says what is wrong with the address
+        for record in deleted_records(Tracker(store), records):
+            log.info("%s was deleted in MLflow, so it leaves the recipe.", record.description["title"])
+            store.set_aside(record)
 
 
 def check_connection(tracker: Tracker) -> bool:

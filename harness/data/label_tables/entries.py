@@ -63,12 +63,12 @@ def require_labels(listed: list[Entry]) -> list[Entry]:
 def _labels(row: Row, layout: Layout) -> list[str]:
     """Roboflow marks an image that has no class in a column of its own."""
     if layout.label is not None:
-        return [*filter(None, [_label(row.cell(layout.label))])]
-    marked = (_label(layout.header[column]) for column in layout.classes if is_mark(row.cell(column)))
+        return [*filter(None, [label_in(row.cell(layout.label))])]
+    marked = (label_in(layout.header[column]) for column in layout.classes if is_mark(row.cell(column)))
     return [label for label in marked if label and plain_name(label) != "unlabeled"]
 
 
-def _label(cell: str) -> str:
+def label_in(cell: str) -> str:
     """Empty if the cell stands for a missing value. A spreadsheet may show the class 10 as 10.0, 10,00 or 1E+01."""
     label = " ".join(unicodedata.normalize("NFC", cell).replace("\0", "").split())
     if re.fullmatch(r"(?i)nan|null|(?-i:NA|<NA>)|#?n/a|#[a-z/0]+[!?]", label):

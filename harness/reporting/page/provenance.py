@@ -4,6 +4,7 @@ import shlex
 from pathlib import PurePath
 
 from harness.recipe import Recipe
+from harness.recipe.imported import IMPORTED
 from harness.reporting.analysis import Analysis
 from harness.reporting.grouping import varying
 from harness.reporting.paths import without_folders
@@ -39,6 +40,9 @@ def _facts(result: Result, dataset: str) -> dict[str, str]:
     ]
     fingerprints = [f"{key} {data[key]}" for key in ("fingerprint", "split") if key in data]
     weights = ", ".join(filter(None, (PurePath(backbone.weights).name, backbone.checkpoint_key)))
+    if result.run.imported_into:
+        file = f"{result.run.method.portable_name}, seed {result.run.seed}: {result.notes.get('imported')}"
+        return {"Data": f"{dataset}: {', '.join(counts + fingerprints)}", "Protocol": result.protocol, "Imported": file}
     threads = f", threads: {environment['threads']}" if "threads" in environment else ""
     return {
         "Data": f"{dataset}: {', '.join(counts + fingerprints)}",
@@ -54,6 +58,7 @@ def shared_settings(analysis: Analysis) -> dict[str, str]:
     cells = list(cell_settings([cell.run for cell in analysis.cells]).values())
     differing = set(varying([cells]))
     values = {key: value for settings in cells for key, value in settings.items() if key not in differing}
+    values.pop(IMPORTED, None)
     values["seeds"] = list(dict.fromkeys(result.run.seed for result in analysis.results))
     for key in values.keys() & {"dataset.root", "backbone.weights"}:
         values[key] = values[key] and PurePath(values[key]).name

@@ -59,7 +59,7 @@ def of_setting(cells: list[Cell]) -> str:
         for key, owner in cell.unsaid.items():
             usual.setdefault(owner, {})[key] = cell.place[key]
     parts = [describe(values) + f" for {owner}" * bool(owner) for owner, values in sorted(usual.items())]
-    backbones = list(dict.fromkeys(_backbone(cell.run.backbone) for cell in cells))
+    backbones = list(dict.fromkeys(_backbone(cell.run.backbone) for cell in cells if not cell.run.imported_into))
     sentences = [f"Backbone{'s' * (len(backbones) > 1)}: {listed(backbones, most=6)}."] * bool(backbones)
     return " ".join([*sentences, *[f"Unless stated: {'; '.join(parts)}."] * bool(parts)])
 
@@ -134,5 +134,7 @@ def captioned(table: Table, cells: list[Cell], *sentences: str) -> Table:
     )
     if caveats:
         notes.append(f"The report's warnings about the data apply to {listed(caveats)}.")
+    if any(cell.run.imported_into for cell in cells):
+        notes.append("Imported results come from other code. What is said here of training does not cover them.")
     caption = " ".join(filter(None, (table.caption, *sentences, of_setting(cells), of_tuning(cells), of_seeds(cells))))
     return replace(table, caption=caption, notes=[*notes, *table.notes])

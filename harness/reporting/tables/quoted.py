@@ -52,7 +52,9 @@ def _quoted_beside(
 
 
 def comparable_run(cell: Cell | None) -> Run | None:
-    """The cell's run, unless its copy of the data cannot give the reference split."""
+    """The cell's run, unless it is imported, or its copy of the data cannot give the reference split."""
+    if cell and cell.run.imported_into:
+        return None
     return cell.run if cell and not any(result.data.get("caveats") for result in cell.results) else None
 
 
