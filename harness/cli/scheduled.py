@@ -152,7 +152,7 @@ def _do(job: "Job") -> NoReturn:
         say(f"Skipped: a job of {job.recipe.name} is running on this store, and another is already waiting.", "yellow")
         raise typer.Exit(_TRY_LATER) from None
     print_warnings_and_page(written)
-    _end_with(verdict, otherwise=int(any(result.status != "finished" for result in results)))
+    _end_with(verdict, otherwise=int(any(one.status != "finished" and not one.run.imported_into for one in results)))
 
 
 def _end_with(verdict: "Verdict", otherwise: int = 0) -> NoReturn:

@@ -6,7 +6,7 @@ from pathlib import PurePath
 from typing import Any
 
 from harness.errors import suggest
-from harness.recipe.components import Component
+from harness.recipe.components import Component, find_built_in
 from harness.recipe.runs import Run
 from harness.recipe.schema import NO_REGULARIZER, REGULARIZER_PLACEMENT, START
 from harness.utils.text import plain_name
@@ -151,6 +151,8 @@ def selector_problems(selector: Selector, runs: list[Run]) -> list[tuple[str, st
             values = {str(value) for run in runs for value in _values(run, key)}
             choices = f"Choose from: {', '.join(sorted(values))}."
             fix = suggest(wanted, values) if isinstance(wanted, str) else choices
+            if key == "method" and not find_built_in("method", wanted):
+                fix += " Results from other code can be named once `bia score` has imported them."
             problems.append((f"no run has {spelt({key: wanted})}", fix))
     if not problems and not matching(selector, runs):
         problems.append((f"no run has all of {spelt(selector)}", "Add one to the grid, or leave a key out."))

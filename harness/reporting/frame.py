@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from harness.recipe import Run
+from harness.recipe.imported import IMPORTED
 from harness.recipe.report_settings import COMPONENTS
 from harness.recipe.selectors import spelt
 from harness.reporting.analysis import ACCURACIES, ESTIMATED_K, TASK_AWARE, Analysis
@@ -54,6 +55,7 @@ def comparisons_frame(analysis: Analysis) -> pd.DataFrame:
             for metric in (name + scoring.suffix for name in names):
                 row = settings[cell.run.cell] | {"metric": metric, "n": 0, "uses_hidden_labels": hidden}
                 row["stale"] = cell.is_stale or reference.is_stale
+                row |= {IMPORTED: True} if reference.run.imported_into else {}
                 row["against"] = reference.run.regularizer_name if isinstance(against, str) else spelt(against)
                 if test := scoring.difference(cell, metric):
                     row |= {"n": test.n, "delta": test.delta, "ci_low": test.low, "ci_high": test.high, "p": test.p}

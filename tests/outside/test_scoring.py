@@ -203,8 +203,7 @@ def test_an_imported_method_stands_on_either_side_of_a_test(bia, recipe):
         done = bia("report", "r.yaml", f"report.against.method={against}")
         assert done.status == 0, done.err
         test = pd.read_csv("reports/r/comparisons.csv").iloc[0]
-        assert (test.n, test.delta) == (2, pytest.approx(delta))
-        assert "imported" in str(test.against) or test.imported
+        assert (test.n, test.delta, test.imported) == (2, pytest.approx(delta), True)
 
 
 @pytest.mark.slow
