@@ -18,6 +18,7 @@ from harness.runtime.devices import Machine
 from harness.store.store import Store
 from tests.tiny import TINY, identical, image_tree, signalled_at, train, weights
 
+THROUGH_THE_TRUNK = Trunk.__call__
 BANKED = {"train.view_bank": 2, "train.epochs": 2}
 IMAGES = 150
 
@@ -109,7 +110,7 @@ def test_another_machines_caches_are_read_and_the_run_says_whose(computed, cache
 def test_caches_that_other_libraries_computed_differently_are_made_again(cache, tmp_path, monkeypatch, caplog):
     with monkeypatch.context() as elsewhere:
         elsewhere.setattr(Machine, "arithmetic", "a faulty library")
-        elsewhere.setattr(Trunk, "__call__", lambda self, pixels: self._tokens(pixels.flip(2)))
+        elsewhere.setattr(Trunk, "__call__", lambda self, pixels: THROUGH_THE_TRUNK(self, pixels.flip(2)))
         train(tmp_path / "there", BANKED)
     assert_as_from_an_empty_cache(tmp_path, BANKED, cache)
     assert caplog.text.count("a faulty library") == 3
@@ -117,7 +118,7 @@ def test_caches_that_other_libraries_computed_differently_are_made_again(cache, 
 
 def test_a_run_that_resumes_on_other_bits_says_so(cache, tmp_path, monkeypatch, caplog):
     with monkeypatch.context() as elsewhere:
-        elsewhere.setattr(Trunk, "__call__", lambda self, pixels: self._tokens(pixels) * 1.001)
+        elsewhere.setattr(Trunk, "__call__", lambda self, pixels: THROUGH_THE_TRUNK(self, pixels) * 1.001)
         (paused,) = train(tmp_path, BANKED, pause_at=1)
     shutil.rmtree(cache)
     (resumed,) = train(tmp_path, BANKED)
@@ -126,7 +127,7 @@ def test_a_run_that_resumes_on_other_bits_says_so(cache, tmp_path, monkeypatch, 
 
 
 def test_a_bank_that_overflows_float16_names_the_remedy(tmp_path, monkeypatch):
-    monkeypatch.setattr(Trunk, "__call__", lambda self, pixels: self._tokens(pixels) * 1e8)
+    monkeypatch.setattr(Trunk, "__call__", lambda self, pixels: THROUGH_THE_TRUNK(self, pixels) * 1e8)
     (result,) = train(tmp_path, BANKED)
     assert (result.status, "set train.view_bank: 0" in result.message) == ("failed", True)
 
