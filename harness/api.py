@@ -16,6 +16,7 @@ from harness.store.results import Result
 from harness.store.store import Store
 from harness.utils.console import reporting_to_terminal
 from harness.utils.files import DEFAULT_STORE
+from harness.utils.text import count
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -61,11 +62,16 @@ def run(
 def train(recipe: Recipe, store: Store, options: Options, repair: bool = False) -> None:
     from harness.execution.launching import launching
     from harness.planning.plan import recipe_warnings
+    from harness.reporting.added_seeds import with_added_seeds
 
     with launching(store, options) as launcher:
         for warning in recipe_warnings(with_imports(recipe, store)):
             log.warning("%s", warning)
         launcher.train(recipe, repair=repair)
+        whole = with_added_seeds(recipe, store)
+        if added := {run.seed for run in whole.runs} - {run.seed for run in recipe.runs}:
+            log.info("The spread of the first seeds adds %s to each cell.", count(len(added), "seed"))
+            launcher.train(whole, repair=repair)
 
 
 def report(recipe: Recipe, store: Store, folder: Path) -> "tuple[list[Result], Report]":

@@ -13,7 +13,7 @@ This page lists every key of a [recipe](recipes.md). Only `dataset` is required.
 `train.lr: 0.1`. Where the method or data set has a [preset](paper.md#presets) for a key, the preset takes the place of
 the default shown here. `bia plan --json` shows the values that each run gets.
 """
-_SECTIONS = ("dataset", "backbone", "method", "regularizer", "train", "evaluate", "report", "search")
+_SECTIONS = ("dataset", "backbone", "method", "regularizer", "train", "evaluate", "report", "search", "more_seeds")
 
 
 def _choices(schema: Schema) -> list[str]:

@@ -4,6 +4,7 @@ from dataclasses import fields
 from typing import Any
 
 from harness.bounds import Seed
+from harness.recipe import more_seeds
 from harness.recipe.components import built_in
 from harness.recipe.report_settings import COMPONENTS, FIGURES, ReportSettings
 from harness.recipe.schema import DEFAULT_METHOD, NO_REGULARIZER, RUN_KEYS, SECTIONS
@@ -136,9 +137,16 @@ def _search() -> Schema:
     }
 
 
+def _more_seeds() -> Schema:
+    described = descriptions(more_seeds.MoreSeeds)
+    return {f"more_seeds.{name}": _of(setting, described[name]) for name, setting in more_seeds.SETTINGS.items()}
+
+
 def recipe_schema() -> Schema:
-    settings, others = _settings(), _report() | _search()
-    sections = {section: _section(section, settings | others) for section in (*SECTIONS, "report", "search")}
+    settings, others = _settings(), _report() | _search() | _more_seeds()
+    sections = {
+        section: _section(section, settings | others) for section in (*SECTIONS, "report", "search", "more_seeds")
+    }
     axes = {key: {"type": ["array", "null"], "items": _ref(key)} for key in (*SECTIONS, *settings)}
     of_plugins = {r"^(dataset|method|regularizer)\.": {}}
     whole = {

@@ -87,6 +87,8 @@ def run(
         api.train(loaded, opened, options, repair)
     if options.executor == "slurm" and not wait and has_slurm_jobs(loaded, opened):
         say("`bia status` shows their progress, and `bia report` writes the report.")
+        if loaded.seed_rule:
+            say("Once the first seeds have finished, the same command submits any that more_seeds adds.")
     elif any(one.status != "finished" and not one.run.imported_into for one in _report(loaded, opened, folder)):
         say("Some runs did not finish; `bia status` says why.", "red")
         raise typer.Exit(1)
@@ -105,9 +107,14 @@ def plan(
     """Show the runs, their cohorts, what is done, and the estimated cost. Needs no data."""
     from harness.cli.plan import print_plan, print_plan_as_json
     from harness.planning.plan import make_plan
+    from harness.reporting.added_seeds import with_added_seeds
 
     loaded, opened = _open(recipe, overrides, store, tag)
+    loaded = with_added_seeds(loaded, opened)
     (print_plan_as_json if json else print_plan)(loaded, make_plan(loaded, opened, **flags))
+    if rule := loaded.seed_rule:
+        first, most = len(rule.first), rule.settings.max_seeds
+        say(f"Once the first {first} seeds have finished, the plan includes those that follow, up to {most} in all.")
 
 
 @app.command()
@@ -120,6 +127,7 @@ def report(
 ) -> None:
     """Rebuild the report from the store alone, also for a half-finished grid."""
     from harness import api
+    from harness.reporting.added_seeds import with_added_seeds
     from harness.tracking.feeding import catch_up
 
     loaded, opened = _open(recipe, overrides, store, tag)
@@ -127,7 +135,7 @@ def report(
     folder = api.report_folder(loaded, out)
     if loaded.search and search.report_search(loaded, opened, folder):
         return
-    catch_up(opened, [*filter(None, opened.match(loaded.runs))])
+    catch_up(opened, [*filter(None, opened.match(with_added_seeds(loaded, opened).runs))])
     _report(loaded, opened, folder)
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from harness.execution.executors.slurm_queue import QueueError, Submission, queued
 from harness.recipe import Recipe
+from harness.reporting.added_seeds import with_added_seeds
 from harness.store.history import History
 from harness.store.imports import with_imports
 from harness.store.record import Record
@@ -53,7 +54,7 @@ def has_slurm_jobs(recipe: Recipe, store: Store) -> bool:
 
 
 def _rows_of(recipe: Recipe, store: Store) -> dict[str, list[_Row]]:
-    recipe = with_imports(recipe, store)
+    recipe = with_imports(with_added_seeds(recipe, store), store)
     rows = [
         _Row(str(one.run), one.status, max(one.curves, default=0), one.run.epochs, one.message, record)
         for one, record in zip(read_results(recipe.runs, store), store.match(recipe.runs), strict=True)

@@ -12,6 +12,7 @@ from harness.outside.reading import read_given
 from harness.outside.split_file import NamedSplit, one_run
 from harness.recipe import Recipe, Run
 from harness.recipe.components import built_in
+from harness.reporting.added_seeds import with_added_seeds
 from harness.store.history import History
 from harness.store.imports import imported_names, imported_runs
 from harness.store.journal import Event, event
@@ -40,7 +41,7 @@ class Import:
 
 def import_results(recipe: Recipe, store: Store, wanted: Import) -> Result:
     """Nothing is stored until the whole file has been scored."""
-    runs = _runs(recipe, _spelt(wanted.name, recipe, store), wanted.seed)
+    runs = _runs(with_added_seeds(recipe, store), _spelt(wanted.name, recipe, store), wanted.seed)
     given, tracker = read_given(wanted.file), tracker_name()
     named = NamedSplit.of(runs[0])
     options = {key: run.settings[key] for run in recipe.runs for key in _CLUSTERING_OPTIONS if key in run.settings}

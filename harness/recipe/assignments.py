@@ -8,7 +8,7 @@ from harness.recipe.schema import NAMED_SECTIONS, RUN_KEYS, SECTIONS, START, STA
 from harness.recipe.values import common_settings
 from harness.recipe.yaml_tree import Node
 
-RECIPE_KEYS = ("name", "extends", "seeds", "grid", "report", "search")
+RECIPE_KEYS = ("name", "extends", "seeds", "more_seeds", "grid", "report", "search")
 _MISPLACED = {
     "seed": "Write seeds: [0, 1, 2].",
     "train.seed": "Write seeds: [0, 1, 2].",

@@ -9,6 +9,7 @@ from harness.bounds import Seed
 from harness.errors import InputError, Origin, Problem, collecting
 from harness.recipe.assignments import Assignment, flatten, names_first
 from harness.recipe.grid import merged_grids
+from harness.recipe.more_seeds import merged_more_seeds
 from harness.recipe.search_settings import WrittenSearch
 from harness.recipe.shipped import find_recipe
 from harness.recipe.values import Setting, resolve_path
@@ -31,6 +32,7 @@ class Draft:
     written_seeds: list[int] = field(default_factory=list)
     report: dict[str, Node] = field(default_factory=dict)
     search: WrittenSearch | None = None
+    more_seeds: Node | None = None
 
     @property
     def seeds(self) -> list[int]:
@@ -71,13 +73,15 @@ class Draft:
     def add(self, key: str, node: Node) -> list[Assignment]:
         """Take in what concerns the whole recipe, and return the assignments of anything else."""
         head, _, rest = key.partition(".")
-        if head in ("grid", "report", "search") and rest:
+        if head in ("grid", "report", "search", "more_seeds") and rest:
             key, node = head, replace(node, value={rest: node})
         with collecting(self.problems):
             if key == "name":
                 self.name = _TEXT.read(key, node).strip() or self.name
             elif key == "seeds":
                 self.written_seeds = _seeds(node)
+            elif key == "more_seeds":
+                self.more_seeds = merged_more_seeds(self.more_seeds, node)
             elif key == "grid":
                 self.grids = merged_grids(self.grids, node, self.problems)
             elif key == "report" and isinstance(node.value, dict | None):
@@ -122,7 +126,7 @@ def parsed_overrides(overrides: Overrides, problems: list[Problem]) -> list[tupl
                 fix = "Write key=value with no spaces, such as train.epochs=5."
                 raise InputError(Problem(f"'{override}' is not an override", fix, origin=COMMAND_LINE))
             node = parse(text, COMMAND_LINE, Path.cwd(), problems)
-            removes = text.strip() == "null" and key.strip().partition(".")[0] in ("grid", "search")
+            removes = text.strip() == "null" and key.strip().partition(".")[0] in ("grid", "search", "more_seeds")
             # The shell has already taken the quotes off, so a lone value is text even if it holds ': ' or ' #'.
             if not (removes or text.lstrip().startswith(("[", "{", "'", '"'))) and node.text != text.strip():
                 node = Node.of(text.strip(), COMMAND_LINE, Path.cwd())

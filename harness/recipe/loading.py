@@ -13,6 +13,7 @@ from harness.recipe.assignments import names_first
 from harness.recipe.checking import check
 from harness.recipe.draft import Draft, Overrides, parsed_overrides
 from harness.recipe.grid import Grid, read_grid
+from harness.recipe.more_seeds import SeedRule, read_seed_rule
 from harness.recipe.report_settings import ReportSettings, report_problems
 from harness.recipe.resolving import Resolver
 from harness.recipe.runs import Run
@@ -41,6 +42,7 @@ class Recipe:
     idle_overrides: list[str]
     tag: str = ""
     search: Search | None = None
+    seed_rule: SeedRule | None = None
 
     def tagged(self, tag: str | None) -> "Recipe":
         """The same runs as a separate set; with None, as they are."""
@@ -81,7 +83,9 @@ def load_recipe(
         with collecting(problems):
             draft.add_override(key, node)
     grids = [read_grid(axes, draft.pinned, problems) for axes in draft.grids]
-    _refuse_if_too_large(sum(grid.size for grid in grids) * len(draft.seeds), root)
+    rule = read_seed_rule(draft.more_seeds, draft.seeds, bool(draft.search), problems) if draft.more_seeds else None
+    most_seeds = max(len(draft.seeds), rule.settings.max_seeds if rule else 0)
+    _refuse_if_too_large(sum(grid.size for grid in grids) * most_seeds, root)
     axis_values = [value for grid in grids for axis in grid.axes for value in axis.values]
     searching = draft.search and draft.search.settings(draft.seeds, problems)
     dimensions = draft.search.dimensions(problems) if draft.search else []
@@ -106,7 +110,7 @@ def load_recipe(
     axes = list(dict.fromkeys(assignment.key for value in axis_values for assignment in value))
     shown = "" if isinstance(source, Mapping) else str(source)
     typed = [f"{key}={node.text or node.plain()}" for key, node in given]
-    return Recipe(draft.name, runs, report, axes, shown, typed, draft.idle_overrides, search=search)
+    return Recipe(draft.name, runs, report, axes, shown, typed, draft.idle_overrides, search=search, seed_rule=rule)
 
 
 def _place(problem: Problem) -> tuple[str, int]:

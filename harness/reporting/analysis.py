@@ -62,6 +62,7 @@ class Scoring:
 
     `references` has the compared cells; `family` has the recipe's, whether or not this protocol's tables show them.
     `ablated` are the keys that switch a part on or off.
+    `first_seeds` are those whose spread decided how many more to add.
     """
 
     suffix: str
@@ -70,6 +71,7 @@ class Scoring:
     family: dict[Cell, Cell]
     contrast: Contrast = field(default_factory=Contrast)
     ablated: frozenset[str] = frozenset()
+    first_seeds: tuple[int, ...] = ()
 
     @property
     def all(self) -> str:
@@ -104,7 +106,8 @@ class Scoring:
         """The cells of a seed see the same batches and may move together, so their steps are averaged too."""
         if not (differences := averaged([self.pairs(cell, metric) for cell in cells])):
             return None
-        return t_test(differences.values(), fmean(self._step(cell, metric) for cell in cells))
+        first = [differences[seed] for seed in self.first_seeds if seed in differences]
+        return t_test(differences.values(), fmean(self._step(cell, metric) for cell in cells), first)
 
     def _step(self, cell: Cell, metric: str) -> float:
         finished = [*cell.finished, *self.family[cell].finished]
@@ -190,7 +193,8 @@ class Analysis:
 
     def scoring(self, suffix: str, cells: list[Cell]) -> Scoring:
         shown = {cell: self.references[cell] for cell in cells if cell in self.references}
-        return Scoring(suffix, cells, shown, self.references, Contrast.of(self.recipe.report), self.ablation.keys)
+        contrast, rule = Contrast.of(self.recipe.report), self.recipe.seed_rule
+        return Scoring(suffix, cells, shown, self.references, contrast, self.ablation.keys, rule.first if rule else ())
 
     @cached_property
     def ablation(self) -> Ablation:

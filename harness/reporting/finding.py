@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from harness.reporting.added_seeds import of_seed_rule
 from harness.reporting.analysis import Analysis, Effect, Scoring, are_rivals
 from harness.reporting.cells import Cell, Place, unfinished
 from harness.reporting.grouping import grouped
@@ -20,6 +21,7 @@ def finding(analysis: Analysis) -> list[str]:
         return ["These images have no ground truth, so no accuracy can be given."]
     sentences = [text for one in analysis.scorings if one.references for text in _of_scoring(analysis, one)]
     sentences = _of_overhead(analysis) + (sentences or _without_comparison(analysis.scorings[0]))
+    sentences.append(of_seed_rule(analysis))
     if any(result.run.is_tuned_by_oracle for result in results):
         sentences.append("An oracle search chose these settings on the hidden labels, so the scores are optimistic.")
     elif any(result.uses_hidden_labels for result in results):

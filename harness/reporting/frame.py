@@ -59,13 +59,14 @@ def comparisons_frame(analysis: Analysis) -> pd.DataFrame:
                 row["against"] = reference.run.regularizer_name if isinstance(against, str) else spelt(against)
                 if test := scoring.difference(cell, metric):
                     row |= {"n": test.n, "delta": test.delta, "ci_low": test.low, "ci_high": test.high, "p": test.p}
-                    row |= {"verdict": test.verdict, "detectable": test.detectable}
+                    row |= {"verdict": test.verdict, "detectable": test.detectable, "first_pairs": test.first_pairs}
                     row["p_holm"] = scoring.p_holm[cell] if metric == scoring.all else None
                     if more := settling_cell(analysis, cell, test):
                         row |= dict(zip(_SETTLING, (more.seeds, more.seconds), strict=True))
                 rows.append(row)
     numbers = [name for name in _STATISTICS if name not in ("metric", "n", "verdict")]
     last = ["uses_hidden_labels", *_SETTLING, *["stale"] * analysis.recipe.report.stale]
+    last += ["first_pairs"] * bool(analysis.recipe.seed_rule)
     return _frame(rows, [*keys, *_STATISTICS, "against", *last], [*numbers, "more_seconds"])
 
 

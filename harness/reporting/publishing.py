@@ -7,6 +7,7 @@ from pathlib import Path
 
 from harness.errors import InputError
 from harness.recipe import Recipe
+from harness.reporting.added_seeds import with_added_seeds
 from harness.reporting.index import refresh_index
 from harness.reporting.report import Report, write_report
 from harness.reporting.section import Section
@@ -30,6 +31,9 @@ def publish(
         tag = found[-1].tag
         log.info("These runs are all tagged, so this is the report of the latest tag, %s. --tag names another.", tag)
         recipe = recipe.tagged(tag)
+        found = editions(recipe, store)
+    if recipe.seed_rule:
+        recipe = with_added_seeds(recipe, store)
         found = editions(recipe, store)
     recipe = with_imports(recipe, store)
     results = read_results(recipe.runs, store)

@@ -31,7 +31,7 @@ def settling_effect(analysis: Analysis, scoring: Scoring, effect: Effect) -> Set
 def _settling(analysis: Analysis, cells: list[Cell], difference: Difference, alpha: float) -> Settling | None:
     if difference.spread is None:
         return None
-    total = seeds_to_detect(difference.delta, difference.spread, difference.n + 1, alpha)
+    total = seeds_to_detect(difference.delta, difference.spread, difference.n + 1, alpha, difference.first_pairs)
     if total is None:
         return Settling(None, None)
     each = _seconds_a_seed(analysis, [*cells, *(analysis.references[cell] for cell in cells)])

@@ -27,7 +27,8 @@ class Difference:
     """A mean difference over n pairs, with its 95% t interval and two-sided p where n is at least 2.
 
     `detectable` is the true difference that this test would find four times in five, at the spread that it uses.
-    `sd` is the spread that was seen, and `spread` the one that the test uses.
+    `sd` is the spread that was seen, and `spread` the one that the test uses. Under Stein's rule both are those of
+    the `first_pairs`.
     """
 
     n: int
@@ -38,6 +39,7 @@ class Difference:
     detectable: float | None = None
     sd: float | None = None
     spread: float | None = None
+    first_pairs: int | None = None
 
     @property
     def verdict(self) -> str:
@@ -64,8 +66,12 @@ def averaged(parts: Sequence[BySeed]) -> dict[int, float]:
     return {seed: math.fsum(part[seed] for part in parts) / len(parts) for seed in seeds}
 
 
-def t_test(differences: Collection[float], step: float = 0.0) -> Difference | None:
-    """Scores that come in steps can agree by chance, so their spread is taken to be at least one `step`."""
+def t_test(differences: Collection[float], step: float = 0.0, first: Collection[float] = ()) -> Difference | None:
+    """Scores that come in steps can agree by chance, so their spread is taken to be at least one `step`.
+
+    Where the spread of the `first` differences has decided how many there are, this is Stein's two-stage test (1945):
+    the mean is that of all, and the spread and degrees of freedom are those of the first.
+    """
     from scipy.special import stdtr  # slow to import, and `bia plan` needs only the means
 
     # Gains and losses that cancel leave rounding error, which must not pass for a steady effect.
@@ -73,22 +79,31 @@ def t_test(differences: Collection[float], step: float = 0.0) -> Difference | No
     if summary is None:
         return None
     n, delta = summary.n, _without_residue(summary.mean)
-    if summary.sd is None:
+    first_pairs = len(first) if len(first) > 1 else None
+    seen = summarise([*map(_without_residue, first)]) if first_pairs else summary
+    if seen is None or seen.sd is None:
         return Difference(n, delta)
-    spread = max(summary.sd, step)
+    spread = max(seen.sd, step)
     error = spread / math.sqrt(n)
-    critical, noncentrality = _t_points(n - 1)
-    p = 2 * float(stdtr(n - 1, -abs(delta) / error)) if error else float(delta == 0)
-    return Difference(
-        n, delta, delta - critical * error, delta + critical * error, p, noncentrality * error, summary.sd, spread
-    )
+    critical, noncentrality = _t_points(seen.n - 1)
+    p = 2 * float(stdtr(seen.n - 1, -abs(delta) / error)) if error else float(delta == 0)
+    low, high = delta - critical * error, delta + critical * error
+    return Difference(n, delta, low, high, p, noncentrality * error, seen.sd, spread, first_pairs)
 
 
-def seeds_to_detect(delta: float, spread: float, least: int, alpha: float = ALPHA) -> int | None:
+def pairs_for_width(spread: float, first_pairs: int, width: float) -> int:
+    """The fewest pairs that make Stein's interval narrower than `width`, or one more than MOST_SEEDS."""
+    ratio = min(2 * _t_points(first_pairs - 1)[0] * spread / width, math.sqrt(MOST_SEEDS + 0.5))
+    return max(math.floor(ratio**2) + 1, first_pairs)
+
+
+def seeds_to_detect(
+    delta: float, spread: float, least: int, alpha: float = ALPHA, first_pairs: int | None = None
+) -> int | None:
     """The fewest pairs, from `least` on, that would find a true `delta` four times in five. None beyond MOST_SEEDS."""
 
     def suffice(n: int) -> bool:
-        return bool(delta) and _t_points(n - 1, alpha)[1] * spread <= abs(delta) * math.sqrt(n)
+        return bool(delta) and _t_points((first_pairs or n) - 1, alpha)[1] * spread <= abs(delta) * math.sqrt(n)
 
     counts = range(max(least, 2), MOST_SEEDS + 1)
     at = bisect_left(counts, True, key=suffice)

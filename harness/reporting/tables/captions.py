@@ -42,7 +42,13 @@ def of_deltas(scoring: Scoring) -> str:
     text = f"Δ is the difference from {scoring.reference_title} in points, paired by seed"
     if seed_count(scoring.cells) == 1:
         return f"{text}."
-    return f"{text}, with its 95% t interval: ▲ better, ▼ worse, otherwise inconclusive."
+    return f"{text}, with its 95% t interval: ▲ better, ▼ worse, otherwise inconclusive.{of_first_seeds(scoring)}"
+
+
+def of_first_seeds(scoring: Scoring) -> str:
+    if not (first := len(scoring.first_seeds)):
+        return ""
+    return f" Stein's two-stage rule chose the number of seeds, so intervals and p use the spread of the first {first}."
 
 
 def _follow_a_rule(cells: list[Cell]) -> bool:
