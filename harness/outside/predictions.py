@@ -22,6 +22,7 @@ from harness.utils.text import count
 log = logging.getLogger(__name__)
 # The matching takes time and memory for every pair of clusters.
 _MOST_CLUSTERS = 5000
+_PLAIN_NUMBER = "Give the cluster, not its score, and without a thousands separator."
 
 
 class Predictions:
@@ -36,7 +37,7 @@ class Predictions:
         texts = [given.clusters[row] for row in present]
         raise_first(
             [
-                given.problem(row, f"the cluster {text} is not a whole number", "Give the cluster, not its score.")
+                given.problem(row, f"the cluster {text} is not a whole number", _PLAIN_NUMBER)
                 for row, text in zip(present, texts, strict=True)
                 if re.fullmatch(r"(?i)-?(\d*[.,]\d+(e[+-]?\d+)?|inf)", text)
             ]

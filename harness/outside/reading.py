@@ -55,7 +55,7 @@ def read_given(file: Path) -> Given:
     except OSError as error:
         raise InputError(Problem(f"cannot read {file}: {error.strerror}")) from None
     if given.features is not None:
-        broken = np.flatnonzero(~np.isfinite(given.features).all(axis=1))
+        broken = np.flatnonzero(~np.isfinite(given.features).all(axis=1)).tolist()
         raise_first([given.problem(row, "has a feature that is not a finite number") for row in broken])
     return given
 
@@ -83,7 +83,7 @@ def _of_table(file: Path, rows: list[Row]) -> Given:
         labelled = [is_mark(row.cell(said)) if row.cell(said) else None for row in body] if said is not None else ()
         given = Given(file, [row.cell(name) for row in body], None, None, [row.origin for row in body], labelled)
         if cluster is not None:
-            return replace(given, clusters=[_cluster(row.cell(cluster)) for row in body])
+            return replace(given, clusters=_clusters([row.cell(cluster) for row in body]))
         return replace(given, features=np.array([_numbers(row, numbered) for row in body]).reshape(-1, len(numbered)))
     seen = f"its first row is {first_few(rows[0].cells, 8):.200}" if rows else "it is empty"
     raise InputError(Problem(f"cannot find the headings in {file}: {seen}", _FIX))
@@ -91,6 +91,12 @@ def _of_table(file: Path, rows: list[Row]) -> Given:
 
 def _is_comment(row: Row) -> bool:
     return row.cells[0].startswith(("# ", "##")) or row.cells[0] == "#"
+
+
+def _clusters(cells: list[str]) -> list[str]:
+    """Beside plain numbers, 1,000 may be a thousand. It stays as it is, to be refused and not merged with 1."""
+    has_plain = any(map(str.isdecimal, cells))
+    return [cell if has_plain and re.fullmatch(r"[1-9]\d{0,2}[.,]000", cell) else _cluster(cell) for cell in cells]
 
 
 def _cluster(cell: str) -> str:
@@ -146,7 +152,7 @@ def _of_arrays(file: Path, arrays: dict[str, np.ndarray]) -> Given:
     values, names = arrays[keys[value]], None if name is None else _texts(arrays[keys[name]])
     values = values[:, 0] if values.shape[1:] == (1,) else values
     if values.ndim == 1 and keys[value] not in _FEATURES:
-        given = Given(file, names, [*map(_cluster, _texts(values))])
+        given = Given(file, names, _clusters(_texts(values)))
     elif values.ndim == 2 and values.size and values.dtype.kind in "fiu" and keys[value] not in _CLUSTERS:
         with np.errstate(over="ignore"):
             given = Given(file, names, features=values.astype(np.float32))

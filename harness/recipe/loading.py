@@ -99,10 +99,10 @@ def load_recipe(
     if not problems:
         problems += _tuning_problems(runs, draft)
     if not problems and checks_report and report_problems(report, runs):
-        shown = runs + [run.as_imported(name, draft.name) for name in imported(draft.name) for run in runs]
+        reported = runs + [run.as_imported(name, draft.name) for name in imported(draft.name) for run in runs]
         problems += [
             draft.report.get(key, root).problem(f"report.{key}", message, fix)
-            for key, message, fix in report_problems(report, shown)
+            for key, message, fix in report_problems(report, reported)
             if not (draft.is_narrowed and key != "figures" and draft.report[key] not in dict(given).values())
         ]
     if problems:

@@ -96,6 +96,7 @@ def test_predictions_in_any_order_are_scored_on_the_unlabelled_images(bia, recip
         (lambda table: pd.concat([table, table[:1].assign(cluster=77)]), (), "given.csv:152: "),
         (lambda table: table.assign(labelled=1 - table.labelled), (), "this is another split"),
         (lambda table: table.assign(cluster=table.cluster / 20), (), "is not a whole number"),
+        (lambda table: table.assign(cluster=["1,000", *table.cluster[1:]]), (), "csv:2: the cluster 1,000 is not"),
         (lambda table: table.drop(columns="cluster"), (), "cannot find the headings"),
         (lambda table: table, ("--seed", 7), "the recipe's seeds are [0, 1]"),
         (lambda table: table, ("--name", "Sim-GCD"), "already a method"),
