@@ -55,11 +55,13 @@ def _of_scoring(analysis: Analysis, scoring: Scoring) -> list[str]:
 
 def _where(effect: Effect) -> str:
     """The data and the method, unless they are what is compared."""
-    words = [
-        f"{word} {listed(cell.describe([(key, cell.place[key])]) for cell in effect.cells)}"
-        for word, key in (("on", "dataset"), ("with", "method"))
-        if key not in dict(effect.subject)
-    ]
+    def titles(key: str) -> list[str]:
+        found = (cell.describe([(key, cell.place[key])]) for cell in effect.cells if key not in dict(effect.subject))
+        return list(dict.fromkeys(found))
+
+    datasets, methods = titles("dataset"), titles("method")
+    words = [f"on {listed(datasets, most=6)}"] * bool(datasets)
+    words += [f"with {listed(methods) if len(methods) < 4 else count(len(methods), 'method')}"] * bool(methods)
     return f"{' '.join(words)}, " if words else ""
 
 

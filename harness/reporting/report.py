@@ -11,6 +11,7 @@ from harness.reporting.figures.charts import charts
 from harness.reporting.figures.drawing import draw
 from harness.reporting.finding import finding
 from harness.reporting.folder import write_files
+from harness.reporting.formats.labels import label_prefix
 from harness.reporting.formats.latex import to_latex
 from harness.reporting.formats.markdown import to_markdown
 from harness.reporting.formats.spreadsheet import to_csv
@@ -18,12 +19,13 @@ from harness.reporting.frame import comparisons_frame, results_frame
 from harness.reporting.page.page import page
 from harness.reporting.reproduction import reproductions
 from harness.reporting.section import Section
-from harness.reporting.tables.accuracy import accuracy_table
+from harness.reporting.tables.accuracy import ablation_table, accuracy_table
 from harness.reporting.tables.differences import comparisons_table, effects_table
 from harness.reporting.tables.matrices import matrix_tables
 from harness.reporting.tables.measures import geometry_table, k_table, overhead_table, own_metrics_table, stages_table
 from harness.reporting.tables.model import Table
 from harness.reporting.tables.published import quoted_table, reproduction_table
+from harness.reporting.tables.ranks import ranks_table
 from harness.reporting.tags import Edition
 from harness.reporting.trend import trend_section
 from harness.reporting.wording import printable
@@ -64,6 +66,8 @@ def write_report(
         effects_table(analysis.file_name("effects", one), one, analysis) for one in analysis.scorings if one.references
     ]
     for one in analysis.scorings:
+        effects += filter(None, [ablation_table(analysis.file_name("ablation", one), analysis, one)])
+        effects += filter(None, [ranks_table(analysis.file_name("ranks", one), one)])
         found = [*reproductions(one, recipe.report.departures)]
         effects += filter(None, [reproduction_table(analysis.file_name("reproduction", one), one, found)])
     others = _other_tables(analysis)
@@ -71,8 +75,9 @@ def write_report(
     texts = {"results.csv": to_csv(results_frame(results)), "comparisons.csv": to_csv(comparisons_frame(analysis))}
     drawn_sections = [(section, [draw(chart) for chart in section.charts]) for section in sections]
     texts |= {name: text for section in sections for name, text in section.texts.items()}
+    prefix = label_prefix(recipe)
     for table in [*main, *effects, *others, *(table for section in sections for table in section.tables)]:
-        texts |= {f"tables/{table.name}.tex": to_latex(table), f"tables/{table.name}.md": to_markdown(table)}
+        texts |= {f"tables/{table.name}.tex": to_latex(table, prefix), f"tables/{table.name}.md": to_markdown(table)}
     texts["index.html"] = page(analysis, sentences, warnings, [*main, *effects], drawings, others, drawn_sections)
     files = {name: text.encode(errors="replace") for name, text in texts.items()}
     every_drawing = drawings + [drawing for _, own in drawn_sections for drawing in own]

@@ -12,6 +12,7 @@ BASELINE = "Baseline"
 BEST_OF_SWEEP = "†"
 READ_HIDDEN_LABELS = "‡"
 MISSING = "–"
+TICK = "✓"
 
 _SETTING_NAMES = {
     "dataset": "data set",

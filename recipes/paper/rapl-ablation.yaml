@@ -7,3 +7,6 @@ grid:
     - {name: rapl, cra_weight: 0}
     - {name: rapl, reg_weight: 0}
     - rapl
+report:
+  against: {method: rapl}
+  parts: {PCL: {method.contrast: pcl}, CRA: method.cra_weight, REG: method.reg_weight}

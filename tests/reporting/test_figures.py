@@ -86,8 +86,24 @@ def test_figures_can_be_chosen_and_untrained_methods_have_no_curves(tmp_path):
 def test_a_figure_says_when_it_has_no_room_for_every_setting(tmp_path):
     grid = {"method": ["simgcd", "cms"], "train.batch_size": list(range(2, 22))}
     chart = charts_of(tmp_path, grid=grid, seeds=[0], report={"figures": "training"})["training"]
-    assert "room for 18 of 40 settings" in chart.caption
-    assert sum("CMS" in panel.title for panel in chart.panels) == 18
+    assert "room for 18 of 20 settings" in chart.caption
+    assert len(chart.panels) == 36
+
+
+def test_the_curves_of_different_methods_share_a_panel(tmp_path):
+    grid = {"dataset.label_noise": [0, 0.3], "method": ["simgcd", "cms"], "regularizer": ["none", "bia"]}
+    found = charts_of(tmp_path, lambda run: len(run.method.name) + len(run.terms), grid=grid, seeds=[0])["training"]
+    assert [panel.title for panel in found.panels[::2]] == ["Digits, label noise 0", "Digits, label noise 0.3"]
+    assert list(found.legend) == ["SimGCD", "SimGCD + BIA", "CMS", "CMS + BIA"]
+    assert len(set(found.legend.values())) == 4
+    assert [line.get_ydata()[-1] for line in plotted(found.panels[0]).lines] == [6, 7, 3, 4]
+
+
+def test_crowded_methods_share_a_panel_of_their_baselines(tmp_path):
+    grid = {"method": ["simgcd", "cms"], "regularizer": ["bia", "none"], "regularizer.weight": [1, 2, 3, 4]}
+    shared, *own = charts_of(tmp_path, grid=grid, seeds=[0], report={"figures": "training"})["training"].panels[::2]
+    assert list(shared.legend) == ["SimGCD", "CMS"]
+    assert [(panel.title, len(panel.legend)) for panel in own] == [("Digits, SimGCD", 5), ("Digits, CMS", 5)]
 
 
 @pytest.mark.parametrize(

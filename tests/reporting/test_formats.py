@@ -23,8 +23,8 @@ TEXT = st.text(st.sampled_from("\\{}$&#^_%~<>|*`[]()!=+-@'\";\t\r\n aé") | st.c
 def compiled(program, tmp_path):
     """Compiles tables, and gives the PDF's text and the log."""
 
-    def compile_tables(source, packages="booktabs,graphicx"):
-        preamble = f"\\documentclass{{article}}\\usepackage{{{packages}}}\\begin{{document}}"
+    def compile_tables(source, packages="booktabs,graphicx", columns="onecolumn"):
+        preamble = f"\\documentclass[{columns}]{{article}}\\usepackage{{{packages}}}\\begin{{document}}"
         (tmp_path / "paper.tex").write_text(f"{preamble}\n{source}\n\\end{{document}}", encoding="ascii")
         command = [program("pdflatex"), "-interaction=nonstopmode", "-halt-on-error", "-no-shell-escape", "paper.tex"]
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
@@ -41,6 +41,21 @@ def test_every_table_compiles_with_its_names_as_text(full_report, compiled, pack
     assert "<script>alert(1)</script>" in text
     assert "[U+4E2D]" in text
     assert "graphicx" not in packages or "Overfull" not in log
+
+
+@pytest.mark.parametrize("columns", ["onecolumn", "twocolumn"])
+def test_two_reports_tables_stand_in_one_article(tmp_path, compiled, columns):
+    terms = {"regularizer": ["none", "bia", "vicreg", {"terms": ["bia", "vicreg"]}]}
+    narrow, wide = (
+        written(recipe_of(name=name, grid=grid, seeds=seeds), tmp_path / name)
+        for name, grid, seeds in (("one", {}, [0]), ("two", terms, [0, 1]))
+    )
+    assert (r"\begin{table}" in narrow.text("tables/main.tex"), "table*" in wide.text("tables/main.tex")) == (True,) * 2
+    source = "".join(path.read_text() for path in sorted(tmp_path.glob("*/report/tables/*.tex")))
+    for _ in range(2):  # references are resolved in the second pass
+        text, log = compiled(source + r"See \ref{tab:one:main} and \ref{tab:two:main}.", columns=columns)
+    assert not re.search("multiply|undefined|Overfull|too large", log)
+    assert "See 2 and 7." in text
 
 
 def test_a_table_longer_than_a_page_loses_no_row(tmp_path, compiled):

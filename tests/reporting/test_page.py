@@ -1,5 +1,6 @@
 """The page, in real Chromium."""
 
+import re
 from dataclasses import replace
 
 import pytest
@@ -8,6 +9,8 @@ from playwright.sync_api import expect, sync_playwright
 from harness.reporting.report import write_report
 from harness.reporting.wording import printable
 from tests.reporting.made_up import HOSTILE, recipe_of, results_of
+from tests.reporting.reading import written
+from tests.reporting.test_layout import study
 
 FLAGS = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
 FLAGS += ["--disable-component-update", "--disable-sync"]
@@ -49,7 +52,8 @@ def column(page, heading):
 
 
 def test_the_page_opens_with_the_finding_and_the_main_table(page, full_report):
-    assert page.inner_text("#finding") == " ".join(full_report.finding.split())
+    assert page.inner_text("#finding").split() == full_report.finding.split()
+    assert re.fullmatch(r"On birds .+ with \w+, .+ (better|worse|inconclusive).+ points .+\)\.", page.inner_text("#finding strong"))
     parts = ["#finding", "#warnings", "#table-main", "#figure-forest", "#runs", "#reproduce"]
     tops = [page.locator(part).bounding_box()["y"] for part in parts]
     assert tops == sorted(tops)
@@ -119,6 +123,16 @@ def test_page_and_figures_follow_dark_mode_except_in_print(page, media, scheme, 
     assert is_dark("body", "backgroundColor") == dark
     assert is_dark(".panels text", "fill") != dark
     assert page.locator("#filter").is_visible() == (media == "screen")
+
+
+@pytest.mark.slow
+def test_the_studys_main_table_fills_one_laptop_screen(visit, tmp_path, monkeypatch):
+    monkeypatch.setenv("BIA_DATA", "/data")
+    page = visit(written(study(), tmp_path).report)
+    page.set_viewport_size({"width": 1366, "height": 768})
+    table, room = (page.locator(part).bounding_box() for part in ("#table-main table", "#summary"))
+    assert table["height"] < 700
+    assert table["width"] == room["width"]
 
 
 @pytest.mark.slow

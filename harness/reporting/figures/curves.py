@@ -11,9 +11,9 @@ from harness.reporting.cells import Cell
 from harness.reporting.figures.lines import Series, lines_panel
 from harness.reporting.figures.model import Chart
 from harness.reporting.figures.selection import MOST_PANELS, caption, of_bands, panel_groups, panel_title
+from harness.reporting.figures.sharing import SharedPanel, shared_panels
 from harness.reporting.figures.styles import Styles, distinct_styles
 from harness.reporting.grouping import grouped
-from harness.reporting.wording import describe
 
 _SPECTRUM_LENGTH = 200
 # Smaller eigenvalues are rounding error, and would stretch a log scale over nothing.
@@ -80,17 +80,16 @@ def frobenius(analysis: Analysis, styles: Styles) -> Iterator[Chart]:
 
 
 def training(analysis: Analysis, styles: Styles) -> Iterator[Chart]:
-    text = "Accuracy is with K known. A regularised run's loss includes its regularizer, so lower is not better."
+    text = "Accuracy is with K known. A loss is the method's own plus any regularizer, so lower is not better."
     logged = _Logged("acc_all", "All accuracy (%)"), _Logged("loss", "Loss")
     yield _chart(analysis, styles, "training", "Training curves", text, *logged)
 
 
 def phases(analysis: Analysis, styles: Styles) -> Iterator[Chart]:
     """For a run with two stages, and for one that is only the first, each term of the loss."""
-    by_name = {cell.run.cell: cell for cell in analysis.cells}
     staged = [cell for cell in _trained(analysis) if cell.run.start or cell.run.batches.sampler == "labelled"]
     groups, left_out = panel_groups(staged, lambda cell: cell.run.cell, panels_each=2)
-    shown = [(cell, by_name[stage.cell]) for (cell,) in groups for stage in cell.run.stages]
+    shown = [(cell, analysis.cell_of[stage.cell]) for (cell,) in groups for stage in cell.run.stages]
     terms = {stage: _loss_terms(stage) for _, stage in shown}
     term_styles = distinct_styles(term for own in terms.values() for term in own)
     panels = []
@@ -114,12 +113,13 @@ def _trained(analysis: Analysis) -> list[Cell]:
 
 def _chart(analysis: Analysis, styles: Styles, name: str, title: str, text: str, *logged: _Logged) -> Chart:
     cells = _trained(analysis)
-    groups, left_out = panel_groups(cells, lambda cell: cell.host, panels_each=len(logged))
-    panels = [
-        lines_panel(panel_title(group), "Epoch", one.label, [_over_epochs(cell, styles, one) for cell in group])
-        for group in groups
-        for one in logged
-    ]
+    groups, left_out = shared_panels(cells, analysis.scorings[0].contrast, styles, len(logged))
+
+    def series(group: SharedPanel, one: _Logged) -> list[Series]:
+        lines = group.lines.items()
+        return [replace(_over_epochs(cell, styles, one), label=label, style=style) for cell, (label, style) in lines]
+
+    panels = [lines_panel(group.title, "Epoch", one.label, series(group, one)) for group in groups for one in logged]
     text = caption(cells, text, of_bands(cells), left_out)
     return Chart(name, title, text, panels, columns=len(logged) if len(logged) > 1 else 3)
 
@@ -143,4 +143,4 @@ def _series(cell: Cell, styles: Styles, seeds: Iterable[Mapping[int, float]]) ->
     places, at, counts = np.unique(x, return_inverse=True, return_counts=True)
     means = np.bincount(at, y) / counts
     sds = np.sqrt(np.bincount(at, (y - means[at]) ** 2) / np.maximum(counts - 1, 1))
-    return Series(describe(cell.regularizer), styles.of(cell), places.tolist(), means.tolist(), sds.tolist())
+    return Series(cell.describe(cell.regularizer), styles.of(cell), places.tolist(), means.tolist(), sds.tolist())

@@ -12,7 +12,7 @@ from harness.reporting.figures.selection import caption
 from harness.reporting.figures.styles import Styles
 from harness.reporting.grouping import even_parts, grouped
 from harness.reporting.statistics import INCONCLUSIVE, Difference
-from harness.reporting.tables.captions import of_first_seeds
+from harness.reporting.tables.captions import of_first_seeds, of_references
 from harness.reporting.wording import BEST_OF_SWEEP
 
 _MOST_ROWS = 16
@@ -42,7 +42,7 @@ def forests(analysis: Analysis, styles: Styles) -> Iterator[Chart]:
         best = scoring.best_of_sweeps & scoring.references.keys()
         text = caption(
             scoring.cells,
-            f"Differences from {scoring.reference_title}, paired by seed, with 95% t intervals."
+            f"Differences from {of_references(scoring)}, paired by seed, with 95% t intervals."
             + of_first_seeds(scoring),
             "A filled dot is better or worse, and a hollow one inconclusive. One seed gives no interval.",
             f"{BEST_OF_SWEEP} The best of its sweep, chosen on hidden labels." * bool(best),

@@ -6,6 +6,7 @@ from itertools import cycle
 from harness.reporting.cells import Cell, Place
 from harness.reporting.figures.model import Style
 from harness.reporting.grouping import grouped
+from harness.reporting.settings import of_regularizer
 
 # Okabe and Ito's palette, then Paul Tol's: both are safe for colour-blind readers. These also show on a dark page.
 _BUILT_IN = {
@@ -17,6 +18,7 @@ _BUILT_IN = {
     "iso_ent": "#56b4e9",
 }
 _OTHERS = ("#d55e00", "#aa4499", "#999933", "#44aa99", "#cc6677")
+_OF_HOSTS = ("#d55e00", "#44aa99", "#aa4499", "#999933", "#6699cc", "#cc6677", "#8877dd", "#997700")
 _DASHES = ((), (4, 1.5), (1, 1.2), (5, 1.2, 1, 1.2), (8, 2), (2, 2), (4, 1.2, 1, 1.2, 1, 1.2), (1, 3), (8, 1.2, 3, 1.2))
 _MARKERS = "o^Dp"
 
@@ -25,6 +27,10 @@ def distinct_styles(names: Iterable[str]) -> dict[str, Style]:
     """For lines that are not regularizers."""
     styles = (Style(colour, dashes) for dashes in _DASHES for colour in (*_OTHERS, "#6699cc", "#808080"))
     return dict(zip(dict.fromkeys(names), cycle(styles)))
+
+
+def _part(place: Place, own: bool) -> Place:
+    return tuple(pair for pair in place if of_regularizer(pair[0]) == own)
 
 
 class Styles:
@@ -39,6 +45,19 @@ class Styles:
 
     def of(self, cell: Cell) -> Style:
         return self._settings[cell.regularizer]
+
+    def across_hosts(self, places: Iterable[Place]) -> dict[Place, Style]:
+        """For lines of several methods in a panel: a colour for each method, and dashes for each regularizer."""
+        sides = {place: (_part(place, False), _part(place, True)) for place in places}
+        free = [colour for colour in _OF_HOSTS if colour not in self._colours.values()]
+        hosts = list(dict.fromkeys(host for host, _ in sides.values()))
+        regularizers = list(dict.fromkeys(own for _, own in sides.values()))
+        styles = {}
+        for place, (host, own) in sides.items():
+            rounds, colour = divmod(hosts.index(host), len(free))
+            kind = regularizers.index(own) + rounds * len(regularizers)
+            styles[place] = Style(free[colour], _DASHES[kind % len(_DASHES)], _MARKERS[kind % len(_MARKERS)])
+        return styles
 
     def among(self, regularizers: Iterable[Place]) -> dict[Place, Style]:
         by_colour = grouped(dict.fromkeys(regularizers), lambda place: self._colours[dict(place)["regularizer"]])

@@ -2,10 +2,14 @@
 
 import unicodedata
 from dataclasses import replace
+from itertools import zip_longest
 
 from harness.reporting.tables.model import Entry, Row, Table
 from harness.reporting.wording import printable
 
+# In points: a column of a two-column article, a letter of a table, and the space around a table's column.
+_COLUMN, _LETTER, _GAP = 230, 4.5, 8
+_SMALL_LETTER = 0.85
 _TEXT = {letter: f"\\{letter}" for letter in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -44,6 +48,7 @@ _MATHS = {
     "→": r"\rightarrow",
     "▲": r"\Uparrow",
     "▼": r"\Downarrow",
+    "✓": r"\ifdefined\checkmark\checkmark\else\surd\fi",
     "†": r"\dagger",
     "‡": r"\ddagger",
     "²": "^2",
@@ -81,14 +86,15 @@ def _character(letter: str) -> str:
     return " " if letter.isspace() else f"{{[}}U+{ord(letter):04X}{{]}}"
 
 
-def to_latex(table: Table) -> str:
+def to_latex(table: Table, label_prefix: str = "") -> str:
     """One float, or several where the table is too long for a page."""
+    label = ":".join(filter(None, ("tab", label_prefix, table.name)))
     floats: list[list[Table]] = [[]]
     for part in (part for panel in table.panels() for part in _pages(panel)):
         if floats[-1] and sum(map(_height, [*floats[-1], part])) > _room(part):
             floats.append([])
         floats[-1].append(part)
-    texts = [_float(table, parts, first=index == 0) for index, parts in enumerate(floats)]
+    texts = [_float(table, parts, "" if index else label) for index, parts in enumerate(floats)]
     # LaTeX can hold back only so many floats.
     joint = "\\clearpage\n" if len(floats) > 8 else "\n"
     return "% Needs \\usepackage{booktabs}. With \\usepackage{graphicx}, a wide table shrinks to fit.\n" + joint.join(
@@ -129,10 +135,23 @@ def _pieces(block: list[Row], room: int) -> list[list[Row]]:
     return pieces
 
 
-def _float(table: Table, parts: list[Table], first: bool) -> str:
-    caption = f"{table.title}{'' if first else ', continued'}. {table.caption}"
-    lines = [r"\begin{table}[htbp]", r"\centering", rf"\caption{{{escape(caption)}}}"]
-    lines += [rf"\label{{tab:{table.name}}}"] * first + [r"\small\setlength{\tabcolsep}{4pt}"]
+def _width(table: Table) -> float:
+    """Roughly, in points."""
+    headings = Row(table.corner, [*map(Entry, table.columns)])
+    rows = ([Entry(row.label), *row.entries] for block in ([headings], *table.blocks) for row in block)
+
+    def letters(entry: Entry) -> float:
+        return max(len(entry.text) + _SMALL_LETTER * len(entry.spread + entry.marks), _SMALL_LETTER * len(entry.detail))
+
+    return sum(_GAP + _LETTER * max(map(letters, column)) for column in zip_longest(*rows, fillvalue=Entry()))
+
+
+def _float(table: Table, parts: list[Table], label: str) -> str:
+    """One that would have to shrink to fit a column spans both, which changes nothing in a one-column article."""
+    caption = f"{table.title}{'' if label else ', continued'}. {table.caption}"
+    kind = "table*" if max(map(_width, parts)) > _COLUMN else "table"
+    lines = [rf"\begin{{{kind}}}[htbp]", r"\centering", rf"\caption{{{escape(caption)}}}"]
+    lines += [rf"\label{{{label}}}"] * bool(label) + [r"\small\setlength{\tabcolsep}{4pt}"]
     for part in parts:
         lines += [r"\par\smallskip\setbox0=\hbox{%", *_tabular(part), "}%"]
         lines.append(r"\ifdefined\resizebox\ifdim\wd0>\linewidth\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi\fi")
@@ -140,7 +159,7 @@ def _float(table: Table, parts: list[Table], first: bool) -> str:
     if table.notes:
         notes = "\\par\n".join(map(escape, table.notes))
         lines.append(f"\\par\\smallskip\\parbox{{\\linewidth}}{{\\footnotesize\n{notes}}}")
-    return "\n".join([*lines, r"\end{table}", ""])
+    return "\n".join([*lines, rf"\end{{{kind}}}", ""])
 
 
 def _tabular(table: Table) -> list[str]:

@@ -8,6 +8,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from harness.reporting.analysis import Analysis
 from harness.reporting.figures.drawing import Drawing
+from harness.reporting.formats.labels import label_prefix
 from harness.reporting.formats.latex import to_latex
 from harness.reporting.page import provenance
 from harness.reporting.page.runs import runs_listing
@@ -45,6 +46,7 @@ def page(
             name=analysis.recipe.name,
             cells=len(analysis.cells),
             tag=analysis.recipe.tag,
+            label_prefix=label_prefix(analysis.recipe),
             finding=finding,
             warnings=warnings,
             leading_tables=leading_tables,

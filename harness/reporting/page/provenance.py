@@ -1,15 +1,17 @@
 """What someone needs in order to get the same results."""
 
 import shlex
-from pathlib import PurePath
+from collections.abc import Iterator
+from pathlib import Path, PurePath
 
 from harness.recipe import Recipe
 from harness.recipe.imported import IMPORTED
 from harness.reporting.analysis import Analysis
 from harness.reporting.grouping import varying
-from harness.reporting.paths import without_folders
+from harness.reporting.paths import short_paths, without_folders
 from harness.reporting.settings import cell_settings
 from harness.store.results import Result
+from harness.utils.files import file_digest
 
 
 def command(recipe: Recipe) -> str:
@@ -28,7 +30,25 @@ def recorded(analysis: Analysis) -> dict[str, list[str]]:
         for result in cell.finished:
             for name, text in _facts(result, cell.place["dataset"]).items():
                 facts.setdefault(name, {})[text] = None
+    facts["Plug-ins"] = dict.fromkeys(_plugins(analysis))
     return {name: texts for name, found in facts.items() if (texts := [*filter(None, found)])}
+
+
+def _plugins(analysis: Analysis) -> Iterator[str]:
+    """Each one's files as they are now. A run that other code trained is marked as stale."""
+    plugins = {plugin.name: plugin for cell in analysis.cells for plugin in cell.run.all_plugins}
+    names = short_paths(plugins)
+    for name, plugin in plugins.items():
+        files = [f"{source.name.as_posix()}, {_checksum(path)}" for path, source in plugin.sources.items()]
+        revision = "" if plugin.revision is None else f", revision {plugin.revision}"
+        yield f"{names[name]} ({plugin.kind}{revision}): {'; '.join(files) or f'no file, code {plugin.code[:16]}'}"
+
+
+def _checksum(path: Path) -> str:
+    try:
+        return f"SHA-256 {file_digest(path)[:16]}"
+    except OSError:
+        return "no longer readable"
 
 
 def _facts(result: Result, dataset: str) -> dict[str, str]:

@@ -36,10 +36,15 @@ def of_means(cells: list[Cell]) -> str:
     return f"Mean ± standard deviation over {count(seeds, 'seed')}{', or as many as stated' if short else ''}."
 
 
+def of_references(scoring: Scoring) -> str:
+    several = scoring.contrast.axes and len(set(scoring.references.values())) > 1
+    return scoring.reference_title + " in the same setting" * bool(several)
+
+
 def of_deltas(scoring: Scoring) -> str:
     if not scoring.references:
         return ""
-    text = f"Δ is the difference from {scoring.reference_title} in points, paired by seed"
+    text = f"Δ is the difference in points from {of_references(scoring)}, paired by seed"
     if seed_count(scoring.cells) == 1:
         return f"{text}."
     return f"{text}, with its 95% t interval: ▲ better, ▼ worse, otherwise inconclusive.{of_first_seeds(scoring)}"

@@ -42,7 +42,7 @@ def delta_entry(difference: Difference | None, seeds: int, with_remark: bool = F
         spread=f"(n={difference.n})" if 1 < difference.n < seeds else "",
         marks=ARROWS[difference.verdict],
         detail=interval(difference) or "one seed" * (with_remark or seeds > 1),
-        remark=verdict_in_words(difference) if with_remark and difference.n > 1 else "",
+        remark=difference.verdict if with_remark and difference.n > 1 else "",
         verdict=difference.verdict,
     )
 

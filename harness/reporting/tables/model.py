@@ -1,7 +1,7 @@
 """A table, before it is set in any format."""
 
 from dataclasses import dataclass, field, replace
-from itertools import compress
+from itertools import accumulate, compress
 from typing import Literal
 
 from harness.reporting.grouping import even_parts
@@ -42,7 +42,10 @@ class Group:
 
 @dataclass(frozen=True)
 class Table:
-    """`name` is the stem of its files, `corner` heads the rows' labels, and rules separate the `blocks`."""
+    """`name` is the stem of its files, `corner` heads the rows' labels, and rules separate the `blocks`.
+
+    The first `fixed` groups describe the rows, so every panel repeats them.
+    """
 
     name: str
     title: str
@@ -51,10 +54,15 @@ class Table:
     groups: list[Group]
     blocks: list[list[Row]]
     notes: list[str] = field(default_factory=list)
+    fixed: int = 0
 
     @property
     def columns(self) -> list[str]:
         return [column for group in self.groups for column in group.columns]
+
+    @property
+    def group_starts(self) -> set[int]:
+        return set(accumulate((len(group.columns) for group in self.groups), initial=0))
 
     @property
     def has_group_titles(self) -> bool:
@@ -66,19 +74,21 @@ class Table:
 
     def panels(self, most_columns: int = MOST_COLUMNS) -> list["Table"]:
         """The table cut between its groups into narrower ones, each without the rows that it leaves empty."""
-        widest = max((len(group.columns) for group in self.groups), default=1)
-        panels, start = [], 0
-        for groups in even_parts(self.groups, max(1, most_columns // widest)):
+        fixed, others = self.groups[: self.fixed], self.groups[self.fixed :]
+        widest, lead = max((len(group.columns) for group in others), default=1), sum(len(one.columns) for one in fixed)
+        fits = len(self.columns) - lead <= most_columns
+        panels, start = [], lead
+        for groups in even_parts(others, len(others) if fits else max(1, most_columns // widest)):
             end = start + sum(len(group.columns) for group in groups)
-            blocks = [_cut(block, start, end) for block in self.blocks if block]
-            panels.append(replace(self, groups=list(groups), blocks=[block for block in blocks if block]))
+            blocks = [_cut(block, lead, start, end) for block in self.blocks if block]
+            panels.append(replace(self, groups=[*fixed, *groups], blocks=[block for block in blocks if block]))
             start = end
         return panels or [self]
 
 
-def _cut(block: list[Row], start: int, end: int) -> list[Row]:
-    rows = [replace(row, entries=row.entries[start:end]) for row in block]
-    filled = [any(entry.text for entry in row.entries) for row in rows]
+def _cut(block: list[Row], lead: int, start: int, end: int) -> list[Row]:
+    rows = [replace(row, entries=row.entries[:lead] + row.entries[start:end]) for row in block]
+    filled = [any(entry.text for entry in row.entries[lead:]) for row in rows]
     # The first row names the method for those under it.
     filled[0] |= rows[0].kind == "main" and any(filled)
     return list(compress(rows, filled))
