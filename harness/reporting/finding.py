@@ -55,6 +55,7 @@ def _of_scoring(analysis: Analysis, scoring: Scoring) -> list[str]:
 
 def _where(effect: Effect) -> str:
     """The data and the method, unless they are what is compared."""
+
     def titles(key: str) -> list[str]:
         found = (cell.describe([(key, cell.place[key])]) for cell in effect.cells if key not in dict(effect.subject))
         return list(dict.fromkeys(found))
@@ -99,9 +100,8 @@ def _of_overhead(analysis: Analysis) -> list[str]:
         parts.append(f"{title} takes {' to '.join(ends)}")
     if not parts:
         return []
-    return [
-        f"{listed(parts)} of a training step, in runs of {count(max(cell.run.epochs for cell in shares), 'epoch')}."
-    ]
+    datasets, epochs = listed(cell.place["dataset"] for cell in shares), max(cell.run.epochs for cell in shares)
+    return [f"On {datasets}, {listed(parts)} of a training step, in runs of {count(epochs, 'epoch')}."]
 
 
 def _size(effect: Effect, difference: Difference) -> str:

@@ -70,7 +70,7 @@ def test_the_headline_averages_within_seeds_and_corrects_over_regularizers(tmp_p
 @pytest.mark.parametrize(
     ("gains", "verdict", "words"),
     [
-        ((1.0, 1.1, 1.2), "better", "BIA is better than the baseline: +1.1 points"),
+        ((1.0, 1.1, 1.2), "better", "On Digits with SimGCD, BIA is better than the baseline: +1.1 points"),
         ((-1.0, -1.1, -1.2), "worse", "BIA is worse than the baseline: −1.1 points"),
         ((1.0, 2.0, 3.0), "inconclusive", "could have detected a difference of about 3.3 points"),
         ((9.0,), "inconclusive", "one seed: no interval"),

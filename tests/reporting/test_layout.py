@@ -68,7 +68,9 @@ def test_an_ablation_has_a_tick_for_each_part(tmp_path, parts, headings):
         return 1.0 * bool(method["cra_weight"]) + 2 * method["reg_weight"] + 4 * (method.get("contrast") == "pcl")
 
     grid = {"method": [*ABLATION, "rapl"]}
-    heading, *rows = reported(tmp_path, accuracy, report={"parts": parts}, grid=grid, seeds=[0], **RAPL).rows("ablation")
+    heading, *rows = reported(tmp_path, accuracy, report={"parts": parts}, grid=grid, seeds=[0], **RAPL).rows(
+        "ablation"
+    )
     assert heading[1:4] == headings
     scores = [float(row[4].strip("*")) for row in rows]
     assert scores == [sum(2**at for at in range(3) if row[1 + at] == "✓") for row in rows]
@@ -115,7 +117,7 @@ def test_average_ranks_follow_from_the_results(tmp_path):
     scores = report.csv("results").query("method != 'gcd'").pivot_table("acc_all", "method", "dataset")
     expected = scores.rank(ascending=False).mean(axis=1).sort_values()
     assert [float(row[-1].strip("*")) for row in report.rows("ranks")[1:]] == pytest.approx(list(expected), abs=0.005)
-    assert report.rows("ranks")[1][:4] == ["SimGCD", "3", "1", "1.5"]
+    assert report.rows("ranks")[2][:4] == ["SimGCD", "3", "1", "1.5"]
     assert "on every data set: GCD." in report.text("tables/ranks.md")
 
 

@@ -161,9 +161,7 @@ class _Rows:
 
     def _values(self, line: Line, source: Source) -> list[tuple[str, dict[int, float] | None]]:
         """Each column's metric and its values by seed."""
-        own = [
-            (metric, source(cell, metric) if cell else None) for cell in line.cells for metric in self.metrics
-        ]
+        own = [(metric, source(cell, metric) if cell else None) for cell in line.cells for metric in self.metrics]
         return own + list(self._averages(line, source).items())
 
     def _averages(self, line: Line, source: Source) -> dict[str, dict[int, float] | None]:
