@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from harness.recipe import Run
-from harness.recipe.schema import START
+from harness.recipe.schema import REGULARIZER_PLACEMENT, START
 from harness.reporting.grouping import grouped, varying
 from harness.reporting.paths import short_paths
 from harness.reporting.settings import Settings, cell_settings, hashable, of_regularizer
@@ -190,7 +190,9 @@ def _regularizers(runs: list[Run], settings: dict[str, Settings]) -> dict[str, S
     titles = _distinct({run.cell: _regularizer_title(run) for run in runs}, settings, "regularizer.name")
     for title, members in grouped(runs, lambda run: titles[run.cell]).items():
         own = {run.cell: _regularizer_settings(run, settings[run.cell]) for run in members}
-        axes = varying([list(own.values())], count_absent=True)  # a weight and a gradient share exclude each other
+        # A weight and a gradient share exclude each other, but a placement that only some methods have is no axis.
+        axes = varying([list(own.values())], count_absent=True)
+        axes = [key for key in axes if key not in REGULARIZER_PLACEMENT or key in varying([list(own.values())])]
         for cell, values in own.items():
             places[cell] = {"regularizer": title} | {key: values[key] for key in axes if key in values}
     return places

@@ -41,15 +41,20 @@ def _of_scoring(analysis: Analysis, scoring: Scoring) -> list[str]:
         return [capitalised(opening + text)]
     effect, difference = max(measured, key=lambda pair: (pair[0].verdict == BETTER, pair[1].delta))
     reference = listed(scoring.contrast.reference_title(cell, scoring.references[cell]) for cell in effect.cells)
-    claim = f"is {effect.verdict} than {reference}"
-    if effect.verdict == INCONCLUSIVE:
-        claim = f"against {reference} is {INCONCLUSIVE}"
-    title = effect.title + "," * ("," in effect.title)
-    sentences = [capitalised(f"{opening}{_where(effect)}{title} {claim}: {_size(effect, difference)}.")]
+    title, against = effect.title + "," * ("," in effect.title), f"{reference}{_where(effect)}"
+    claim = (
+        f"against {against} is {INCONCLUSIVE}"
+        if effect.verdict == INCONCLUSIVE
+        else f"is {effect.verdict} than {against}"
+    )
+    choice = f", the best of {len(measured)} as chosen on hidden labels" * (len(measured) > 1)
+    sentences = [capitalised(f"{opening}{title} {claim}: {_size(effect, difference)}{choice}.")]
     if more := settling_effect(analysis, scoring, effect):
         sentences += _power(difference, more)
     if len(scoring.effects) > 1:
-        sentences += [_tally(scoring), _of_choice([effect for effect, _ in measured], effect)]
+        sentences += [_tally(scoring), f"Only {effect.title} has a result." * (len(measured) == 1)]
+    if not are_rivals(effect for effect, _ in measured):
+        sentences.append("They are averaged over different cells, so compare them cell by cell.")
     return sentences
 
 
@@ -63,7 +68,7 @@ def _where(effect: Effect) -> str:
     datasets, methods = titles("dataset"), titles("method")
     words = [f"on {listed(datasets, most=6)}"] * bool(datasets)
     words += [f"with {listed(methods) if len(methods) < 4 else count(len(methods), 'method')}"] * bool(methods)
-    return f"{' '.join(words)}, " if words else ""
+    return "".join(f" {word}" for word in words)
 
 
 def _tally(scoring: Scoring) -> str:
@@ -81,13 +86,6 @@ def _tally(scoring: Scoring) -> str:
     untested = len(scoring.effects) - verdicts.total()
     rest = f", and {untested} could not be tested" if untested else ""
     return f"Of {subjects} compared with {scoring.reference_title}, {tally} after Holm's correction{rest}."
-
-
-def _of_choice(measured: list[Effect], leader: Effect) -> str:
-    if len(measured) == 1:
-        return f"Only {leader.title} has a result."
-    text = "The one named first was chosen on hidden labels, for its verdict and its Δ."
-    return text if are_rivals(measured) else f"{text} They are averaged over different cells, so compare cell by cell."
 
 
 def _of_overhead(analysis: Analysis) -> list[str]:

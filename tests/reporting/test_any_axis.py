@@ -65,7 +65,7 @@ def test_a_backbone_is_compared_within_each_method(tmp_path):
     recipe = against({"backbone": BACKBONES[0]}, grid={"backbone": BACKBONES, "method": ["simgcd", "cms"]})
     report = written(recipe, tmp_path, lambda run: 50.0 + (2 + run.seed / 10) * ("v2" in run.backbone.name))
     assert report.report.finding.startswith(
-        f"On Digits with SimGCD and CMS, backbone {BACKBONES[1]} is better than backbone {BACKBONES[0]}: +2.1 points"
+        f"Backbone {BACKBONES[1]} is better than backbone {BACKBONES[0]} on Digits with SimGCD and CMS: +2.1 points"
     )
 
 

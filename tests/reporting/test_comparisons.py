@@ -45,6 +45,11 @@ def test_seeds_that_each_lose_one_image_are_no_certainty(seeds, verdict, tmp_pat
     assert float(report.rows("effects")[1][6]) == pytest.approx(p, abs=0.001)
 
 
+def test_a_method_that_can_place_its_regularizer_shares_the_others_effect(tmp_path):
+    recipe = recipe_of(grid={"method": ["simgcd", "sptnet"], "regularizer": ["none", "bia"]}, seeds=[0])
+    assert written(recipe, tmp_path).labels("effects") == ["BIA"]
+
+
 def test_equal_scores_are_said_to_be_equal(tmp_path):
     assert "Every seed gave the same score" in written(recipe_of(), tmp_path, gaining(0, 0, 0)).report.finding
 
@@ -70,8 +75,8 @@ def test_the_headline_averages_within_seeds_and_corrects_over_regularizers(tmp_p
 @pytest.mark.parametrize(
     ("gains", "verdict", "words"),
     [
-        ((1.0, 1.1, 1.2), "better", "On Digits with SimGCD, BIA is better than the baseline: +1.1 points"),
-        ((-1.0, -1.1, -1.2), "worse", "BIA is worse than the baseline: −1.1 points"),
+        ((1.0, 1.1, 1.2), "better", "BIA is better than the baseline on Digits with SimGCD: +1.1 points"),
+        ((-1.0, -1.1, -1.2), "worse", "BIA is worse than the baseline on Digits with SimGCD: −1.1 points"),
         ((1.0, 2.0, 3.0), "inconclusive", "could have detected a difference of about 3.3 points"),
         ((9.0,), "inconclusive", "one seed: no interval"),
     ],

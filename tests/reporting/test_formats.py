@@ -43,6 +43,7 @@ def test_every_table_compiles_with_its_names_as_text(full_report, compiled, pack
     assert "graphicx" not in packages or "Overfull" not in log
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("columns", ["onecolumn", "twocolumn"])
 def test_two_reports_tables_stand_in_one_article(tmp_path, compiled, columns):
     terms = {"regularizer": ["none", "bia", "vicreg", {"terms": ["bia", "vicreg"]}]}
@@ -58,10 +59,11 @@ def test_two_reports_tables_stand_in_one_article(tmp_path, compiled, columns):
     assert "See 2 and 7." in text
 
 
-def test_a_table_longer_than_a_page_loses_no_row(tmp_path, compiled):
-    recipe = recipe_of(grid={"regularizer": ["none", "bia"], "regularizer.weight": list(range(1, 41))}, seeds=[0, 1])
-    text, log = compiled(written(recipe, tmp_path).text("tables/main.tex"))
-    assert re.findall(r"BIA, weight (\d+)", text) == [str(weight) for weight in range(1, 41)]
+@pytest.mark.parametrize("columns", ["onecolumn", "twocolumn"])
+def test_a_table_longer_than_a_page_loses_no_row(tmp_path, compiled, columns):
+    recipe = recipe_of(grid={"regularizer": ["none", "bia"], "regularizer.weight": list(range(1, 51))}, seeds=[0, 1])
+    text, log = compiled(written(recipe, tmp_path).text("tables/main.tex"), columns=columns)
+    assert re.findall(r"BIA, weight (\d+)", text) == [str(weight) for weight in range(1, 51)]
     assert "too large" not in log
 
 

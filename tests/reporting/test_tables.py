@@ -75,7 +75,7 @@ def test_estimated_k_takes_the_main_table_and_the_headline(tmp_path):
     report = written(recipe_of(["evaluate.k=estimated"]), tmp_path, lambda run: 70.0 if run.terms else 60.0)
     assert report.rows()[1][1] == "30.0 ± 0.0"
     assert report.report.finding.startswith(
-        "With K estimated, on Digits with SimGCD, BIA is better than the baseline: +5.0"
+        "With K estimated, BIA is better than the baseline on Digits with SimGCD: +5.0"
     )
     assert report.rows("k-estimates")[1] == ["SimGCD", "12.0 ± 0.0", "20.0 ± 0.0", "10"]
     assert {"acc_all", "acc_all_estimated_k"} <= set(report.csv("comparisons").metric)

@@ -7,8 +7,8 @@ from itertools import zip_longest
 from harness.reporting.tables.model import Entry, Row, Table
 from harness.reporting.wording import printable
 
-# In points: a column of a two-column article, a letter of a table, and the space around a table's column.
-_COLUMN, _LETTER, _GAP = 230, 4.5, 8
+# In points: a two-column article and one column of it, a letter of a table, and the space around a table's column.
+_PAGE, _COLUMN, _LETTER, _GAP = 470, 230, 4.5, 8
 _SMALL_LETTER = 0.85
 _TEXT = {letter: f"\\{letter}" for letter in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -90,8 +90,9 @@ def to_latex(table: Table, label_prefix: str = "") -> str:
     """One float, or several where the table is too long for a page."""
     label = ":".join(filter(None, ("tab", label_prefix, table.name)))
     floats: list[list[Table]] = [[]]
-    for part in (part for panel in table.panels() for part in _pages(panel)):
-        if floats[-1] and sum(map(_height, [*floats[-1], part])) > _room(part):
+    room = min(map(_room, table.panels()))
+    for part in (part for panel in table.panels() for part in _pages(panel, room)):
+        if floats[-1] and sum(map(_height, [*floats[-1], part])) > room:
             floats.append([])
         floats[-1].append(part)
     texts = [_float(table, parts, "" if index else label) for index, parts in enumerate(floats)]
@@ -103,8 +104,10 @@ def to_latex(table: Table, label_prefix: str = "") -> str:
 
 
 def _room(table: Table) -> int:
-    """The lines that fit on a page with the notes. A wide table is shrunk, so more of its lines do."""
-    return max(20, (56 if table.is_wide else 41) - len(table.notes))
+    """The lines that fit on a page with the caption and notes. A wide table is shrunk, so more of its lines do."""
+    width = _width(table)
+    caption = len(table.caption) / (70 if width > _COLUMN else 45)
+    return max(20, int((48 - caption - len(table.notes)) * min(max(1, width / _PAGE), 1.5)))
 
 
 def _lines(row: Row) -> int:
@@ -115,11 +118,11 @@ def _height(table: Table) -> int:
     return 3 + sum(_lines(row) for block in table.blocks for row in block)
 
 
-def _pages(table: Table) -> list[Table]:
+def _pages(table: Table, room: int) -> list[Table]:
     pages = [replace(table, blocks=[])]
     for block in table.blocks:
-        for piece in _pieces(block, _room(table)):
-            if pages[-1].blocks and _height(pages[-1]) + sum(map(_lines, piece)) > _room(table):
+        for piece in _pieces(block, room):
+            if pages[-1].blocks and _height(pages[-1]) + sum(map(_lines, piece)) > room:
                 pages.append(replace(table, blocks=[]))
             pages[-1].blocks.append(piece)
     return pages
