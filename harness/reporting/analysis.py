@@ -92,7 +92,7 @@ class Scoring:
         shown |= {TASK_AWARE: "Task-aware"} if "ncd" in tasks else {}
         return {name + self.suffix: title for name, title in shown.items()}
 
-    @property
+    @cached_property
     def reference_title(self) -> str:
         return listed(self.contrast.reference_title(*pair) for pair in self.references.items())
 

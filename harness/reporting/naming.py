@@ -40,7 +40,7 @@ def _usual(cells: list[Cell], always_said: set[str]) -> dict[Cell, dict[str, str
     unsaid: dict[Cell, dict[str, str]] = {cell: {} for cell in cells}
     for (key, owner), group in grouped(uses, lambda use: (use[1], _owner(*use))).items():
         ((value, times),) = Counter(cell.place[key] for cell, _ in group).most_common(1)
-        if 2 * times > len(group) and value is not None:
+        if 2 * times > sum(_owner(cell, key) == owner for cell in cells) and value is not None:
             for cell in (cell for cell, _ in group if cell.place[key] == value):
                 unsaid[cell][key] = owner
     return unsaid

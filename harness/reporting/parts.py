@@ -37,8 +37,12 @@ def find_ablation(written: Mapping[str, str | Selector], cells: list[Cell]) -> A
         keys = {key for one in written.values() for key in ([one] if isinstance(one, str) else one)}
         parts = [Part(title, _having(one, cells)) for title, one in written.items()]
         return Ablation(parts, cells, frozenset({*keys, *switches}))
-    methods = {cell.place["method"] for cell in cells if len(cell.run.terms) > 1 or switches & cell.place.keys()}
-    rows = [cell for cell in cells if cell.place["method"] in methods]
+    rows = [
+        cell
+        for own in grouped(cells, lambda cell: cell.place["method"]).values()
+        if switches & {*varying([[cell.place for cell in own]])} or any(len(cell.run.terms) > 1 for cell in own)
+        for cell in own
+    ]
     choices = _two_valued(rows, lambda values: all(isinstance(value, str) for value in values)) - switches
     in_order = dict.fromkeys(key for cell in rows for key in cell.place)
     parts = [Part(capitalised(_name(key)), _having(key, rows)) for key in in_order if key in switches]

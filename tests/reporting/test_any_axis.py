@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 from scipy import stats
 
@@ -9,8 +9,10 @@ from harness.planning.plan import recipe_warnings
 from harness.recipe import load_recipe
 from harness.recipe.report_settings import references
 from harness.reporting.analysis import analyse
+from harness.reporting.report import write_report
 from harness.reporting.statistics import holm, seeds_to_detect, t_test
-from tests.reporting.made_up import DATA, recipe_of, results_of
+from harness.store.results import Result
+from tests.reporting.made_up import DATA, noisy_accuracy, recipe_of, results_of
 from tests.reporting.reading import written
 
 PAIR = {"regularizer": ["none", "bia"]}
@@ -171,3 +173,36 @@ def test_a_verdict_asks_for_no_more_seeds_and_a_correction_for_more(tmp_path):
     report = written(recipe, tmp_path, lambda run: 50.0 + bool(run.terms) * (2 + run.seed))
     assert report.csv("comparisons").more_seeds.isna().all()
     assert report.rows("effects")[1][-1].split()[0] == str(seeds_to_detect(3, 1, 2, 0.05 / 4) - 3)
+
+
+AXES = {
+    "dataset": ["cub", "cars"],
+    "method": ["simgcd", "kmeans", "sptnet", "cms"],
+    "backbone": BACKBONES,
+    "regularizer": ["none", "bia", "vicreg"],
+    "train.lr": [0.1, 0.2, 0.3],
+    "method.sup_weight": [0, 0.35],
+    "dataset.label_noise": [0, 0.3],
+}
+GRIDS = st.fixed_dictionaries(
+    {}, optional={key: st.lists(st.sampled_from(one), min_size=1, max_size=2, unique=True) for key, one in AXES.items()}
+)
+
+
+@pytest.mark.slow
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(st.lists(GRIDS, min_size=1, max_size=2), st.sampled_from(list(AXES)))
+def test_any_grid_has_a_report_whose_titles_tell_its_cells_apart(tmp_path_factory, grids, axis):
+    try:
+        recipe = against({axis: AXES[axis][0]}, grid=[{axis: AXES[axis][:2]} | grids[0], *grids[1:]], seeds=[0, 1])
+    except InputError:
+        reject()
+    results = [Result(run, "finished", metrics={"acc_all": noisy_accuracy(run)}, data=DATA) for run in recipe.runs]
+    analysis = analyse(recipe, results)
+    assert len({cell.title() for cell in analysis.cells}) == len({str(cell.place) for cell in analysis.cells})
+    (scoring,) = analysis.scorings
+    assert len({effect.title for effect in scoring.effects}) == len(scoring.effects)
+    for cell, reference in scoring.references.items():
+        assert cell.run.dataset == reference.run.dataset or axis.startswith("dataset")
+    (table,) = write_report(recipe, results, tmp_path_factory.mktemp("report")).main_tables
+    assert {len(row.entries) for block in table.blocks for row in block} == {len(table.columns)}

@@ -32,12 +32,20 @@ def test_the_studys_table_has_a_row_for_each_cell_and_says_once_what_is_common(t
     assert "SimGCD, label noise 0.3" in report.labels()
     caption = report.text("tables/main.md").splitlines()[0]
     assert "Backbone: facebook/dinov2-small at 112 pixels." in caption
-    assert "Unless stated: label noise 0; lr 0.01 for CMS; lr 0.03 for SimGCD." in caption
+    assert "Unless stated: label noise 0; lr 0.03 for SimGCD; lr 0.01 for CMS." in caption
     tests = report.csv("comparisons").query("metric == 'acc_all'")
     beside = [dict(zip(heading, row, strict=True)) for row in rows if row[0].startswith("+")]
     deltas = sorted(float(row["Δ from the baseline All"].split()[0].replace("−", "-")) for row in beside)
     assert deltas == pytest.approx(sorted(tests.delta), abs=0.051)
     assert sorted(row[heading[-1]] for row in beside) == sorted(tests.verdict)
+
+
+def test_a_setting_that_only_some_rows_have_is_always_said(tmp_path):
+    grid = {"regularizer": [{"name": "bia", "weight": 1}, {"name": "bia", "gradient_share": 0.1}]}
+    assert reported(tmp_path, grid=grid, seeds=[0]).labels() == [
+        "SimGCD + BIA, weight 1",
+        "SimGCD + BIA, gradient share 0.1",
+    ]
 
 
 def test_backbones_are_no_sweep_and_each_has_its_own_bold(tmp_path):

@@ -44,7 +44,8 @@ def test_rows_and_columns_can_be_chosen(tmp_path):
     overrides = ["report.rows=[train.batch_size]", "report.columns=regularizer.weight"]
     heading, baseline, bia, *rest = written(recipe_of(overrides, grid=grid, seeds=[0]), tmp_path).rows()
     assert heading[1::3] == ["Weight 1 All", "Weight 2 All"]
-    assert [baseline[0], rest[1][0]] == ["batch size 32, Digits, SimGCD", "batch size 32, Digits, CMS"]
+    assert [baseline[0], rest[1][0]] == ["batch size 32, SimGCD", "batch size 32, CMS"]
+    assert "Accuracy (%) on Digits" in (tmp_path / "report/tables/main.md").read_text(encoding="utf-8")
     assert baseline[1] == baseline[4]
     assert bia[1] != bia[4]
 

@@ -18,7 +18,7 @@ from harness.reporting.tables.footnotes import Footnotes
 from harness.reporting.tables.model import Entry, Group, Row, Table
 from harness.reporting.tables.pivot import Line, pivot
 from harness.reporting.tables.quoted import published_row
-from harness.reporting.wording import MISSING, TICK
+from harness.reporting.wording import MISSING, TICK, listed
 from harness.utils.text import count
 
 Source = Callable[[Cell, str], dict[int, float]]
@@ -45,7 +45,10 @@ def _table(name: str, title: str, scoring: Scoring, settings: ReportSettings, pa
     ticked = {key for key in scoring.ablated if "." in key and key not in across} if parts else set()
     if parts and not _are_told_apart(scoring.cells, ticked, parts):
         ticked = set()
-    layout = pivot(scoring.cells, across, settings.rows, ticked)
+    datasets = {cell.describe(cell.where("dataset".__eq__)) for cell in scoring.cells}
+    common = {"dataset"} - {*across, *settings.rows} if len(datasets) == 1 and "method" not in across else set()
+    title += f" on {listed(datasets)}" * bool(common)
+    layout = pivot(scoring.cells, across, settings.rows, ticked | common)
     lines = [line for block in layout.blocks for line in block]
     with_average = across == ["dataset"] and len(layout.columns) > 1
     metrics = scoring.metrics

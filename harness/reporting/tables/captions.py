@@ -6,6 +6,7 @@ from pathlib import PurePath
 from harness.recipe.schema import OBJECTIVE_HELD_OUT, OBJECTIVE_ORACLE, BackboneSettings
 from harness.reporting.analysis import Scoring
 from harness.reporting.cells import Cell
+from harness.reporting.grouping import grouped
 from harness.reporting.paths import without_folders
 from harness.reporting.settings import Settings
 from harness.reporting.tables.model import Table
@@ -69,7 +70,9 @@ def of_setting(cells: list[Cell]) -> str:
     for cell in cells:
         for key, owner in cell.unsaid.items():
             usual.setdefault(owner, {})[key] = cell.place[key]
-    parts = [describe(values) + f" for {owner}" * bool(owner) for owner, values in sorted(usual.items())]
+    alike = grouped(filter(None, usual), lambda owner: describe(usual[owner]))
+    parts = [describe(usual[""])] if "" in usual else []
+    parts += [f"{values} for {listed(owners, len(owners))}" for values, owners in alike.items()]
     backbones = list(dict.fromkeys(_backbone(cell.run.backbone) for cell in cells if not cell.run.imported_into))
     sentences = [f"Backbone{'s' * (len(backbones) > 1)}: {listed(backbones, most=6)}."] * bool(backbones)
     return " ".join([*sentences, *[f"Unless stated: {'; '.join(parts)}."] * bool(parts)])

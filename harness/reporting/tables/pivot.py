@@ -60,10 +60,13 @@ def pivot(
     def row_of(cell: Cell) -> Place:
         return tuple(pair for pair in cell.regularizer if pair[0] not in (*across, *down))
 
+    said = {cell: tuple(key for key, _ in row_of(cell) if key not in cell.unsaid) for cell in cells}
+    kinds = sorted(dict.fromkeys(said.values()), key=len)
+
     def order_of(cell: Cell) -> tuple[bool, float, int, list[tuple[str, bool, float]]]:
         """The baseline is first, and a regularizer's settings stay together, from the usual one on."""
-        said = sum(key not in cell.unsaid for key, _ in row_of(cell))
-        return bool(cell.run.terms), ranks["regularizer", cell.place["regularizer"]], said, position(row_of(cell))
+        regularizer = ranks["regularizer", cell.place["regularizer"]]
+        return bool(cell.run.terms), regularizer, kinds.index(said[cell]), position(row_of(cell))
 
     def words(cell: Cell) -> list[str]:
         return replace(cell, unsaid=cell.unsaid | dict.fromkeys(unsaid, "")).words(block_of(cell), row_of(cell))
@@ -83,7 +86,7 @@ def pivot(
         for own in rows.values():
             by_column = {frozenset(column_of(cell)): cell for cell in sorted(own, key=lambda c: -len(column_of(c)))}
             fitted = [next((by_column[key] for key in by_column if key <= set(column)), None) for column in columns]
-            lines.append(Line(_label(*words(own[0]), own[0], above), fitted))
+            lines.append(Line(_label(words(own[0]), own[0], above), fitted))
         blocks.append(lines)
     heads = {column_of(cell): cell for cell in cells}
     return Pivot(columns, [_heading(column, heads[column]) for column in columns], blocks)
@@ -94,8 +97,9 @@ def _heading(column: Place, cell: Cell) -> str:
     return capitalised(text) if column and "." in column[0][0] and not cell.names else text
 
 
-def _label(host: str, regularizer: str, cell: Cell, above: str | None) -> str:
+def _label(words: list[str], cell: Cell, above: str | None) -> str:
     """`above` is how the block's baseline reads, if it has one."""
+    host, regularizer = words
     if not host or not regularizer:
         return host or regularizer
     if not cell.run.terms:
