@@ -40,7 +40,8 @@ class Effect:
 
     @property
     def title(self) -> str:
-        return self.planned[0].describe(self.subject)
+        cell = self.planned[0]
+        return cell.describe(self.subject) if "method" in dict(self.subject) else cell.words(self.subject)[0]
 
     @property
     def on_all(self) -> Difference | None:

@@ -23,6 +23,7 @@ def study():
     return load_recipe(ROOT / "reports/cifar100-study.yaml", overrides)
 
 
+@pytest.mark.slow
 def test_the_studys_table_has_a_row_for_each_cell_and_says_once_what_is_common(tmp_path, monkeypatch):
     monkeypatch.setenv("BIA_DATA", "/data")
     report = written(study(), tmp_path)
