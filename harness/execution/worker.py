@@ -103,7 +103,8 @@ def cohort_loop(jobs: list[Job], resources: Resources, advance: Advance) -> None
 def _source(jobs: list[Job], resources: Resources) -> Source:
     run = jobs[0].run
     split, held_out = resources.split(run), next(filter(None, (resources.held_out(job.run) for job in jobs)), None)
-    feed, test_feed = resources.feed(run, None, jobs[0].crops_by_position), held_out and resources.feed(run, held_out)
+    feed = resources.feed(run, None, jobs[0].crops_by_position)
+    test_feed = resources.feed(run, held_out) if held_out else None
     return Source(split.training, feed, Scorer(split, run.dataset.task, held_out), test_feed)
 
 

@@ -51,7 +51,7 @@ def test_its_loss_and_features(name, tmp_path):
     for result in train(tmp_path, overrides | {"grid.regularizer": ["none", "bia"]}):
         key, loss, entropy, protocol = RELEASED["runs"][f"{name}: {result.run}"]
         assert (result.run.key[:16], result.protocol) == (key, protocol)
-        # RAPL clusters this tiny network's nearly equal features, and so magnifies any rounding.
-        is_chaotic = name == result.run.method.name == "rapl"
+        # A second stage groups the tiny ResNet's nearly equal features, and so magnifies any rounding.
+        is_chaotic = result.run.start and result.run.dataset.task == "ncd"
         assert result.metrics.get("final_loss", 0) == pytest.approx(loss, rel=0.06 if is_chaotic else 5e-3)
         assert is_chaotic or result.metrics["vne"] == pytest.approx(entropy, rel=0.05, abs=1e-5)
