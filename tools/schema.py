@@ -6,7 +6,7 @@ from typing import Any
 from harness.bounds import Seed
 from harness.recipe import more_seeds
 from harness.recipe.components import built_in
-from harness.recipe.report_settings import COMPONENTS, FIGURES, ReportSettings
+from harness.recipe.report_settings import ALL_FIGURES, COMPONENTS, FIGURES, ReportSettings
 from harness.recipe.schema import DEFAULT_METHOD, NO_REGULARIZER, RUN_KEYS, SECTIONS
 from harness.recipe.search_settings import SearchSettings
 from harness.recipe.values import REQUIRED, Setting, common_settings
@@ -109,7 +109,7 @@ def _keys_of_components(section: str) -> list[Schema]:
 
 def _report() -> Schema:
     described, defaults = descriptions(ReportSettings), ReportSettings().model_dump(mode="json")
-    items = {"rows": {"type": "string"}, "columns": {"type": "string"}, "figures": {"enum": list(FIGURES)}}
+    items = {"rows": {"type": "string"}, "columns": {"type": "string"}, "figures": {"enum": [*FIGURES, ALL_FIGURES]}}
     items["departures"] = {"type": "string"}
     types: Schema = {"against": {"type": ["string", "object", "null"]}}
     types["names"] = {"type": ["object", "null"], "additionalProperties": {"type": "object"}}

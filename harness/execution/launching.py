@@ -9,6 +9,7 @@ from typing import Any
 from harness.errors import InputError, Problem
 from harness.execution import checked_images
 from harness.execution.banks import check_banks, with_crops_by_position
+from harness.execution.diagnostics import add_from_the_data, wanted_figures
 from harness.execution.executors.config import read_config
 from harness.execution.executors.local import ThisProcess, local_executor
 from harness.execution.executors.ray_cluster import RayCluster
@@ -98,9 +99,8 @@ class Launcher:
                     records[run].append(event("noted", notes=said))
         with feeding(self.tracker, list(dict.fromkeys(records.values()))):
             try:
-                train_missing(
-                    records, self.resources, self.options.max_cohort, pauses, self.executor, self.options.wait, repair
-                )
+                how = self.executor, self.options.wait, repair, wanted_figures(recipe, self.resources)
+                train_missing(records, self.resources, self.options.max_cohort, pauses, *how)
             except BaseException:
                 self.executor.close()  # now, so that MLflow is sent what the workers save
                 raise
@@ -142,6 +142,7 @@ def enrol(recipe: Recipe, store: Store, resources: Resources, packer: Packer | N
         plugins = [copies[plugin.name].describe() for plugin in run.plugins.values()]
         records[run] = store.enrol(run, recipe.name, *resources.inputs(run), start, tracker_name(), plugins)
         rename_classes(records[run], run, resources.split(run))
+    add_from_the_data(recipe, records, resources)
     return records
 
 
@@ -153,6 +154,7 @@ def train_missing(
     executor: Executor | None = None,
     wait: bool = True,
     repair: bool = False,
+    figures: Mapping[Run, frozenset[str]] | None = None,
 ) -> None:
     executor = executor or ThisProcess(resources)
     later = (Job([run], records[run], repairs=repair) for run in records if run.start)
@@ -163,7 +165,8 @@ def train_missing(
         # A trial may also be another trial's first stage, which needs all its epochs.
         is_awaited = records[runs[0]] in awaited
         pause_at = None if is_awaited else (pauses or {}).get(runs[0])
-        return Job(runs, records[runs[0]], is_awaited, pause_at, repair, runs[0] in by_position)
+        wanted = (figures or {}).get(runs[0], frozenset())
+        return Job(runs, records[runs[0]], is_awaited, pause_at, repair, runs[0] in by_position, figures=wanted)
 
     missing = [run for run in records if not job([run]).is_settled]
     untrained = [run for run in missing if not records[run].weights.exists() or has_lost_weights(records[run])]

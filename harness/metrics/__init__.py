@@ -1,1 +1,1 @@
-"""Clustering accuracy, and the spectrum of the features."""
+"""Measures of a clustering, of the features' spectrum, and of a regularizer's strength."""

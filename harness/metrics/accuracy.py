@@ -46,16 +46,21 @@ def separate_accuracy(truth: np.ndarray, clusters: np.ndarray, known_classes: in
     return _summary(correct, old)
 
 
-def _correct(truth: np.ndarray, clusters: np.ndarray) -> np.ndarray:
+def matched_classes(truth: np.ndarray, clusters: np.ndarray) -> np.ndarray:
+    """The class that each image's cluster is matched to. Clusters that are left over get numbers that no image has."""
     _check(truth, clusters)
     if len(truth) == 0:
-        return np.zeros(0, dtype=bool)
+        return np.zeros(0, dtype=np.int64)
     # Equally good matchings can differ in Old and New. This square and this cost pick the published one.
     side = int(max(truth.max(), clusters.max())) + 1
     counts = np.zeros((side, side), dtype=np.int64)
     np.add.at(counts, (clusters, truth), 1)
     _, class_of_cluster = linear_sum_assignment(counts.max() - counts)
-    return class_of_cluster[clusters] == truth
+    return class_of_cluster[clusters]
+
+
+def _correct(truth: np.ndarray, clusters: np.ndarray) -> np.ndarray:
+    return matched_classes(truth, clusters) == truth
 
 
 def _check(truth: np.ndarray, clusters: np.ndarray) -> None:

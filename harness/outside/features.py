@@ -16,6 +16,8 @@ from harness.outside.split_file import NamedSplit
 from harness.recipe import Run
 from harness.scoring.protocols import Features
 from harness.scoring.scorer import Score, Scorer
+from harness.store.arrays import Arrays
+from harness.store.diagnostics import Confusion
 from harness.training.building import task_of
 
 
@@ -41,6 +43,10 @@ class GivenFeatures:
         labels = torch.from_numpy(named.parts(named.labels)[0])
         self._method.task = task_of(run, labels, training.known_classes, training.classes)
         self._run = replace(run, settings=run.settings | options)
+        self.confusions: dict[str, Confusion | None] = {}
+
+    def feature_sample(self) -> Arrays | None:
+        return self._scorer.feature_sample(self._features)
 
     @cached_property
     def _with_known_k(self) -> Score:
@@ -50,8 +56,11 @@ class GivenFeatures:
     def fields(self, run: Run, kind: str) -> dict[str, Any]:
         """For the journal. `kind` is a key of the run's `scorings()`."""
         if kind == "known":
+            self.confusions[kind] = self._with_known_k.confusion
             return self._with_known_k.fields
         if kind == "estimated":
-            return self._scorer.with_estimated_k(self._run, self._method, self._features, [], None).fields
+            score = self._scorer.with_estimated_k(self._run, self._method, self._features, [], None)
+            self.confusions[kind] = score.confusion
+            return score.fields
         metric = next(metric for metric in run.metrics if kind == f"metric {metric.portable_name}")
         return self._scorer.with_metric(metric, self._features, self._with_known_k.predictions)

@@ -13,6 +13,8 @@ from harness.outside.split_file import NamedSplit, one_run
 from harness.recipe import Recipe, Run
 from harness.recipe.components import built_in
 from harness.reporting.added_seeds import with_added_seeds
+from harness.store.arrays import save_arrays
+from harness.store.diagnostics import DiagnosticFiles
 from harness.store.history import History
 from harness.store.imports import imported_names, imported_runs
 from harness.store.journal import Event, event
@@ -63,6 +65,7 @@ def import_results(recipe: Recipe, store: Store, wanted: Import) -> Result:
         log.info("The earlier result has moved to %s.", store.folder / "deleted")
     store.plugin_notes().keep_at_launch(runs[:1])
     record = store.enrol(runs[0], recipe.name, data, "", None, tracker)
+    _keep_diagnostics(DiagnosticFiles(record), runs, scorer)
     _keep(record, about, events)
     catch_up(store, [record])
     return read_results(runs[-1:], store)[0]
@@ -109,6 +112,14 @@ def _scored(runs: list[Run], scorer: Predictions | GivenFeatures, about: dict[st
             fields = {"uses_hidden_labels": False} | fields | {"protocol": protocol}
             events.append(event("scored", step=0, scoring=name, **fields))
     return events
+
+
+def _keep_diagnostics(files: DiagnosticFiles, runs: list[Run], scorer: Predictions | GivenFeatures) -> None:
+    for kind, name in {pair for run in runs for pair in run.scorings().items()}:
+        if confusion := scorer.confusions.get(kind):
+            confusion.save(files.confusion(name))
+    if isinstance(scorer, GivenFeatures) and (sample := scorer.feature_sample()):
+        save_arrays(files.feature_sample, sample)
 
 
 def _keep(record: Record, about: dict[str, Any], events: list[Event]) -> None:

@@ -17,6 +17,7 @@ from harness.outside.reading import Given
 from harness.outside.split_file import NamedSplit
 from harness.recipe import Run
 from harness.scoring.protocols import PROTOCOLS, Shares, top_1
+from harness.store.diagnostics import Confusion
 from harness.utils.text import count
 
 log = logging.getLogger(__name__)
@@ -46,6 +47,7 @@ class Predictions:
         clusters[rows != ABSENT] = self._classes(given, texts) if self._task == "supervised" else self._numbered(texts)
         self._training, self._test = named.parts(clusters)
         self._scored = self._training if is_gcd else self._test
+        self.confusions: dict[str, Confusion | None] = {}
         self._k = len(np.unique(clusters[rows != ABSENT]))
 
     def _numbered(self, texts: list[str]) -> list[int]:
@@ -79,12 +81,17 @@ class Predictions:
         if kind == "known":
             images = split.test.description if split.test else "unlabelled training images"
             task = {"ncd": "NCD, task-agnostic, ", "supervised": "supervised, top-1, "}.get(self._task, "")
+            percents |= self._agreement(kind)
             return {"metrics": percents, "protocol": f"{task}{images}, {count(self._k, 'cluster')}", "eigenvalues": []}
         if kind != "estimated" or run.evaluate.k != "estimated":
             return None
         metrics = {f"{name}_estimated_k": value for name, value in percents.items()} | {"k_estimated": self._k}
         metrics["k_error"] = 100 * abs(self._k - split.training.classes) / split.training.classes
-        return {"metrics": metrics, "protocol": "estimated K: the file's number of clusters"}
+        return {"metrics": metrics | self._agreement(kind), "protocol": "estimated K: the file's number of clusters"}
+
+    def _agreement(self, kind: str) -> dict[str, float]:
+        confusion = self.confusions[kind] = self._protocol.confusion(self._scored)
+        return confusion.named_metrics(kind) if confusion else {}
 
     def _shares(self) -> Shares:
         if self._task == "supervised":

@@ -25,7 +25,13 @@ from harness.recipe.selectors import (
 )
 from harness.utils.text import plain_name
 
-FIGURES = ("forest", "sensitivity", "spectrum", "eigenvalues", "entropy", "frobenius", "training", "phases", "regions")
+DEFAULT_FIGURES = (
+    *("forest", "sensitivity", "spectrum", "eigenvalues", "entropy", "frobenius", "training", "phases", "regions"),
+    *("confusion", "sizes"),
+)
+# The others take seconds to draw, or show images of the data set.
+FIGURES = (*DEFAULT_FIGURES, "shares", "map", "classes", "attention")
+ALL_FIGURES = "all"
 
 
 class ReportSettings(BaseModel):
@@ -41,8 +47,8 @@ class ReportSettings(BaseModel):
     """The main table's rows are grouped by these settings first."""
     columns: tuple[str, ...] = ()
     """These settings go across the main table. The default is the data set."""
-    figures: tuple[str, ...] = FIGURES
-    """These figures are drawn. `[]` draws none."""
+    figures: tuple[str, ...] = DEFAULT_FIGURES
+    """These figures are drawn. `all` adds `shares`, `map`, `classes` and `attention`, and `[]` draws none."""
     stale: bool = False
     """The report also shows, with a mark, the runs whose code has changed since they were trained."""
     departures: tuple[str, ...] = ()
@@ -83,6 +89,12 @@ class ReportSettings(BaseModel):
             raise ValueError("should be a name or a list of names")
         spellings = SPELLINGS | {name: name for name in (*COMPONENTS, *FIGURES)}
         return tuple(dict.fromkeys(spellings.get(name.lower()) or str(name) for name in names))
+
+    @field_validator("figures")
+    @classmethod
+    def _every_figure(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        parts = (FIGURES if name.lower() == ALL_FIGURES else [name] for name in names)
+        return tuple(dict.fromkeys(name for part in parts for name in part))
 
 
 def _entries(value: Any, example: str) -> dict[str, Any]:

@@ -6,10 +6,12 @@ from pathlib import Path
 from harness.data.misread import sampled_misreadings
 from harness.metrics.gradient_share import ADVICE, INERT_BELOW, as_percent, imbalance
 from harness.reporting.analysis import Analysis
+from harness.reporting.diagnosed import confusion_of, files_of
 from harness.reporting.grouping import grouped
 from harness.reporting.paths import without_folders
 from harness.reporting.shares import shares_of
 from harness.reporting.wording import listed, printable
+from harness.store.arrays import read_arrays
 from harness.store.history import BY_POSITION
 from harness.store.results import Result
 from harness.utils.text import count
@@ -30,7 +32,7 @@ _IMBALANCES = {
 
 def cautions(analysis: Analysis) -> list[str]:
     found = [*_unfinished(analysis), *_unlike(analysis), *_of_records(analysis), *_of_comparisons(analysis)]
-    return [printable(text) for text in [*found, *_of_strengths(analysis)]]
+    return [printable(text) for text in [*found, *_of_strengths(analysis), *_of_figures(analysis)]]
 
 
 def _unfinished(analysis: Analysis) -> Iterator[str]:
@@ -158,3 +160,28 @@ def _of_strengths(analysis: Analysis) -> Iterator[str]:
         sentences.append(f"A regularizer is {kind} in {where}: its gradient is {_IMBALANCES[kind]}.")
     if sentences:
         yield " ".join([*sentences, ADVICE])
+
+
+def _of_figures(analysis: Analysis) -> Iterator[str]:
+    """Of the figures that were asked for, and that need more than a run keeps unasked."""
+    asked, first_seed = analysis.recipe.report.figures, analysis.results[0].run.seed
+    lacking, impossible = [], []
+    for cell in analysis.scorings[0].cells:
+        for result in (result for result in cell.finished if "acc_all" in result.metrics):
+            if not (files := files_of(result)) or not files.record.weights.exists():
+                continue
+            if "classes" in asked and not (
+                files.class_pictures.exists() and confusion_of(result, analysis.scorings[0])
+            ):
+                lacking.append("classes")
+            for name, path in (("map", files.feature_sample), ("attention", files.attention)):
+                if name in asked and result.run.seed == first_seed and not (arrays := read_arrays(path)):
+                    lacking += [name] * (arrays is None)
+                    impossible += [cell.title()] * (arrays is not None)
+    if lacking:
+        yield (
+            f"The store lacks some of what is needed to draw {listed(lacking)}. Run the recipe with the same "
+            "report.figures to add it, which trains nothing again."
+        )
+    if impossible:
+        yield f"There are no attention maps for {listed(impossible, most=3)}. They need a transformer's own last block."

@@ -20,6 +20,7 @@ from harness.reporting.page.page import page
 from harness.reporting.reproduction import reproductions
 from harness.reporting.section import Section
 from harness.reporting.tables.accuracy import ablation_table, accuracy_table
+from harness.reporting.tables.diagnostics import diagnostic_tables
 from harness.reporting.tables.differences import comparisons_table, effects_table
 from harness.reporting.tables.matrices import matrix_tables
 from harness.reporting.tables.measures import geometry_table, k_table, overhead_table, own_metrics_table, stages_table
@@ -91,5 +92,6 @@ def _other_tables(analysis: Analysis) -> list[Table]:
         tables += matrix_tables(analysis.file_name("matrix", scoring), scoring)
         tables.append(comparisons_table(analysis.file_name("comparisons", scoring), scoring, analysis))
         tables.append(quoted_table(analysis.file_name("other-methods", scoring), scoring))
+    tables += diagnostic_tables(analysis)
     tables += [make(analysis) for make in (k_table, stages_table, geometry_table)]
     return [table for table in tables if table]

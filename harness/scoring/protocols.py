@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from torch import Tensor
@@ -12,6 +13,8 @@ from harness.data.validation_split import HELD_OUT_LABELS
 from harness.metrics.accuracy import balanced_accuracy, matched_accuracy, standard_accuracy
 from harness.recipe import Run
 from harness.scoring.answers import Among, Answers
+from harness.scoring.diagnostics import confusion_of
+from harness.store.diagnostics import Confusion
 
 # Shares from 0 to 1, by the part of a metric's name that follows `acc_`.
 Shares = dict[str, float]
@@ -27,10 +30,11 @@ class Features:
 
 @dataclass(frozen=True, eq=False)
 class Verdict:
-    """`clusters` has one for every training image."""
+    """`clusters` has one for every training image, and `answers` one for each of the protocol's `scored` images."""
 
     shares: Shares
     clusters: np.ndarray
+    answers: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +42,8 @@ class Protocol:
     """GCD's: the unlabelled training images, under one matching of clusters to classes."""
 
     split: Split
+    # Whether clusters are matched to classes, or are classes already.
+    matches: ClassVar[bool] = True
 
     @property
     def unlabelled(self) -> np.ndarray:
@@ -55,9 +61,18 @@ class Protocol:
         standard, balanced = standard_accuracy(truth, clusters, known), balanced_accuracy(truth, clusters, known)
         return {"all": standard.all, "old": standard.old, "new": standard.new, "balanced": balanced.all}
 
+    def confusion(self, clusters: np.ndarray) -> Confusion | None:
+        """As `shares`. There is none without ground truth, nor for a search's trial."""
+        split = self.split
+        return (
+            None
+            if split.holds_out
+            else confusion_of(self.scored[1], clusters, split.training.known_classes, self.matches)
+        )
+
     def judge(self, answers: Answers, features: Features) -> Verdict:
         clusters = answers.for_training_images(features.training).cpu().numpy()
-        return Verdict(self.shares(clusters) | self._mean_of_heads(answers, features.training), clusters)
+        return Verdict(self.shares(clusters) | self._mean_of_heads(answers, features.training), clusters, clusters)
 
     def _mean_of_heads(self, answers: Answers, features: Tensor) -> Shares:
         heads = [self.shares(found.cpu().numpy())["all"] for found in answers.of_each_head(features)]
@@ -98,8 +113,8 @@ class Novel(_OnTestSplit):
         def assigned(rows: Tensor, among: Among, k: int) -> np.ndarray:
             return answers.for_other_images(rows, among, min(k, len(rows))).cpu().numpy()
 
-        shares = self.shares(assigned(features.test, "all", len(np.unique(truth))))
-        shares |= self._mean_of_heads(answers, features.test)
+        on_test = assigned(features.test, "all", len(np.unique(truth)))
+        shares = self.shares(on_test) | self._mean_of_heads(answers, features.test)
         new = assigned(features.training[self.unlabelled], "new", answers.classes - training.known_classes)
         hidden = self.split.truth[self.unlabelled]
         shares["new_task_aware"] = matched_accuracy(hidden[hidden != UNLABELLED], new[hidden != UNLABELLED])
@@ -110,7 +125,7 @@ class Novel(_OnTestSplit):
                 shares[f"{among}_alone"] = matched_accuracy(truth[part], found)
         clusters = training.labels.copy()
         clusters[self.unlabelled] = training.known_classes + new
-        return Verdict(shares, clusters)
+        return Verdict(shares, clusters, on_test)
 
     def describe(self, run: Run, answers: Answers, features: Features) -> str:
         return f"NCD, task-agnostic, {self.images}, {answers.name(features.training, with_labels=False)}, known K"
@@ -119,13 +134,15 @@ class Novel(_OnTestSplit):
 class Supervised(_OnTestSplit):
     """Plain top-1 accuracy. The figure under the best matching, which can only be higher, stands beside it."""
 
+    matches = False
+
     def judge(self, answers: Answers, features: Features) -> Verdict:
         assert features.test is not None
         found, clusters = (
             answers.for_other_images(rows, "all", answers.classes).cpu().numpy()
             for rows in (features.test, features.training)
         )
-        return Verdict(top_1(self.scored[1], found), clusters)
+        return Verdict(top_1(self.scored[1], found), clusters, found)
 
     def describe(self, run: Run, answers: Answers, features: Features) -> str:
         return f"supervised, top-1, {self.images}, {answers.name(features.training, with_labels=False)}"

@@ -17,11 +17,15 @@ from harness.metrics.spectrum import Spectrum, spectrum
 from harness.recipe import Run
 from harness.recipe.components import Component
 from harness.scoring.answers import Answers
+from harness.scoring.attention import attention_examples
+from harness.scoring.diagnostics import feature_sample
 from harness.scoring.groups import Groups
 from harness.scoring.heat_maps import examples, heat_maps
 from harness.scoring.own_metrics import Scored, values_of
 from harness.scoring.protocols import PROTOCOLS, Features, Shares
 from harness.scoring.selection import RULES, Merit
+from harness.store.arrays import Arrays
+from harness.store.diagnostics import Confusion
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,7 @@ class Score:
     predictions: np.ndarray
     groups: Groups | None = None
     heat_maps: Image.Image | None = None
+    confusion: Confusion | None = None
 
 
 class Scorer:
@@ -66,6 +71,7 @@ class Scorer:
         how = self._protocol.describe(run, answers, features)
         how += _earlier_true_k(run, method) * (run.settings.get("method.k", "known") != "known")
         score = self._score(run, verdict.clusters, metrics, how, marks, eigenvalues=found.eigenvalues.tolist())
+        score = self._with_confusion(score, verdict.answers, "known")
         score = replace(score, groups=groups_of(self._split, method, features.training, verdict.clusters))
         has_heat_maps = run.batches.reads == "maps" and not self._split.holds_out
         return self._with_heat_maps(score, method) if has_heat_maps else score
@@ -85,7 +91,18 @@ class Scorer:
             clusters = answers.clusters(embeddings, k)
         how += _earlier_true_k(run, method) * ("the true K" not in how)
         found = clusters.cpu().numpy()
-        return self._score(run, found, self._at_estimated_k(found, k), how, marks)
+        score = self._score(run, found, self._at_estimated_k(found, k), how, marks)
+        return self._with_confusion(score, found, "estimated")
+
+    def feature_sample(self, features: Features) -> Arrays | None:
+        truth, rows = self._protocol.scored[1], features.training if features.test is None else features.test
+        if self._split.holds_out or (truth == UNLABELLED).all():
+            return None
+        return feature_sample(truth, rows, self._split.training.known_classes)
+
+    def attention(self, run: Run, method: Method) -> Arrays:
+        images, truth = self._protocol.scored
+        return attention_examples(method, run.reads_pixels, truth, images)
 
     def with_metric(self, metric: Component, features: Features, predictions: np.ndarray) -> dict[str, Any]:
         """A journal's fields for a user's metric of the main protocol's `predictions`."""
@@ -106,6 +123,12 @@ class Scorer:
         marks = marks + ["settings chosen on hidden labels by an oracle search"] * run.is_tuned_by_oracle
         fields = {"metrics": metrics, "protocol": ", ".join([how, *marks]), "uses_hidden_labels": bool(marks), **more}
         return Score(fields, clusters[self._split.file_order.argsort()])
+
+    def _with_confusion(self, score: Score, answers: np.ndarray, kind: str) -> Score:
+        if not (confusion := self._protocol.confusion(answers)):
+            return score
+        metrics = score.fields["metrics"] | confusion.named_metrics(kind)
+        return replace(score, fields=score.fields | {"metrics": metrics}, confusion=confusion)
 
     def _with_heat_maps(self, score: Score, method: Method) -> Score:
         (images, truth), known = self._protocol.scored, self._split.training.known_classes

@@ -35,7 +35,7 @@ def merge(source: Store, target: Store, own_tracker: str, deleted_ids: Collectio
     with FileLock(target.folder / "store.lock"):
         clashing = merge_notes(source.folder, target.folder)
         _warn_of_shared_studies(source, target)
-        for folder in ("plugins", "searches", "accepted"):
+        for folder in ("plugins", "searches", "accepted", "classes"):
             _copy_missing(source.folder / folder, target.folder / folder)
         gone = {_uid(Record(folder)) for folder in target.folder.glob("deleted/*")}
         records = source.records()

@@ -5,7 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from harness.recipe import Run
+from harness.store.diagnostics import later_metrics
 from harness.store.history import History
+from harness.store.record import Record
 from harness.store.store import Store
 
 
@@ -42,6 +44,8 @@ class Result:
     notes: dict[str, Any] = field(default_factory=dict)
     # For a stale run that had finished: this result with what its earlier code gave, which a report may ask for.
     former: "Result | None" = None
+    # Where the files for the diagnostics are.
+    record: Record | None = field(default=None, compare=False)
 
     @property
     def is_shown_stale(self) -> bool:
@@ -78,6 +82,7 @@ def _result(run: Run, history: History) -> Result:
     if status == "finished":
         for entry in [*history.all("trained"), *scores]:
             metrics |= entry["metrics"]
+        metrics |= later_metrics(record, wanted, metrics)
         curves[run.epochs] = curves.get(run.epochs, {}) | metrics
         if run.start and record.start:
             first = History.of(record.start).scores.get(run.start.scorings()["known"], {})
@@ -104,4 +109,5 @@ def _result(run: Run, history: History) -> Result:
         recorded_elsewhere="" if run.location in description["locations"] else next(iter(description["locations"])),
         heat_maps=(record.heat_maps, description.get("heat_map_classes") or shown) if shown else None,
         notes=history.notes,
+        record=record,
     )

@@ -15,9 +15,12 @@ from harness.runtime.random_state import reseed
 from harness.scoring.protocols import Features
 from harness.scoring.scorer import Score, Scorer
 from harness.scoring.selection import RULES
+from harness.store.arrays import read_arrays, save_arrays
+from harness.store.diagnostics import DiagnosticFiles
 from harness.store.history import History
 from harness.store.journal import event
 from harness.training import final_files
+from harness.training.final_diagnostics import save_attention, without_confusion
 from harness.training.job import Job
 from harness.utils.files import replacing
 
@@ -54,6 +57,18 @@ class FinalScoring:
                     fields["metrics"]["seconds"] = self.seconds + time.perf_counter() - started
                 record.append(event("scored", step=run.epochs, scoring=name, **fields))
                 done.add(name)
+        self._add_diagnostics()
+
+    def _add_diagnostics(self) -> None:
+        """Those that the run lacks, perhaps because it finished before they were kept."""
+        record, files = self.job.record, DiagnosticFiles(self.job.record)
+        for name, (run, kind) in without_confusion(record, self.job.runs if self.job.figures else ()).items():
+            if confusion := self._score(run, kind).confusion:
+                confusion.save(files.confusion(name))
+        if read_arrays(files.feature_sample) is None and (sample := self.scorer.feature_sample(self.features)):
+            save_arrays(files.feature_sample, sample)
+        if "attention" in self.job.figures:
+            save_attention(record, self.job.run, self.method, self.scorer)
 
     def _score(self, run: Run, kind: str) -> Score:
         task = self.method.task
@@ -82,6 +97,8 @@ class FinalScoring:
         if score.groups and is_first:
             score.groups.save(record.groups)
             _save_array(record.file_order, self.scorer.file_order().numpy())
+        if score.confusion:
+            score.confusion.save(DiagnosticFiles(record).confusion(name))
         if score.heat_maps:
             with replacing(record.heat_maps) as partial:
                 score.heat_maps.save(partial, "JPEG", quality=88)

@@ -6,6 +6,7 @@ from harness.recipe import Run
 from harness.store.history import History
 from harness.store.record import Record
 from harness.training import checkpoints, final_files
+from harness.training.final_diagnostics import lacks_diagnostics
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,8 @@ class Job:
     repairs: bool = False
     # Whether its view bank has the first release's crops, as others of that bank in its store have.
     crops_by_position: bool = False
+    # The report's figures that this run's model is to give files for.
+    figures: frozenset[str] = frozenset()
 
     @property
     def run(self) -> Run:
@@ -39,6 +42,9 @@ class Job:
         status = history.status(scorings)
         if self.last_epoch < self.run.epochs and history.epochs_done >= self.last_epoch:
             return True
+        lacks_figures = status == "finished" and lacks_diagnostics(self.record, self.runs, self.figures)
+        if lacks_figures and checkpoints.is_readable(self.record.weights):  # no run is trained again for a figure
+            return False
         if status == "finished" and self.repairs:
             return final_files.are_whole(self.record)
         if status == "finished" and self.is_awaited:

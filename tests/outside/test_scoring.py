@@ -9,10 +9,12 @@ import pandas as pd
 import pytest
 from scipy.optimize import linear_sum_assignment
 from sklearn.datasets import load_digits
+from sklearn.metrics import adjusted_rand_score
 
 import harness
 from harness.recipe import load_recipe
 from harness.reporting.report import write_report
+from harness.store.diagnostics import Confusion, DiagnosticFiles
 from harness.store.imports import imported_runs, with_imports
 from harness.store.journal import event
 from harness.store.results import read_results
@@ -238,3 +240,14 @@ def test_a_runs_own_predictions_score_as_the_run_did_and_mlflow_can_delete_them(
     assert ("(imported)" in logged.info.run_name, logged.data.metrics["acc_all"]) == (True, own.acc_all)
     client.delete_run(copy.run_id)
     assert list(harness.run("r.yaml").method) == ["kmeans"]
+
+
+@untracked
+def test_imported_predictions_have_their_diagnostics(bia, recipe):
+    table = guesses(split_of(bia, recipe())).query("labelled == 0")
+    assert score(bia, table).status == 0
+    (result,) = [result for result in imported() if result.counts]
+    assert result.metrics["ari"] == pytest.approx(
+        100 * adjusted_rand_score(DIGITS.target[table["name"]], table.cluster)
+    )
+    assert Confusion.read(DiagnosticFiles(result.record).confusion("known")).accuracy == pytest.approx(accuracy(table))

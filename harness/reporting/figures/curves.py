@@ -124,6 +124,10 @@ def _chart(analysis: Analysis, styles: Styles, name: str, title: str, text: str,
     return Chart(name, title, text, panels, columns=len(logged) if len(logged) > 1 else 3)
 
 
+def over_epochs(cell: Cell, styles: Styles, metric: str, transform: Callable[[float], float]) -> Series:
+    return _over_epochs(cell, styles, _Logged(metric, "", transform))
+
+
 def _over_epochs(cell: Cell, styles: Styles, logged: _Logged) -> Series:
     """Only finished runs count, so that a mean does not jump where one of them stopped."""
     seeds = (

@@ -122,6 +122,14 @@ def own_metrics_table(analysis: Analysis) -> Table | None:
     return _finished(table, cells, "They are computed on the unlabelled training images, after the last epoch.")
 
 
+def measures_table(
+    name: str, title: str, cells: list[Cell], columns: list[str], measured: Callable[[Cell], list[Entry]], text: str
+) -> Table | None:
+    layout = pivot(cells)
+    table = Table(name, title, "", "Method", _groups(layout, columns), _blocks(layout, measured, len(columns)))
+    return _finished(table, cells, text)
+
+
 def _first(cell: Cell, metric: str, style: str = ".1f") -> Entry:
     return leading_entry(cell, metric, hidden_label_mark([cell]), style)
 
