@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from statistics import fmean
 
-# A share is logged under this and its regularizer's name.
-SHARE = "gradient_share/"
+# An epoch's share and a run's mean are logged under these and the regularizer's name.
+SHARE, MEAN_SHARE = "gradient_share/", "mean_gradient_share/"
 INERT_BELOW, DOMINANT_ABOVE = 0.005, 1.0
 ADVICE = "To compare regularizers at one strength, give them the same regularizer.gradient_share, such as 0.1."
 
@@ -24,4 +24,4 @@ def mean_shares(epochs: Iterable[Mapping[str, float]]) -> dict[str, float]:
     found = defaultdict(list)
     for name, value in (pair for metrics in epochs for pair in metrics.items() if pair[0].startswith(SHARE)):
         found[name].append(value)
-    return {name: fmean(values) for name, values in found.items()}
+    return {name.replace(SHARE, MEAN_SHARE, 1): fmean(values) for name, values in found.items()}

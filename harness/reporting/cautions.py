@@ -164,7 +164,7 @@ def _of_strengths(analysis: Analysis) -> Iterator[str]:
 
 def _of_figures(analysis: Analysis) -> Iterator[str]:
     """Of the figures that were asked for, and that need more than a run keeps unasked."""
-    asked, first_seed = analysis.recipe.report.figures, analysis.results[0].run.seed
+    asked, first_seed = analysis.recipe.report.figures, analysis.recipe.runs[0].seed
     lacking, impossible = [], []
     for cell in analysis.scorings[0].cells:
         for result in (result for result in cell.finished if "acc_all" in result.metrics):

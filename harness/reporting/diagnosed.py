@@ -51,7 +51,8 @@ def side_by_side(
     """
     pairs = [[reference, cell] for cell, reference in analysis.references.items()]
     for rows in (pairs, [[cell] for cell in analysis.main_cells]):
-        room, shown = most // len(rows[0]) if rows else 0, {}
+        room = most // len(rows[0]) if rows else 0
+        shown: dict[int, list[tuple[Result, str, Kept]]] = {}
         # Every data set has one row before any has two.
         datasets = [row[0].place["dataset"] for row in rows]
         by_dataset = grouped(range(len(rows)), datasets.__getitem__).values()

@@ -3,18 +3,18 @@
 from dataclasses import dataclass
 from statistics import fmean
 
-from harness.metrics.gradient_share import SHARE
+from harness.metrics.gradient_share import MEAN_SHARE
 from harness.recipe.runs import Term, logged_names
 from harness.reporting.cells import Cell
 
 
 @dataclass(frozen=True)
 class Share:
-    """`by_seed` has the mean over each run's epochs of what they logged as `metric`."""
+    """`by_seed` has the mean over each run's epochs. `name` is the one that the term is logged under."""
 
     cell: Cell
     term: Term
-    metric: str
+    name: str
     by_seed: list[float]
 
     @property
@@ -23,7 +23,7 @@ class Share:
 
     @property
     def qualifier(self) -> str:
-        return f", its term {self.metric.removeprefix(SHARE)}" * (len(self.cell.run.terms) > 1)
+        return f", its term {self.name}" * (len(self.cell.run.terms) > 1)
 
     @property
     def title(self) -> str:
@@ -31,6 +31,5 @@ class Share:
 
 
 def shares_of(cell: Cell) -> list[Share]:
-    metrics = (SHARE + name for name in logged_names(cell.run.terms))
-    pairs = zip(cell.run.terms, metrics, strict=True)
-    return [Share(cell, term, metric, [*found.values()]) for term, metric in pairs if (found := cell.values(metric))]
+    pairs = zip(cell.run.terms, logged_names(cell.run.terms), strict=True)
+    return [Share(cell, term, name, [*own.values()]) for term, name in pairs if (own := cell.values(MEAN_SHARE + name))]

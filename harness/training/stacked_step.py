@@ -141,7 +141,8 @@ def _penalties(
     ]
     if lengths and is_logged:
         weighted = [weight * length for weight, length in zip(weights, lengths.terms, strict=True)]
-        for one, own, *measured in zip(every, logged, lengths.method, _by_run(weighted), _by_run(weights), strict=True):
+        by_run = zip(lengths.method.unbind(), _by_run(weighted), _by_run(weights), strict=True)
+        for one, own, measured in zip(every, logged, by_run, strict=True):
             own |= one.named_measurements(*measured) if one.terms else {}
     return total, logged
 

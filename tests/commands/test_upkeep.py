@@ -9,7 +9,9 @@ import pytest
 
 import harness
 from harness.execution.executors.slurm_queue import Submission
+from harness.recipe import load_recipe
 from harness.store.history import History
+from harness.store.results import read_results
 from harness.store.store import Store
 from harness.tracking.connection import connect
 from tests.execution.launches import assert_logged_once
@@ -103,4 +105,5 @@ def test_a_store_of_the_first_release_opens_whole_and_resumes(bia, project):
         assert record.events()[: len(before[record])] == before[record]
         assert [entry["step"] for entry in History.of(record).all("epoch")] == [1, 2, 3]
     assert not list(project.glob("runs/**/*.damaged"))
+    assert all("nmi" in result.metrics for result in read_results(load_recipe("tiny.yaml", overrides).runs, store))
     assert_logged_once(connect(store), store)

@@ -78,7 +78,7 @@ def test_the_logged_share_is_that_of_the_gradients_that_train(monkeypatch, tmp_p
     results = train(tmp_path, SHORT | {"train.batch_size": 64, "grid.regularizer": grid})
     reached = [gradients[-1] for gradients in passes]
     real = [((total - reached[0]).norm() / reached[0].norm()).item() for total in reached[1:]]
-    logged = [result.metrics[f"gradient_share/{result.run.regularizer_name}"] for result in results[1:]]
+    logged = [result.metrics[f"mean_gradient_share/{result.run.regularizer_name}"] for result in results[1:]]
     assert logged == pytest.approx(real, rel=1e-2)
     assert real[0] == pytest.approx(0.1, rel=1e-3)
     assert results[1].curves[1]["weight/bia"] > 0
@@ -134,7 +134,7 @@ def test_stacked_runs_have_the_shares_of_lone_ones_and_wait_for_nothing(caplog, 
 @pytest.mark.parametrize("name", each(forms(trained=True), quick=()))
 def test_every_method_gets_the_share_that_was_asked_for(name, tmp_path):
     overrides = SHORT | forms()[name] | {"regularizer": TENTH | {"rows": "all"}, "train.batch_size": 16}
-    assert train(tmp_path, overrides)[-1].metrics["gradient_share/bia"] == pytest.approx(0.1, rel=1e-3)
+    assert train(tmp_path, overrides)[-1].metrics["mean_gradient_share/bia"] == pytest.approx(0.1, rel=1e-3)
 
 
 def test_an_inert_and_a_dominant_regularizer_are_named_in_training_and_in_the_report(caplog, tmp_path):
@@ -152,7 +152,7 @@ def test_an_inert_and_a_dominant_regularizer_are_named_in_training_and_in_the_re
 
 def test_frozen_features_have_no_share(tmp_path):
     fixed, share = train(tmp_path, SHORT | {"backbone.trainable_blocks": 0, "grid.regularizer": ["bia", TENTH]})
-    assert (fixed.status, "gradient_share/bia" in fixed.metrics) == ("finished", False)
+    assert (fixed.status, "mean_gradient_share/bia" in fixed.metrics) == ("finished", False)
     assert "these features do not train" in share.message
 
 

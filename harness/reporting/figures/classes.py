@@ -93,7 +93,7 @@ def _panel(title: str, cell: Cell, shown: list[Change]) -> Panel:
     files, name = files_of(cell.finished[0]), class_titles(cell.finished[0])
 
     def plot(axes: Axes) -> None:
-        pictures = _pictures(files and files.class_pictures, [change.label for change in shown])
+        pictures = _pictures(files.class_pictures if files else None, [change.label for change in shown])
         for row, picture in enumerate(pictures):
             axes.imshow(picture, extent=(0, 0.92 * PICTURES_OF_A_CLASS, row + 0.92, row), interpolation="none")
         left = (0.92 * PICTURES_OF_A_CLASS + 0.15) * bool(pictures)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from harness.metrics.gradient_share import SHARE
 from harness.reporting.analysis import Analysis
 from harness.reporting.figures.curves import over_epochs
 from harness.reporting.figures.lines import Series, lines_panel
@@ -21,7 +22,7 @@ def gradient_shares(analysis: Analysis, styles: Styles) -> Iterator[Chart]:
         return
 
     def series(place: int, share: Share) -> Series:
-        line = over_epochs(share.cell, styles, share.metric, lambda value: max(100 * value, _SMALLEST_PERCENT))
+        line = over_epochs(share.cell, styles, SHARE + share.name, lambda value: max(100 * value, _SMALLEST_PERCENT))
         style = replace(line.style, dashes=(place, 1.5)) if place else line.style
         return replace(line, label=line.label + share.qualifier, style=style)
 
