@@ -1,5 +1,7 @@
 """A regularizer's gradient against the method's: measuring it, weighting by it, and warning of it."""
 
+import re
+
 import pytest
 import torch
 from hypothesis import given
@@ -141,10 +143,7 @@ def test_an_inert_and_a_dominant_regularizer_are_named_in_training_and_in_the_re
     grid = [{"name": "bia", "weight": 1e-9}, {"name": "bia", "weight": 0}, TENTH, TENTH | {"gradient_share": 3}]
     overrides = SHORT | {"method": method("gcd"), "grid.regularizer": ["none", *grid]}
     results = train(tmp_path, overrides)
-    assert [message.split(": ")[1].split(" in epoch 1")[0] for message in caplog.messages] == [
-        "bia was inert",
-        "bia was dominant",
-    ]
+    assert re.findall(r"bia was (\w+) in epoch 1", caplog.text) == ["inert", "dominant"]
     (caution,) = cautions(analyse(load_recipe(TINY, overrides), results))
     assert "inert in Digits, GCD + BIA, weight 1e-09 (0%):" in caution
     assert "dominant in Digits, GCD + BIA, gradient share 3 (300%):" in caution
