@@ -1,6 +1,7 @@
 """`bia merge`, and naming two stores."""
 
 import shutil
+import tarfile
 from pathlib import Path
 
 import pytest
@@ -90,3 +91,16 @@ def test_merged_runs_keep_their_ids_load_and_are_not_trained_again(bia, recipe):
     assert len(harness.load(theirs.run_id[0]).features) == 150
     assert "Nothing to train" in bia("run", "r.yaml").err
     assert outcomes(load_recipe("r.yaml", {"seeds": [1, 2]})) == [theirs.acc_all[0], "pending"]
+
+
+@pytest.mark.slow
+def test_a_store_of_the_first_release_merges_and_its_cut_off_run_resumes(bia, project):
+    with tarfile.open(Path(__file__).parents[1] / "commands/store-format-1.tar.xz") as archive:
+        archive.extractall(project, filter="data")
+    before = {record.name: record.events() for record in Store("runs").records()}
+    assert "2 added" in bia("merge", "runs", "--store", "new").out
+    done = bia("run", "tiny.yaml", "seeds=[0]", "backbone.weights=weights.safetensors", "--store", "new")
+    assert done.status == 0, done.err
+    after = {record.name: record.events() for record in Store("new").records()}
+    assert {name: events[: len(before[name])] for name, events in after.items()} == before
+    assert [[one["step"] for one in events if one["event"] == "epoch"] for events in after.values()] == [[1, 2, 3]] * 2
