@@ -4,15 +4,17 @@ Work is counted in passes of one view through one block. A backward pass counts 
 trained, and once where gradients only go through it.
 """
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from benchmarks.speed.findings import Finding
 from benchmarks.speed.processes import ROOT
 from benchmarks.speed.sizes import Settings, Size
-from harness.planning.cohorts import Cohort, form_cohorts, tail_blocks, trunk_key
-from harness.planning.estimates import evaluation_count, pooled_views
+from harness.planning.cohorts import Cohort, form_cohorts, stream_key, tail_blocks, trunk_key
+from harness.planning.estimates import evaluation_count
 from harness.planning.plan import Sizes
+from harness.planning.pooling import pooled_views
 from harness.planning.shapes import Shape
 from harness.recipe import Run, load_recipe
 
@@ -23,12 +25,16 @@ _TARGETS = {"imbalance": 15, "competitors": 30, _WITHOUT_SPTNET: 15}
 
 @dataclass(frozen=True)
 class Prices:
-    """Seconds for one view: in a block of the plain loop, in one of the trunk, and in each method's own step."""
+    """Seconds for one view: in a block of the plain loop, in one of the trunk, and in each method's own step.
+
+    `reading` is for fetching and standardising its tokens, which only the runs that have the same batches share.
+    """
 
     depth: int
     plain_block: float
     trunk_block: float
     own_step: dict[str, float]
+    reading: float
 
     @classmethod
     def of(cls, size: Size, steps: Settings, methods: Settings) -> "Prices":
@@ -43,6 +49,7 @@ class Prices:
             steps["plain"]["seconds"] / (depth + 2) / views,
             (alone - simgcd) / (depth - 1) / views,
             {name: seconds / views for name, seconds in own.items()},
+            max(methods["bia"] - simgcd, 0) / views,
         )
 
     def plain(self, run: Run, images: int) -> float:
@@ -55,17 +62,24 @@ class Prices:
 
     def cohort(self, cohort: Cohort, images_of: Callable[[Run], int], cached: set[str]) -> float:
         runs, leader = [runs[0] for runs in cohort.trainings], cohort.leader
-        views, images = 0.0, max(map(images_of, runs))
-        if not leader.reads_pixels:
-            passes = sum({run.views_before_epoch for run in runs})
-            views = (
-                pooled_views(runs, images) if leader.shares_views else max(run.epochs for run in runs) * (2 + passes)
-            )
-            trunks = {trunk_key(run) for run in runs}
-            views += len(trunks - cached)
-            cached.update(trunks)
         own = sum(images_of(run) * self._own(run, self._frozen(run)) for run in runs)
-        return images * views * max(map(self._frozen, runs)) * self.trunk_block + own
+        if leader.reads_pixels:
+            return own
+        streams: dict[str, list[Run]] = defaultdict(list)
+        for run in runs:
+            streams[stream_key(run)].append(run)
+        views = sum(
+            images_of(alike[0])
+            * max(run.epochs for run in alike)
+            * (2 + sum({run.views_before_epoch for run in alike}))
+            for alike in streams.values()
+        )
+        if leader.shares_views:
+            own, views = own + views * self.reading, pooled_views(runs, images_of)
+        trunks = {trunk_key(run): images_of(run) for run in runs}
+        views += sum(trunks[key] for key in trunks.keys() - cached)
+        cached.update(trunks)
+        return views * max(map(self._frozen, runs)) * self.trunk_block + own
 
     def _frozen(self, run: Run) -> int:
         return self.depth - max(run.backbone.trainable_blocks, 1)

@@ -80,7 +80,7 @@ def _total(plan: Plan) -> str:
     return (
         f"Rough estimate for what is left, without clustering: {duration(seconds)}{workers} "
         f"on {plan.speed.description}; "
-        f"{size(max(cost.memory_bytes for cost in costs))} of memory; "
+        f"{size(plan.memory_bytes)} of memory; "
         f"{size(sum(cost.disk_bytes for cost in costs))} of disk, caches included."
     )
 

@@ -60,7 +60,7 @@ class _Tasks:
 class ViewLoader:
     """Every random choice is in the orders, so the number of processes changes no pixel."""
 
-    def __init__(self, images: Images, size: int, processes: int, pin_memory: bool) -> None:
+    def __init__(self, images: Images, size: int, processes: int, pin_memory: bool, persists: bool = True) -> None:
         self.count, self.size = len(images), size
         self._spawns = processes > 0 and _START_METHOD == "spawn"
         self._tasks = _Tasks(images if self._spawns and isinstance(images, ImageArray) else None)
@@ -70,7 +70,7 @@ class ViewLoader:
             sampler=self._tasks,
             num_workers=processes,
             multiprocessing_context=_START_METHOD if processes else None,
-            persistent_workers=processes > 0 and (_CLOSES_PERSISTENT_LOADERS or not pin_memory),
+            persistent_workers=persists and processes > 0 and (_CLOSES_PERSISTENT_LOADERS or not pin_memory),
             pin_memory=pin_memory,
             worker_init_fn=leave_signals_to_parent,
             generator=torch.Generator(),

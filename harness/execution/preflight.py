@@ -15,6 +15,7 @@ from harness.execution.idle_settings import (
 )
 from harness.execution.resources import Resources
 from harness.methods import Method
+from harness.planning.cohorts import most_views
 from harness.recipe import Run
 from harness.recipe.components import Component
 from harness.recipe.schema import BackboneSettings
@@ -44,7 +45,7 @@ def check_runs(runs: list[Run], resources: Resources) -> None:
             warnings += [*_checked(method, run, backbone, steps), *idle_regularizers(run), *idle_warmup(run)]
             data = resources.split(run).training
             warnings += idle_label_noise(run, data.labels, data.known_classes)
-            warnings += idle_sharing(run, summary["images"])
+            warnings += idle_sharing(run, len(resources.pooled_images(run)) if run.shares_views else 0)
             warnings += [*backbone.file_warnings, *untrained_feature(run, backbone)]
     if problems:
         raise InputError(*problems)
@@ -131,7 +132,7 @@ def _misfit_views(run: Run) -> Iterator[Problem]:
         yield Problem(f"has {count(len(run.augmentations), 'view')}, and {title} trains on {wanted}", key="train.views")
     if run.shares_views and run.banked_views:
         yield Problem("makes fresh views, and train.view_bank reads fixed ones", "Keep one.", "train.shared_views")
-    if 0 < run.banked_views < (most := max(wanted, run.views_before_epoch)):
+    if 0 < run.banked_views < (most := most_views(run)):
         yield Problem(
             f"is {run.banked_views}, and {title} takes {most} different views", "Raise it.", "train.view_bank"
         )

@@ -8,13 +8,14 @@ from harness.backbones.loading import load_backbone
 from harness.backbones.parts import Trunk
 from harness.data.first_release import read_pool_as_first_released
 from harness.data.held_out import HeldOut
+from harness.data.images import Images
 from harness.data.opening import open_split, read_pool, read_test_pool
 from harness.data.pool import Pool
 from harness.data.split import Split, images_before_splitting
 from harness.data.validation_split import with_stand_ins
 from harness.errors import InputError, Problem
 from harness.execution.device_health import device_memory
-from harness.planning.cohorts import Cohort, backbone_key, pool_key, split_key
+from harness.planning.cohorts import Cohort, backbone_key, most_views, pool_key, split_key
 from harness.planning.estimates import MOST_RESIZED_BYTES, Cost, cohort_cost
 from harness.recipe import Run
 from harness.runtime.devices import Machine
@@ -87,17 +88,21 @@ class Resources:
 
     def feed(self, run: Run, held_out: HeldOut | None = None, crops_by_position: bool = False) -> Feed:
         source = held_out or self.split(run).training
-        return Feed(run, source.images, self.trunk(run), self.machine, crops_by_position, self._room_for_images)
+        feed = Feed(run, source.images, self.trunk(run), self.machine, crops_by_position, self._room_for_images)
+        # A cohort that shares its views has such a feed for each split and trunk, and uses it only to evaluate.
+        return replace(feed, keeps_loaders=not run.shares_views)
+
+    def pooled_images(self, run: Run) -> Images:
+        """Those whose views it shares. They include what its own split leaves out."""
+        most = run.dataset.max_per_class if run.reader.facts["has_truth"] else None
+        return self._once("pooled", f"{pool_key(run)} {most}", lambda: images_before_splitting(self.pool(run), most))
 
     def view_pool(self, runs: list[Run]) -> ViewPool:
         """For one cohort's runs."""
         depths = {run: self.trunk(run).depth or 0 for run in runs}
         run = max(runs, key=depths.__getitem__)
-        most = run.dataset.max_per_class if run.reader.facts["has_truth"] else None
-        images = images_before_splitting(self.pool(run), most)
-        feed = Feed(max(runs, key=lambda one: one.epochs), images, self.trunk(run), self.machine)
-        views = max(max(len(one.augmentations), one.views_before_epoch) for one in runs)
-        return ViewPool(replace(feed, room=self._room_for_images), depths.values(), views)
+        feed = Feed(max(runs, key=lambda one: one.epochs), self.pooled_images(run), self.trunk(run), self.machine)
+        return ViewPool(replace(feed, room=self._room_for_images), depths.values(), max(map(most_views, runs)))
 
     @property
     def _room_for_images(self) -> float:

@@ -94,7 +94,11 @@ def cohort_loop(jobs: list[Job], resources: Resources, advance: Advance) -> None
     views: OwnViews | SharedViews = OwnViews()
     if jobs[0].run.shares_views:
         pool = resources.view_pool([job.run for job in jobs])
-        if pool.bytes > device_memory(resources.machine.device):
+        # Runs that are only to be scored never fill it.
+        untrained = [job for job in jobs if not job.record.weights.exists()]
+        if untrained and pool.bytes > device_memory(resources.machine.device):
+            if len(untrained) < len(jobs) or len({source.depth for source in sources}) > 1:
+                raise MemoryError("some of these runs may fit without the others")
             return record_failure(jobs, f"its shared views take {size(pool.bytes)} of memory; lower train.window")
         views = SharedViews(pool, sources)
     return CohortLoop(resources.machine, views, advance).train(sources)

@@ -35,5 +35,5 @@ def worth_suggesting(costed: dict[tuple[str, ...], float], seconds: float) -> di
     return {
         words: own
         for words, own in costed.items()
-        if all(own < _WORTH_IT * every[fewer] for fewer in combinations(words, len(words) - 1))
+        if all(own < _WORTH_IT * min(every[fewer], seconds) for fewer in combinations(words, len(words) - 1))
     }

@@ -50,6 +50,12 @@ def tail_blocks(run: Run) -> int | None:
     return None if is_convolutional(run) else run.backbone.tail_blocks
 
 
+def most_views(run: Run) -> int:
+    """Of one image in one epoch, for its steps or for a pass, even one that is made only once."""
+    wanted = run.batches.before_epoch
+    return max(len(run.augmentations), wanted.views if wanted else 0)
+
+
 def trunk_key(run: Run) -> str:
     return digest([split_key(run), backbone_key(run), tail_blocks(run)])
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from harness.caches.names import name_prefix, rows_at_hand
-from harness.planning.cohorts import Cohort, pool_key, stream_key, tail_blocks, trunk_key
+from harness.planning.cohorts import Cohort, most_views, pool_key, stream_key, tail_blocks, trunk_key
+from harness.planning.pooling import pooled_images, pooled_views
 from harness.planning.shapes import Shape
 from harness.recipe import Run
 from harness.recipe.components import built_in
@@ -18,8 +19,6 @@ _FLOPS_PER_UPDATE = 150
 _FLOPS_PER_BYTE_READ = 45
 _PROCESS_BYTES = 1e9
 MOST_RESIZED_BYTES = 4e9
-# The share of the images that an epoch's draws miss, where a quarter of them are labelled.
-_NEVER_DRAWN = {"half_labelled": 0.42, "mostly_labelled": 0.45, "shuffled": 0.0, "labelled": 0.75}
 # Work that more cores do not shorten, in seconds on the machine of docs/performance.md.
 LAUNCH_SECONDS = 15.0  # imports, the backbone, MLflow's database and the report
 _RUN_SECONDS = 0.4  # making, saving and recording a run
@@ -62,7 +61,7 @@ def cohort_cost(cohort: Cohort, images_of: Callable[[Run], int], cached: CachedR
     costs += [_cache_cost(own, shape, images_of(own[0]), cached) for own in _grouped(runs, trunk_key) if cached]
     costs += [_reading_cost(own, shape, images_of(own[0])) for own in _grouped(runs, stream_key)]
     if leader.shares_views:
-        costs.append(_pool_cost(runs, shape, max(map(images_of, runs))))
+        costs.append(_pool_cost(runs, shape, images_of))
     elif not leader.banked_views:
         costs.append(_live_cost(runs, shape, images_of(leader)))
     working = max(_working_bytes(run, shape) for run in runs)
@@ -112,24 +111,14 @@ def _live_cost(runs: list[Run], shape: Shape, images: int) -> Cost:
     return Cost(views * _trunk_flops(leader, shape), resized, 0, 0, decoded * _decoding_seconds(leader))
 
 
-def pooled_views(runs: list[Run], images: int) -> float:
-    """How many views of each image go through the trunk, in all the epochs of runs that share them."""
-    epochs, train = max(run.epochs for run in runs), runs[0].train
-    missed = math.prod(_NEVER_DRAWN[sampler] for _, sampler in {(run.seed, run.batches.sampler) for run in runs})
-    for_steps, for_passes = len(runs[0].augmentations), max(run.views_before_epoch for run in runs)
-    if images > train.window:  # the passes and the steps each go through all the windows
-        return epochs * (for_passes + for_steps * (1 - missed))
-    drawn = 1 - missed ** (1 / train.refresh)
-    return (for_passes + max(for_steps - for_passes, 0) * drawn) * (1 + (epochs - 1) * train.refresh)
-
-
-def _pool_cost(runs: list[Run], shape: Shape, images: int) -> Cost:
-    leader, epochs, views = runs[0], max(run.epochs for run in runs), pooled_views(runs, images)
-    train, windows = leader.train, math.ceil(images / leader.train.window)
+def _pool_cost(runs: list[Run], shape: Shape, images_of: Callable[[Run], int]) -> Cost:
+    leader, epochs = runs[0], max(run.epochs for run in runs)
+    images, views = pooled_images(runs, images_of), pooled_views(runs, images_of)
+    train, windows = leader.train, math.ceil(images / leader.train.window) or 1
     trunks, resized = {_trunk_flops(run, shape) for run in runs}, _resized_bytes(leader, images) if epochs > 1 else 0
-    held = len(trunks) * len(leader.augmentations) * images / windows * shape.input_bytes
-    loading = images * (1 if resized else views) * _decoding_seconds(leader)
-    return Cost(images * views * max(trunks), resized + held / (1 if train.precision == "fp32" else 2), 0, 0, loading)
+    held = len(trunks) * max(map(most_views, runs)) * images / windows * shape.input_bytes
+    loading = (images if resized else views) * _decoding_seconds(leader)
+    return Cost(views * max(trunks), resized + held / (1 if train.precision == "fp32" else 2), 0, 0, loading)
 
 
 def _resized_bytes(run: Run, images: int) -> float:

@@ -1,5 +1,6 @@
 """What `bia run` would do, worked out without training, data or torch."""
 
+import math
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
@@ -43,6 +44,11 @@ class Plan:
     cheaper: dict[tuple[str, ...], float] = field(default_factory=dict)
 
     @property
+    def memory_bytes(self) -> float:
+        """Of the largest cohort."""
+        return max((one.cost.memory_bytes for one in self.cohorts if one.cost), default=0)
+
+    @property
     def seconds(self) -> float:
         """Until the last worker ends, if the later stages wait for all the first. 0 if nothing is left to train."""
         depths = {len(one.cohort.leader.stages) for one in self.cohorts}
@@ -77,10 +83,12 @@ def make_plan(
     warnings = recipe_warnings(with_imports(recipe, store)) + notes
     plan = Plan(results, planned(recipe.runs, settled), speed, _overridden(recipe.runs), warnings, capacity.workers)
     # Other settings make other runs, so each alternative pays for what is finished too.
-    costed = {
-        words: replace(plan, cohorts=planned(runs, set())).seconds
+    others = {
+        words: replace(plan, cohorts=planned(runs, set()))
         for words, runs in (alternatives(recipe.runs) if plan.seconds > _WORTH_ADVICE else ())
     }
+    room = max(capacity.memory_bytes or math.inf, plan.memory_bytes)
+    costed = {words: other.seconds if other.memory_bytes <= room else math.inf for words, other in others.items()}
     return replace(plan, cheaper=worth_suggesting(costed, plan.seconds))
 
 

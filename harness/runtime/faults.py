@@ -10,7 +10,14 @@ from harness.utils.files import cache_folder
 from harness.utils.text import size
 
 # What torch says where it raises a plain RuntimeError: on a CPU, on MPS, and from cuBLAS and cuDNN.
-_NO_MEMORY = ("can't allocate memory", "not enough memory", "out of memory", "_ALLOC_FAILED", "_ALLOCATION_FAILED")
+_NO_MEMORY = (
+    "can't allocate memory",
+    "not enough memory",
+    "out of memory",
+    "Invalid buffer size",
+    "_ALLOC_FAILED",
+    "_ALLOCATION_FAILED",
+)
 
 
 class DamagedCacheError(OSError):

@@ -81,7 +81,8 @@ class Source:
             k_max = max(min(k_max, most), self.data.known_classes)
         elif k != "estimated":
             return self.data.classes if k == "known" else k
-        question = (run.dataset.label_noise, run.backbone.features, k_max)
+        noise = run.dataset.label_noise
+        question = (noise, run.seed if noise else None, run.backbone.features, k_max)
         if question not in self._estimates:
             frozen = self.feed.trunk.tail(replace(run.backbone, feature_dim=None)).eval()
             features = normalize(features_of(frozen, self.feed.centre_views(), len(labels)), dim=1)

@@ -53,10 +53,12 @@ class Feed:
     machine: Machine
     crops_by_position: bool = False
     room: float = 0
+    keeps_loaders: bool = True
 
     @cached_property
     def _loader(self) -> ViewLoader:
-        return ViewLoader(self.images, self.trunk.backbone.image_size, self.machine.loaders, self._pins_memory)
+        side = self.trunk.backbone.image_size
+        return ViewLoader(self.images, side, self.machine.loaders, self._pins_memory, self.keeps_loaders)
 
     @cached_property
     def _resized(self) -> ResizedImages | None:

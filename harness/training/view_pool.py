@@ -1,7 +1,7 @@
 """The trunk's output for an epoch's views of every image, from which all runs with `train.shared_views` draw.
 
-A view follows from the epoch, its number and the image's row alone. So only the views that some run draws are computed,
-and a run gets the same ones in any company.
+A view follows from the stage, the epoch, its number and the image's row alone. So only the views that some run draws
+are computed, and a run gets the same ones in any company.
 """
 
 import math
@@ -98,9 +98,10 @@ class ViewPool:
             stopping.check()
 
     def _crops(self, view: int, rows: np.ndarray, renewals: np.ndarray) -> np.ndarray:
-        crops = np.empty((len(rows), 1, 4))
+        crops, later_stages = np.empty((len(rows), 1, 4)), range(1, len(self._feed.run.stages))
         for renewal in np.unique(renewals):
-            draws = generator(0, "shared views", view, int(renewal)).random((len(self._feed.images), 1, 4))
+            random = generator(0, "shared views", view, int(renewal), *later_stages)
+            draws = random.random((len(self._feed.images), 1, 4))
             crops[renewals == renewal] = draws[rows[renewals == renewal]]
         crops[..., 2:] *= self._train.flip
         return crops

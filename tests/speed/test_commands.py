@@ -77,6 +77,7 @@ def test_the_plan_suggests_only_what_pays_and_its_figure_is_that_recipes(monkeyp
         monkeypatch.setattr(Speed, "of", lambda device, threads: replace(STEADY, flops={"fp32": 1e11, "bf16": half}))
         return make_plan(load_recipe("paper/imbalance", list(overrides)), Store(tmp_path), "cpu", 64)
 
+    monkeypatch.setattr("harness.planning.plan.host_memory", lambda: 64e9)
     sharing, rounding = "train.shared_views=true", "train.precision=bf16"
     usual, shared = plan(), plan(sharing)
     assert list(usual.cheaper) == [(sharing,), (rounding,), (sharing, rounding)]
