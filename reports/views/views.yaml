@@ -3,7 +3,7 @@ name: views
 dataset: {name: folder, root: "${BIA_DATA}/cifar100-6k", known_classes: 80, max_per_class: 20}
 backbone: {name: facebook/dinov2-small, image_size: 56}
 method: {name: simgcd, hidden_dim: 512, entropy_weight: 4, teacher_warmup_epochs: 5}
-train: {epochs: 15, lr: 0.01, precision: bf16}
+train: {epochs: 10, lr: 0.01, precision: bf16}
 evaluate: {every: 0}
 seeds: [0, 1, 2, 3, 4]
 grid:
