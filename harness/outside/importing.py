@@ -16,7 +16,7 @@ from harness.reporting.added_seeds import with_added_seeds
 from harness.store.arrays import save_arrays
 from harness.store.diagnostics import DiagnosticFiles
 from harness.store.history import History
-from harness.store.imports import imported_names, imported_runs
+from harness.store.imports import imported_names, imported_records, imported_runs
 from harness.store.journal import Event, event
 from harness.store.record import Record
 from harness.store.results import Result, read_results
@@ -59,6 +59,7 @@ def import_results(recipe: Recipe, store: Store, wanted: Import) -> Result:
         raise InputError(Problem(message, "Give another --name or --seed, or add --replace."))
     is_replaced = bool(earlier) and wanted.replaces
     events = _scored(runs, scorer, about, set() if is_replaced else set(History.of(record).scores))
+    _warn_of_repeats(runs[0], about["sha256"], store)
     store.create()
     if is_replaced:
         store.set_aside(record)
@@ -69,6 +70,21 @@ def import_results(recipe: Recipe, store: Store, wanted: Import) -> Result:
     _keep(record, about, events)
     catch_up(store, [record])
     return read_results(runs[-1:], store)[0]
+
+
+def _warn_of_repeats(run: Run, sha256: str, store: Store) -> None:
+    """One result under several seeds has no spread, and so makes its intervals too narrow."""
+    name = run.settings["method.name"]
+    others = (record.description for record in imported_records(run.imported_into, store))
+    seeds = {
+        one["seed"] for one in others if (one["settings"]["method.name"], one["imported"]["sha256"]) == (name, sha256)
+    }
+    if seeds := seeds - {run.seed}:
+        log.warning(
+            "%s has this same file as seed %d. Unless its code has no randomness, give each seed a run of its own, or "
+            "the intervals will be too narrow.",
+            *(name, min(seeds)),
+        )
 
 
 def _spelt(name: str, recipe: Recipe, store: Store) -> str:

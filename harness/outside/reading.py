@@ -1,6 +1,7 @@
 """Reading a file of predictions or features, as scripts and spreadsheets save them."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -69,7 +70,7 @@ def _of_table(file: Path, rows: list[Row]) -> Given:
     for place, header in enumerate(rows):
         headings = [plain_name(cell.lstrip("#")) for cell in header.cells]
         name, cluster = _first(_NAMES, headings), _first(_CLUSTERS, headings)
-        numbered = [at for at, heading in enumerate(headings) if re.fullmatch(r"(?!unnamed)[a-z]*\d+", heading)]
+        numbered = _feature_columns(headings)
         if name is None or (cluster is None and len(numbered) < 2):
             continue
         if twice := [headings[at] for at in (name, cluster) if at is not None and headings.count(headings[at]) > 1]:
@@ -87,6 +88,14 @@ def _of_table(file: Path, rows: list[Row]) -> Given:
         return replace(given, features=np.array([_numbers(row, numbered) for row in body]).reshape(-1, len(numbered)))
     seen = f"its first row is {first_few(rows[0].cells, 8):.200}" if rows else "it is empty"
     raise InputError(Problem(f"cannot find the headings in {file}: {seen}", _FIX))
+
+
+def _feature_columns(headings: list[str]) -> list[int]:
+    """Those of the commonest stem, since a stray `level_0` or `top1` would outweigh every true feature."""
+    found = (re.fullmatch(r"((?!unnamed)[a-z]*)\d+", heading) for heading in headings)
+    stems = {at: match[1] for at, match in enumerate(found) if match}
+    columns = Counter(stems.values())
+    return [at for at, stem in stems.items() if columns[stem] == max(columns.values())]
 
 
 def _is_comment(row: Row) -> bool:

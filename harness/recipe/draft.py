@@ -16,6 +16,7 @@ from harness.recipe.values import Setting, resolve_path
 from harness.recipe.yaml_tree import COMMAND_LINE, Node, parse, read_file
 
 _TEXT, _SEED = Setting(str), Setting(Seed)
+_WHOLE_RECIPE = ("grid", "report", "search", "more_seeds")
 Overrides = Iterable[str] | Mapping[str, Any]
 
 
@@ -73,7 +74,7 @@ class Draft:
     def add(self, key: str, node: Node) -> list[Assignment]:
         """Take in what concerns the whole recipe, and return the assignments of anything else."""
         head, _, rest = key.partition(".")
-        if head in ("grid", "report", "search", "more_seeds") and rest:
+        if head in _WHOLE_RECIPE and rest:
             key, node = head, replace(node, value={rest: node})
         with collecting(self.problems):
             if key == "name":
@@ -126,7 +127,8 @@ def parsed_overrides(overrides: Overrides, problems: list[Problem]) -> list[tupl
                 fix = "Write key=value with no spaces, such as train.epochs=5."
                 raise InputError(Problem(f"'{override}' is not an override", fix, origin=COMMAND_LINE))
             node = parse(text, COMMAND_LINE, Path.cwd(), problems)
-            removes = text.strip() == "null" and key.strip().partition(".")[0] in ("grid", "search", "more_seeds")
+            is_setting = key.strip().partition(".")[0] not in _WHOLE_RECIPE and key.strip() != "regularizer"
+            removes = text.strip() == "null" and not is_setting
             # The shell has already taken the quotes off, so a lone value is text even if it holds ': ' or ' #'.
             if not (removes or text.lstrip().startswith(("[", "{", "'", '"'))) and node.text != text.strip():
                 node = Node.of(text.strip(), COMMAND_LINE, Path.cwd())

@@ -11,10 +11,14 @@ IMPORTED = "imported"
 _TAKEN_OVER = ("backbone.name", "backbone.weights", "backbone.checkpoint_key", "evaluate.k", "evaluate.metrics", "vary")
 
 
+def marked(name: str) -> str:
+    return f"{name} (imported)"
+
+
 @cache
 def imported_method(name: str) -> Component:
     """Its title carries the mark, which therefore shows in every table, figure and sentence."""
-    return Component(name, "Results from other code.", {}, {"title": f"{name} (imported)"}, "", "")
+    return Component(name, "Results from other code.", {}, {"title": marked(name)}, "", "")
 
 
 def imported_settings(like: dict[str, object], name: str) -> dict[str, object]:

@@ -100,17 +100,29 @@ def load_recipe(
         problems += _tuning_problems(runs, draft)
     if not problems and checks_report and report_problems(report, runs):
         reported = runs + [run.as_imported(name, draft.name) for name in imported(draft.name) for run in runs]
-        problems += [
-            draft.report.get(key, root).problem(f"report.{key}", message, fix)
-            for key, message, fix in report_problems(report, reported)
-            if not (draft.is_narrowed and key != "figures" and draft.report[key] not in dict(given).values())
-        ]
+        mistakes = (
+            _typed_mistakes(report, reported, [key for key, _ in given])
+            if draft.is_narrowed
+            else report_problems(report, reported)
+        )
+        problems += [draft.report.get(key, root).problem(f"report.{key}", *rest) for key, *rest in mistakes]
     if problems:
         raise InputError(*sorted(problems, key=_place))
     axes = list(dict.fromkeys(assignment.key for value in axis_values for assignment in value))
     shown = "" if isinstance(source, Mapping) else str(source)
     typed = [f"{key}={node.text or node.plain()}" for key, node in given]
     return Recipe(draft.name, runs, report, axes, shown, typed, draft.idle_overrides, search=search, seed_rule=rule)
+
+
+def _typed_mistakes(report: ReportSettings, runs: list[Run], typed: list[str]) -> list[tuple[str, str, str]]:
+    """A pinned name may leave the recipe's own report idle, but not what the command line adds to it."""
+    paths = [key.split(".", 2)[1:] for key in typed if key.startswith("report.")]
+    entries = {
+        key: {name: one for name, one in getattr(report, key).items() if [key] in paths or [key, name] in paths}
+        for key in ("names", "parts")
+    }
+    checked = {"figures", *(path[0] for path in paths)}
+    return [found for found in report_problems(report.model_copy(update=entries), runs) if found[0] in checked]
 
 
 def _place(problem: Problem) -> tuple[str, int]:

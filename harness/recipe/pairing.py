@@ -54,7 +54,14 @@ def _along_axes(against: Selector, runs: list[Run]) -> Candidates:
         if run in chosen or not any(key in COMPONENTS or key in own for key in against):
             continue
         point = {key: own[key] for key in swept.get(ground, ()) if key in own}
-        yield run, [one for one in groups.get(ground, ()) if _lies_at(one, point)]
+        yield run, [one for one in _weighted_alike(run, groups.get(ground, [])) if _lies_at(one, point)]
+
+
+def _weighted_alike(run: Run, references: list[Run]) -> list[Run]:
+    """A weight and a gradient share are different keys, so neither would rule out a reference with the other."""
+    shares = sum(term.is_share for term in run.terms)
+    alike = [one for one in references if sum(term.is_share for term in one.terms) == shares]
+    return alike if run.terms and alike else references
 
 
 def _lies_at(run: Run, point: Selector) -> bool:
@@ -71,4 +78,5 @@ def _ground(against: Selector, run: Run) -> str:
         keys += ["dataset.name", "dataset.root"]
     elif "dataset" not in against:
         keys += sorted(key for key in run.settings if key.startswith("dataset."))
-    return repr([run.settings.get(key) for key in keys if against.keys().isdisjoint((key, key.removesuffix(".name")))])
+    values = [run.settings.get(key) for key in keys if against.keys().isdisjoint((key, key.removesuffix(".name")))]
+    return repr([*values, "vary" not in against and "split" in run.settings["vary"]])

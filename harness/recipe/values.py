@@ -3,7 +3,7 @@
 import math
 import os
 import re
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
@@ -39,6 +39,9 @@ class Setting:
         try:
             value = self.adapter.validate_python(value)
         except ValidationError as error:
+            # The command line gives null as text, which it stays for any setting that can take that text.
+            if node.value == "null":
+                return self.read(key, replace(node, value=None))
             reasons = dict.fromkeys(
                 re.sub(r"^\w+ should |, unable to parse.*", "", entry["msg"]) for entry in error.errors()
             )

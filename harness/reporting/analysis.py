@@ -8,6 +8,7 @@ from statistics import fmean
 from harness.recipe import Recipe
 from harness.recipe.report_settings import references
 from harness.recipe.runs import pretrainings
+from harness.recipe.schema import GRADIENT_SHARE
 from harness.reporting.cells import Cell, Place, make_cells
 from harness.reporting.contrasts import Contrast
 from harness.reporting.grouping import grouped
@@ -160,8 +161,10 @@ class Scoring:
         return blocks[max(blocks, key=lambda wanted: (len(wanted) > 1, len(wanted) * len(blocks[wanted])))]
 
     def sweep_of(self, place: Iterable[tuple[str, object]]) -> Place:
-        """Equal for the members of a sweep, which differ only in what could be tuned."""
-        return tuple((key, value) for key, value in place if key in self.ablated or not is_tunable(key))
+        """Equal for the members of a sweep, which differ only in what could be tuned. Shares are apart from weights."""
+        pairs = list(place)
+        fixed = [(key, value) for key, value in pairs if key in self.ablated or not is_tunable(key)]
+        return (*fixed, *((key, None) for key, _ in pairs if key.endswith(f".{GRADIENT_SHARE}")))
 
     @cached_property
     def best_of_sweeps(self) -> set[Cell]:

@@ -6,11 +6,12 @@ from pathlib import Path
 from harness.data.misread import sampled_misreadings
 from harness.metrics.gradient_share import ADVICE, INERT_BELOW, as_percent, imbalance
 from harness.reporting.analysis import Analysis
+from harness.reporting.contrasts import Contrast
 from harness.reporting.diagnosed import confusion_of, files_of
 from harness.reporting.grouping import grouped
 from harness.reporting.paths import without_folders
 from harness.reporting.shares import shares_of
-from harness.reporting.wording import listed, printable
+from harness.reporting.wording import listed, printable, setting_name
 from harness.store.arrays import read_arrays
 from harness.store.history import BY_POSITION
 from harness.store.results import Result
@@ -141,6 +142,16 @@ def _of_records(analysis: Analysis) -> Iterator[str]:
 def _of_comparisons(analysis: Analysis) -> Iterator[str]:
     if alone := analysis.without_reference:
         yield f"The grid has nothing to compare with {listed((cell.title() for cell in alone), most=3)}."
+    contrast = Contrast.of(analysis.recipe.report)
+    confounded = {
+        cell: keys for cell, other in analysis.references.items() if (keys := contrast.confounds(cell, other))
+    }
+    if confounded:
+        settings = listed(setting_name(key) for keys in confounded.values() for key in keys)
+        yield (
+            f"Besides the {contrast.noun} that is compared, a pair differs in {settings}, so its Δ measures both: "
+            f"{listed((cell.title() for cell in confounded), most=3)}."
+        )
     flat = [
         cell.title()
         for scoring in analysis.scorings
@@ -148,7 +159,8 @@ def _of_comparisons(analysis: Analysis) -> Iterator[str]:
         if (test := scoring.difference(cell, scoring.all)) and test.sd is not None and test.sd < 1e-9
     ]
     if flat:
-        yield f"Every seed gave the same Δ for {listed(flat, most=3)}. The interval allows for a spread of one image."
+        seeds = "The first seeds all" if analysis.recipe.seed_rule else "Every seed"
+        yield f"{seeds} gave the same Δ for {listed(flat, most=3)}. The interval allows for a spread of one image."
 
 
 def _of_strengths(analysis: Analysis) -> Iterator[str]:

@@ -25,12 +25,14 @@ class Cell:
 
     `names` are the recipe's own, each with the keys that it stands for. Titles leave out the keys in `unsaid`, whose
     values a caption gives once, for the method or regularizer named there or else for all.
+    `not_imported` counts the recipe's seeds for which other code has given no result.
     """
 
     results: list[Result]
     place: Settings
     names: dict[str, frozenset[str]] = field(default_factory=dict)
     unsaid: dict[str, str] = field(default_factory=dict)
+    not_imported: int = 0
 
     @property
     def run(self) -> Run:
@@ -121,7 +123,12 @@ def make_cells(results: list[Result], written_axes: list[str]) -> list[Cell]:
     for run in runs:
         settings[run.cell] = _without_tuning(settings[run.cell], run.tuned)
     hosts, regularizers = _hosts(runs, settings, written_axes), _regularizers(runs, settings)
-    return [Cell(members, hosts[cell] | regularizers[cell]) for cell, members in by_cell.items()]
+    seeds = len({result.run.seed for result in results})
+    absent = {run.cell: seeds - len(by_cell[run.cell]) for run in runs if run.imported_into}
+    return [
+        Cell(members, hosts[cell] | regularizers[cell], not_imported=absent.get(cell, 0))
+        for cell, members in by_cell.items()
+    ]
 
 
 def _without_tuning(settings: Settings, tuned: list[str]) -> Settings:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from harness.recipe.report_settings import ReportSettings
 from harness.reporting.cells import Cell, Place
 from harness.reporting.grouping import grouped, varying
-from harness.reporting.settings import of_regularizer, of_task
+from harness.reporting.settings import of_backbone, of_regularizer, of_task
 
 THE_BASELINE = "the baseline"
 _NOUNS = {"method": "method", "backbone.name": "backbone", "dataset": "data set"}
@@ -50,6 +50,17 @@ class Contrast:
     def ground(self, cell: Cell, reference: Cell) -> Place:
         """Two effects can be ranked if their cells have the same grounds."""
         return reference.where(lambda _: True) if self.axes else cell.host
+
+    def confounds(self, cell: Cell, reference: Cell) -> list[str]:
+        """What else the grid changes within a pair. Two methods may each train in their own way, on one backbone."""
+        if self._on_axes(cell) == self._on_axes(reference):
+            return []
+        keys = [key for key, value in cell.host if "." in key and reference.place.get(key, value) != value]
+        if any(map(of_backbone, self.axes)):
+            keys = [key for key in keys if not of_backbone(key)]
+        if cell.place["method"] != reference.place["method"]:
+            keys = [*filter(of_backbone, keys)]
+        return [key for key in keys if key not in self.axes and not of_task(key)]
 
     def _on_axes(self, cell: Cell) -> Place:
         return cell.where(self.axes.__contains__)

@@ -20,7 +20,7 @@ def finding(analysis: Analysis) -> list[str]:
     if not any(result.run.reader.facts["has_truth"] for result in results):
         return ["These images have no ground truth, so no accuracy can be given."]
     sentences = [text for one in analysis.scorings if one.references for text in _of_scoring(analysis, one)]
-    sentences = _of_overhead(analysis) + (sentences or _without_comparison(analysis.scorings[0]))
+    sentences = (sentences or _without_comparison(analysis.scorings[0])) + _of_overhead(analysis)
     sentences.append(of_seed_rule(analysis))
     if any(result.run.is_tuned_by_oracle for result in results):
         sentences.append("An oracle search chose these settings on the hidden labels, so the scores are optimistic.")
@@ -43,7 +43,7 @@ def _of_scoring(analysis: Analysis, scoring: Scoring) -> list[str]:
     reference = listed(scoring.contrast.reference_title(cell, scoring.references[cell]) for cell in effect.cells)
     title, against = effect.title + "," * ("," in effect.title), f"{reference}{_where(effect)}"
     claim = (
-        f"against {against} is {INCONCLUSIVE}"
+        f"against {against}{',' * bool(_of_regularizers(effect))} is {INCONCLUSIVE}"
         if effect.verdict == INCONCLUSIVE
         else f"is {effect.verdict} than {against}"
     )
@@ -68,7 +68,16 @@ def _where(effect: Effect) -> str:
     datasets, methods = titles("dataset"), titles("method")
     words = [f"on {listed(datasets, most=6)}"] * bool(datasets)
     words += [f"with {listed(methods) if len(methods) < 4 else count(len(methods), 'method')}"] * bool(methods)
-    return "".join(f" {word}" for word in words)
+    return "".join(f" {word}" for word in words) + _of_regularizers(effect)
+
+
+def _of_regularizers(effect: Effect) -> str:
+    """A method's lead may be owed to a regularizer that harms its rival, so an average that includes any says so."""
+    names = list(dict.fromkeys(cell.place["regularizer"] for cell in effect.cells if cell.run.terms))
+    if not names or "regularizer" in dict(effect.subject):
+        return ""
+    how = "with" if all(cell.run.terms for cell in effect.cells) else "with and without"
+    return f", {how} {listed(names) if len(names) < 4 else count(len(names), 'regularizer')}"
 
 
 def _tally(scoring: Scoring) -> str:

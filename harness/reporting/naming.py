@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import replace
 
+from harness.recipe.imported import marked
 from harness.recipe.report_settings import ReportSettings
 from harness.recipe.selectors import selected
 from harness.reporting.cells import Cell
@@ -25,7 +26,8 @@ def _names(cells: list[Cell], settings: ReportSettings) -> dict[Cell, dict[str, 
         for cell in map(by_run.__getitem__, selected(selector, list(by_run))):
             keys = frozenset(selector.keys() & cell.place.keys())
             if all(map(keys.isdisjoint, names[cell].values())):
-                names[cell][name] = keys
+                hides_mark = cell.run.imported_into and "method" in keys
+                names[cell][marked(name) if hides_mark else name] = keys
     return names
 
 

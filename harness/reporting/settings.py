@@ -9,7 +9,10 @@ from harness.reporting.grouping import grouped, varying
 from harness.reporting.paths import short_paths
 
 Settings = dict[str, Any]
-_OF_PROTOCOL = ("method.name", "method.k", "method.selection", "train.view_bank", "train.precision", "train.profile")
+_OF_PROTOCOL = (
+    *("method.name", "method.k", "method.selection"),
+    *("train.view_bank", "train.shared_views", "train.precision", "train.profile"),
+)
 
 
 def cell_settings(runs: list[Run]) -> dict[str, Settings]:

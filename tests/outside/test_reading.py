@@ -70,3 +70,9 @@ def test_any_table_that_pandas_writes_is_read_back(tmp_path_factory, clusters, d
     pd.DataFrame({"name": [*clusters], "cluster": [*map(kind, clusters.values())]}).to_csv(path, sep=delimiter)
     found = read_given(path)
     assert dict(zip(found.names, map(int, found.clusters), strict=True)) == clusters
+
+
+def test_a_stray_numbered_column_is_no_feature(tmp_path):
+    frame = pd.DataFrame(FEATURES, columns=["f0", "f1"]).assign(name=NAMES, top1=7)
+    frame.reset_index().reset_index().to_csv(tmp_path / "f.csv")
+    assert read_given(tmp_path / "f.csv").features.tolist() == FEATURES

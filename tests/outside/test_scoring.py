@@ -251,3 +251,9 @@ def test_imported_predictions_have_their_diagnostics(bia, recipe):
         100 * adjusted_rand_score(DIGITS.target[table["name"]], table.cluster)
     )
     assert Confusion.read(DiagnosticFiles(result.record).confusion("known")).accuracy == pytest.approx(accuracy(table))
+
+
+@untracked
+def test_one_file_under_two_seeds_is_warned_of(bia, recipe):
+    table = guesses(split_of(bia, recipe()))
+    assert ["same file as seed 0" in score(bia, table, seed=seed).err for seed in (0, 0, 1)] == [False, False, True]

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from hypothesis import given, reject, settings
@@ -9,6 +11,7 @@ from harness.planning.plan import recipe_warnings
 from harness.recipe import load_recipe
 from harness.recipe.report_settings import references
 from harness.reporting.analysis import analyse
+from harness.reporting.cautions import cautions
 from harness.reporting.report import write_report
 from harness.reporting.statistics import holm, seeds_to_detect, t_test
 from harness.store.results import Result
@@ -206,3 +209,52 @@ def test_any_grid_has_a_report_whose_titles_tell_its_cells_apart(tmp_path_factor
         assert cell.run.dataset == reference.run.dataset or axis.startswith("dataset")
     (table,) = write_report(recipe, results, tmp_path_factory.mktemp("report")).main_tables
     assert {len(row.entries) for block in table.blocks for row in block} == {len(table.columns)}
+
+
+def test_a_weight_is_paired_with_a_weight_and_a_share_with_a_share():
+    strengths = [{"name": "bia", "weight": 0.1}, {"name": "bia", "gradient_share": 0.1}]
+    recipe = against({"method": "simgcd"}, grid={"method": ["simgcd", "cms"], "regularizer": ["none", *strengths]})
+    found = pairs(recipe, "regularizer.weight", "regularizer.gradient_share")
+    assert found == {one: one for one in [(None, None), (0.1, None), (None, 0.1)]}
+
+
+def test_a_fixed_split_is_not_the_reference_of_one_that_the_seeds_vary():
+    recipe = against({"method": "simgcd"}, grid=[{}, {"method": ["cms"], "vary": [["split"]]}])
+    assert [*references(recipe.report, recipe.runs).values()] == [None]
+
+
+@pytest.mark.parametrize(
+    ("axis", "first", "second", "named"),
+    [
+        ("train.batch_size", {"train.batch_size": 32}, {"train.batch_size": 64, "train.lr": 0.3}, "lr"),
+        ("backbone", {"backbone": BACKBONES[0]}, {"backbone": BACKBONES[1], "train.epochs": 9}, "epochs"),
+        ("method", {"method": "simgcd"}, {"method": "cms", "backbone.weights": "random"}, "backbone weights"),
+        ("method", {"method": "simgcd"}, {"method": "cms", "train.lr": 0.3}, None),
+    ],
+)
+def test_a_second_change_within_a_pair_is_warned_of(axis, first, second, named):
+    grid = [{key: [value] for key, value in cell.items()} for cell in (first, second)]
+    recipe = against({axis: first[axis]}, grid=grid)
+    results = [Result(run, "finished", metrics={"acc_all": noisy_accuracy(run)}, data=DATA) for run in recipe.runs]
+    found = re.findall("a pair differs in (.*?), so", " ".join(cautions(analyse(recipe, results))))
+    assert found == [named] * bool(named)
+
+
+def test_a_pinned_name_excuses_the_recipes_report_but_not_a_typed_mistake():
+    entries = {"grid": {"method": ["simgcd", "cms"]}, "report": {"names": {"Theirs": {"method": "simgcd"}}}}
+    assert len(recipe_of(["method=cms", "report.names.Ours={method: cms}"], **entries).report.names) == 2
+    for typed in ("report.against.method=csm", "report.against={method: csm}", "report.names.Ours={method: csm}"):
+        with pytest.raises(InputError, match="no run has method: csm"):
+            recipe_of(["method=cms", typed], **entries)
+
+
+def test_null_on_the_command_line_clears_whatever_cannot_be_that_text():
+    entries = {"regularizer": {"gradient_share": 0.1}, "report": {"against": "bia"}, "vary": "split"}
+    cleared = recipe_of(["regularizer.gradient_share=null", "report.against=null", "vary=null"], **entries)
+    assert [run.key for run in cleared.runs] == [run.key for run in recipe_of().runs]
+    assert cleared.report.against == "none"
+    assert not any(run.terms for run in recipe_of(["regularizer=null"]).runs)
+    assert recipe_of(["regularizer.label=null"]).runs[-1].settings["regularizer.label"] == "null"
+    assert recipe_of(["dataset.root="], dataset={"name": "cub", "root": "/data"}).runs[0].dataset.root is None
+    with pytest.raises(InputError, match="null should be a valid integer"):
+        recipe_of(["train.epochs=null"])

@@ -1,6 +1,7 @@
 """Ablations, names, ranks, and what a page or a caption says once."""
 
 import hashlib
+from dataclasses import replace
 
 import pytest
 
@@ -8,7 +9,7 @@ from harness.recipe import load_recipe
 from harness.reporting.formats.labels import label_prefix
 from harness.reporting.statistics import critical_rank_gap
 from tests.manual import ROOT
-from tests.reporting.made_up import HOSTILE, recipe_of
+from tests.reporting.made_up import BASE, HOSTILE, recipe_of
 from tests.reporting.reading import written
 from tests.reporting.test_any_axis import ABLATION, BACKBONES, PAIR, RAPL
 from tests.reporting.test_settings import PLUGIN
@@ -151,3 +152,43 @@ def test_the_page_names_each_plug_ins_files_and_their_hashes(tmp_path):
     for name in ("shown.py", "shown_helper.py"):
         assert f"{name}, SHA-256 {hashlib.sha256((tmp_path / name).read_bytes()).hexdigest()[:16]}" in page
     assert "shown.py:Mine (regularizer)" in page
+
+
+def test_a_rank_says_when_it_rests_on_fewer_seeds(tmp_path):
+    def accuracy(run):
+        return "diverged" if (run.method.name, run.reader.name) == ("cms", "cars") and run.seed else 50.0
+
+    report = reported(tmp_path, accuracy, grid={"dataset": ["cub", "cars"], "method": ["kmeans", "cms", "simgcd"]})
+    assert "accuracy over 3 seeds" in report.text("tables/ranks.md")
+    assert "Cars, CMS has 1." in report.text("tables/ranks.md")
+
+
+def test_shared_views_are_a_protocol_and_no_sweep(tmp_path):
+    assert "†" not in reported(tmp_path, grid={"train.shared_views": [False, True]}).text("tables/main.md")
+
+
+def test_an_imported_row_keeps_its_mark_under_a_name_and_counts_its_seeds(tmp_path):
+    source = BASE | {"report": {"figures": [], "names": {"Ours": {"method": "mine"}}}}
+    recipe = load_recipe(source, imported=lambda recipe: ["mine"])
+    runs = recipe.runs + [run.as_imported("mine", recipe.name) for run in recipe.runs[:2]]
+    label, first, *_ = written(replace(recipe, runs=runs), tmp_path).rows()[-1]
+    assert label == "Ours (imported)"
+    assert "2 seeds, 1 not imported" in first
+
+
+def test_a_profiled_recipe_leads_with_its_verdict_too(tmp_path):
+    finding = reported(tmp_path, lambda run: 50.0 + 9 * bool(run.terms), train={"profile": True}).report.finding
+    assert finding.startswith("BIA is better than the baseline on Digits")
+    assert "BIA takes 0.40% of a training step" in finding
+
+
+@pytest.mark.parametrize(("shares", "marked"), [([0.1], 0), ([0.1, 0.2], 1)])
+def test_a_weight_beside_a_share_is_no_sweep(tmp_path, shares, marked):
+    report = reported(tmp_path, grid=[PAIR, {"regularizer": ["bia"], "regularizer.gradient_share": shares}])
+    assert [sum("†" in row[1] for row in report.rows(table)) for table in ("main", "effects")] == [marked] * 2
+
+
+def test_a_methods_effect_names_the_regularizers_that_it_is_averaged_over(tmp_path):
+    grid, against = {"method": ["simgcd", "cms"]} | PAIR, {"against": {"method": "simgcd"}}
+    report = reported(tmp_path, lambda run: 50.0 - 2 * len(run.method.name), grid=grid, report=against)
+    assert report.report.finding.startswith("CMS is better than SimGCD on Digits, with and without BIA: +6.0 points")

@@ -25,7 +25,7 @@ def mean_entry(values: Collection[float], style: str = ".1f") -> Entry:
 def leading_entry(cell: Cell, metric: str, marks: str, style: str = ".1f") -> Entry:
     """A cell's first entry in its row, which also accounts for the seeds that are missing."""
     values = cell.values(metric)
-    gaps = [unfinished(cell.results)]
+    gaps = [unfinished(cell.results), f"{cell.not_imported} not imported" * bool(cell.not_imported)]
     if unscored := len(cell.finished) - len(values):
         gaps.append(f"{unscored} not scored")
     if values and any(gaps):

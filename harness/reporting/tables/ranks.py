@@ -10,9 +10,10 @@ from harness.reporting.statistics import critical_rank_gap, ranks
 from harness.reporting.tables import captions
 from harness.reporting.tables.model import Entry, Group, Row, Table
 from harness.reporting.wording import listed, rounded
+from harness.utils.text import count
 
 _LEAST_RIVALS, _LEAST_DATA_SETS = 3, 2
-_CAPTION = "Rows are ranked on each data set by mean All accuracy. 1 is the best, and ties share their ranks."
+_CAPTION = "Rows are ranked on each data set by mean All accuracy over {}. 1 is the best, and ties share their ranks."
 
 
 def ranks_table(name: str, scoring: Scoring) -> Table | None:
@@ -29,8 +30,12 @@ def ranks_table(name: str, scoring: Scoring) -> Table | None:
     of_gaps = f"By Nemenyi's test at 5%, two average ranks differ if they are more than {', then '.join(gaps)} apart."
     left_out = [cell.title(without=["dataset"]) for cells, _ in contests for cell in cells if cell not in ranked]
     notes = [f"Left out, for want of a result on every data set: {listed(left_out)}."] * bool(left_out)
+    seeds = captions.seed_count(scoring.cells)
+    short = {cell: found for cell in ranked if (found := len(cell.values(scoring.all))) < seeds}
+    notes += [f"Fewer seeds: {listed(f'{cell.title()} has {n}' for cell, n in short.items())}."] * bool(short)
     groups = [Group("", [*datasets.values(), "Average rank"])]
-    table = Table(name, f"Average ranks{scoring.qualifier}", _CAPTION, "Method", groups, blocks, notes)
+    caption = _CAPTION.format(count(seeds, "seed"))
+    table = Table(name, f"Average ranks{scoring.qualifier}", caption, "Method", groups, blocks, notes)
     return captions.captioned(table, ranked, of_gaps)
 
 
