@@ -52,7 +52,7 @@ def column(page, heading):
 
 def test_the_page_opens_with_the_finding_and_the_main_table(page, full_report):
     assert page.inner_text("#finding").split() == full_report.finding.split()
-    assert page.inner_text("#finding strong").startswith("On birds")
+    assert "the baseline on birds" in page.inner_text("#finding strong")
     parts = ["#finding", "#warnings", "#table-main", "#figure-forest", "#runs", "#reproduce"]
     tops = [page.locator(part).bounding_box()["y"] for part in parts]
     assert tops == sorted(tops)
