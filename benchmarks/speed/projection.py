@@ -6,13 +6,14 @@ trained, and once where gradients only go through it.
 
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from benchmarks.speed.findings import Finding
 from benchmarks.speed.processes import ROOT
 from benchmarks.speed.sizes import Settings, Size
+from harness.planning.calibration import Speed
 from harness.planning.cohorts import Cohort, form_cohorts, stream_key, tail_blocks, trunk_key
-from harness.planning.estimates import evaluation_count
+from harness.planning.estimates import cohort_cost, evaluation_count
 from harness.planning.plan import Sizes
 from harness.planning.pooling import pooled_views
 from harness.planning.shapes import Shape
@@ -21,18 +22,22 @@ from harness.recipe import Run, load_recipe
 _WITHOUT_SPTNET = "main-fine without SPTNet"
 # With shared views.
 _TARGETS = {"imbalance": 15, "competitors": 30, _WITHOUT_SPTNET: 15}
+# Assumed, not measured: 10,000 views of ViT-B/16 a second in bfloat16.
+_H100 = Speed({"fp32": 45e12, "bf16": 330e12}, slowness=1.0, is_gpu=True)
 
 
 @dataclass(frozen=True)
 class Prices:
     """Seconds for one view: in a block of the plain loop, in one of the trunk, and in each method's own step.
 
-    `reading` is for fetching and standardising its tokens, which only the runs that have the same batches share.
+    `own_block` is for a block of a run's own that works on every token. `reading` is for fetching and standardising
+    a view's tokens, which only the runs that have the same batches share.
     """
 
     depth: int
     plain_block: float
     trunk_block: float
+    own_block: float
     own_step: dict[str, float]
     reading: float
 
@@ -48,6 +53,7 @@ class Prices:
             depth,
             steps["plain"]["seconds"] / (depth + 2) / views,
             (alone - simgcd) / (depth - 1) / views,
+            (methods["two blocks"] - methods["bia"]) / 3 / views,
             {name: seconds / views for name, seconds in own.items()},
             max(methods["bia"] - simgcd, 0) / views,
         )
@@ -85,12 +91,12 @@ class Prices:
         return self.depth - max(run.backbone.trainable_blocks, 1)
 
     def _own(self, run: Run, frozen: int) -> float:
-        """For one image. Blocks of a run's own that work on every token are priced as the plain loop's."""
+        """For one image."""
         whole = self.depth - frozen - (run.backbone.features == "cls")
         step = max(self.own_step.get(name, 0) for name in ("simgcd", run.method.name, run.regularizer_name))
-        trunk = frozen * self.plain_block * run.reads_pixels
-        forward = whole * self.plain_block + self.own_step["simgcd"] / 3 + trunk
-        epoch = 2 * (3 * whole * self.plain_block + step + 1.5 * trunk) + run.views_before_epoch * forward
+        trunk = frozen * self.own_block * run.reads_pixels
+        forward = whole * self.own_block + self.own_step["simgcd"] / 3 + trunk
+        epoch = 2 * (3 * whole * self.own_block + step + 1.5 * trunk) + run.views_before_epoch * forward
         return run.epochs * epoch + evaluation_count(run) * forward
 
 
@@ -117,4 +123,22 @@ def projection_findings(projected: Settings) -> list[Finding]:
         findings.append(Finding(f"paper/{name}: {row['runs']} runs", row["plain_seconds"] / row["seconds"], "×"))
         saving = row["plain_seconds"] / row["shared_seconds"]
         findings.append(Finding("  with shared views", saving, "×", at_least=_TARGETS.get(name)))
+    return findings + _on_an_h100()
+
+
+def _on_an_h100() -> list[Finding]:
+    """The plan's count of the work in Table 1, with shared views and in bfloat16."""
+    runs = load_recipe("paper/main-fine", {"train.shared_views": True, "train.precision": "bf16"}).runs
+    findings, sizes = [], Sizes()
+    for name, target, own in (
+        ("without SPTNet", 3, [run for run in runs if not run.reads_pixels]),
+        ("whole", 12, runs),
+    ):
+        costs = [cohort_cost(cohort, sizes.images) for cohort in form_cohorts(own)]
+        hours = [
+            sum(_H100.seconds(cost, "bf16", 1) for cost in part) / 3600
+            for part in (costs, [replace(cost, host_seconds=0, loading_seconds=0) for cost in costs])
+        ]
+        findings.append(Finding(f"Table 1 on an assumed H100: {name}", hours[0], " h", at_most=target))
+        findings.append(Finding("  its arithmetic alone", hours[1], " h"))
     return findings

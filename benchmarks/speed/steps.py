@@ -41,7 +41,7 @@ class Steps:
         changes = {"dataset": {"name": "cub", "root": str(cub), "max_per_class": 2}, "evaluate": {"every": 0}}
         return self.size.step | changes | {"backbone": {"name": "vit_base_patch16_224.dino"}}
 
-    def banked(self, **axes: str) -> Settings:
+    def banked(self, **axes: object) -> Settings:
         """One batch of images, so that the bank takes no longer to fill than a step does to compute."""
         settings = self.settings()
         settings["train"] = settings["train"] | {"lr": 0.01}  # lest a few images make it diverge
@@ -49,9 +49,9 @@ class Steps:
         settings["grid"] = {"train.view_bank": [2], "regularizer": ["bia"]} | {key: [axes[key]] for key in axes}
         return settings
 
-    def ours(self, settings: Settings, steps: int) -> Settings:
+    def ours(self, settings: Settings, steps: int, exact: bool | None = None) -> Settings:
         with tempfile.TemporaryDirectory(dir=self.folder) as store:
-            return in_own_process(cohort_steps, settings, self.device, steps, Path(store))
+            return in_own_process(cohort_steps, settings, self.device, steps, Path(store), exact)
 
     def cohort(self, runs: int) -> Settings:
         (cohort,) = form_cohorts(load_recipe(self.settings(runs)).runs, runs)
@@ -68,12 +68,18 @@ class Steps:
         }
 
     def of_other_methods(self) -> Measurements:
-        """One run's step from the bank, for the other heads and regularizers."""
+        """A step from the bank, for the other heads, tails and regularizers, and for both ways to step like runs."""
 
-        def seconds(**axes: str) -> float:
-            return self.ours(self.banked(**axes), 5)["seconds"]
+        def seconds(steps: int = 5, **axes: object) -> float:
+            return self.ours(self.banked(**axes), steps)["seconds"]
+
+        def eight_runs(exact: bool) -> float:
+            settings = self.banked()
+            return self.ours(settings | {"grid": settings["grid"] | bia_sweep(8)}, 5, exact)["seconds"]
 
         cases = {name: partial(seconds, method=name) for name in ("gcd", "cms")}
+        cases["two blocks"] = partial(seconds, 3, **{"backbone.trainable_blocks": 2})
+        cases |= {"8 runs, one by one": partial(eight_runs, True), "8 runs, stacked": partial(eight_runs, False)}
         return cases | {name: partial(seconds, regularizer=name) for name in ("none", "bia", "vicreg", "corinfomax")}
 
 

@@ -4,6 +4,7 @@ import resource
 import statistics
 import time
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -113,12 +114,14 @@ def cohort_epochs(settings: dict[str, Any], device: str, epochs: int, store: Pat
     return laps.summary([]) | {"seconds": laps.seconds[-1], "steps": sum(steps)}
 
 
-def cohort_steps(settings: dict[str, Any], device: str, steps: int, store: Path) -> dict[str, Any]:
+def cohort_steps(
+    settings: dict[str, Any], device: str, steps: int, store: Path, exact: bool | None = None
+) -> dict[str, Any]:
     """A step is all that the loop does for one batch: loading, the trunk, and every run's update.
 
     The losses are those of the recipe's first run.
     """
-    machine = Machine.choose(device)
+    machine = Machine.choose(device) if exact is None else replace(Machine.choose(device), exact=exact)
     jobs, resources = _enrolled(settings, machine, store)
     laps, taken, descend = Laps(machine), [], Trainer.descend
 

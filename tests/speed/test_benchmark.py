@@ -37,7 +37,7 @@ def test_the_stopwatch_names_code_that_exists():
 
 def test_the_projection_gives_a_sweep_more_than_a_table_and_lone_runs_no_sharing():
     steps = {"plain": {"seconds": 140.0}, "cohort of 1": {"seconds": 110.3}, "cohort of 64": {"seconds": 129.2}}
-    projected = projection.project(FULL, steps, {"bia": 0.4, "gcd": 0.7})
+    projected = projection.project(FULL, steps, {"bia": 0.4, "gcd": 0.7, "two blocks": 30.4})
     saving = {name: row["plain_seconds"] / row["seconds"] for name, row in projected.items()}
     names = {path.stem for path in ROOT.glob("recipes/paper/[!_]*.yaml") if "rapl" not in path.stem}
     assert set(saving) ^ names == {"main-fine without SPTNet"}
