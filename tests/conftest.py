@@ -6,6 +6,7 @@ import pytest
 import torch
 from hypothesis import settings
 
+from harness.execution import remote
 from harness.tracking import database
 
 pytest.register_assert_rewrite("tests.execution.launches")
@@ -48,3 +49,6 @@ def prepared_database(tmp_path_factory):
 def archived_random_weights(monkeypatch):
     """Processors round the draws of random weights differently. This is the checksum that the archives' maker got."""
     monkeypatch.setattr("harness.backbones.loading._state_digest", lambda model: "736fbae6617408af")
+    remote._resources.cache_clear()  # in which a worker keeps its backbones
+    yield
+    remote._resources.cache_clear()

@@ -28,5 +28,6 @@ def recipe(project):  # noqa: F811
 
 @pytest.fixture
 def no_tracker(monkeypatch):
-    monkeypatch.setattr("harness.outside.importing.catch_up", lambda *_: None)
-    monkeypatch.setattr("harness.tracking.feeding.catch_up", lambda *_: None)
+    # The function's own module comes last, or one that is first imported here would keep the stand-in for good.
+    for module in ("outside.importing", "cli.status", "tracking.feeding"):
+        monkeypatch.setattr(f"harness.{module}.catch_up", lambda *_: None)

@@ -40,7 +40,8 @@ def odd(bia, tmp_path, monkeypatch):
     Path(RECIPE).rename(WORDS[0])
 
     def printed(scheduler, *options):
-        ended = bia("schedule", *WORDS[:2], *WORDS[3:], "--cron", "0 2 1 * mon", "--format", scheduler, *options)
+        rest = WORDS[5:] if "--store" in options else WORDS[3:]
+        ended = bia("schedule", *WORDS[:2], *rest, "--cron", "0 2 1 * mon", "--format", scheduler, *options)
         assert ended.status == 0, ended.err
         return ended.out
 
