@@ -112,8 +112,8 @@ def test_a_damaged_cache_is_made_again(damage, kind, cache, tmp_path, caplog):
 def test_a_journal_that_was_cut_off_is_completed_from_the_checkpoint(ending, tmp_path):
     train(tmp_path / "runs", {"evaluate.every": 1}, pause_at=1)
     (journal,) = tmp_path.glob("runs/records/*/journal.jsonl")
-    started, first_epoch = journal.read_bytes().splitlines(keepends=True)
-    journal.write_bytes(started + ending)
+    *earlier, first_epoch = journal.read_bytes().splitlines(keepends=True)
+    journal.write_bytes(b"".join(earlier) + ending)
     train(tmp_path / "runs", {"evaluate.every": 1})
     assert first_epoch in journal.read_bytes()
     assert_as_unbroken(tmp_path / "runs", {"evaluate.every": 1})

@@ -29,5 +29,5 @@ def recipe(project):  # noqa: F811
 @pytest.fixture
 def no_tracker(monkeypatch):
     # The function's own module comes last, or one that is first imported here would keep the stand-in for good.
-    for module in ("outside.importing", "cli.status", "tracking.feeding"):
+    for module in ("outside.importing", "cli.status", "search.report", "tracking.feeding"):
         monkeypatch.setattr(f"harness.{module}.catch_up", lambda *_: None)
