@@ -19,7 +19,7 @@ _FLOPS_PER_UPDATE = 150
 _FLOPS_PER_BYTE_READ = 45
 _PROCESS_BYTES = 1e9
 MOST_RESIZED_BYTES = 4e9
-# Work that more cores do not shorten, in seconds on the machine of docs/performance.md.
+# Work that more cores do not shorten, in seconds on an AMD EPYC core with AVX2.
 LAUNCH_SECONDS = 15.0  # imports, the backbone, MLflow's database and the report
 _RUN_SECONDS = 0.4  # making, saving and recording a run
 _STEP_SECONDS = 0.008
