@@ -71,8 +71,11 @@ def _interpret() -> object:
 
 def _matrix_product_speed(threads: int | None) -> float:
     import numpy as np
-    from threadpoolctl import threadpool_limits
+    from threadpoolctl import threadpool_info, threadpool_limits
 
     matrix, product = np.ones((2, 768, 768), dtype=np.float32)
+    # NumPy's OpenBLAS may take a Zen 5, which has this flag, for an older processor with units half as wide.
+    kernels = {library.get("architecture") for library in threadpool_info()}
+    width = 2 if "avx512_vp2intersect" in processor_flags() and kernels & {"Haswell", "Zen"} else 1
     with threadpool_limits(threads):
-        return 2 * 768**3 / _typical_seconds(lambda: np.matmul(matrix, matrix, out=product), 0.15)
+        return width * 2 * 768**3 / _typical_seconds(lambda: np.matmul(matrix, matrix, out=product), 0.15)
