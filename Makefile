@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-all test-lowest lint bench bench-quick gpu-check gpu-wheels generated constraints
+.PHONY: demo test test-slow test-all test-lowest lint bench bench-quick gpu-check gpu-wheels generated constraints
 
 demo: .venv/installed
 	$(BIN)/bia run quickstart
@@ -13,9 +13,12 @@ CLUSTER_TESTS := tests/cluster tests/scheduled/test_stack.py
 test: .venv/installed-dev
 	$(SIDE_BY_SIDE) -m 'not slow'
 
-test-all: test
-	$(SIDE_BY_SIDE) -m slow $(addprefix --ignore=,$(CLUSTER_TESTS))
+test-slow: .venv/installed-dev
+	$(SIDE_BY_SIDE) -m 'slow and not exhaustive' $(addprefix --ignore=,$(CLUSTER_TESTS))
 	$(BIN)/pytest -m slow $(CLUSTER_TESTS)
+
+test-all: test test-slow test-lowest
+	$(SIDE_BY_SIDE) -m exhaustive
 
 test-lowest: .venv/installed-dev
 	PATH="$(abspath $(BIN)):$$PATH" .ci/lowest

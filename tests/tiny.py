@@ -58,8 +58,9 @@ def forms(trained=False):
 
 
 def each(names, quick=ONE_OF_EACH_KIND):
-    """These forms as a test's cases. Those that are not `quick` are marked as slow."""
-    return [pytest.param(name, marks=() if name in quick else pytest.mark.slow) for name in names]
+    """These forms as a test's cases. Those that are not `quick` are left to `make test-all`."""
+    left = (pytest.mark.slow, pytest.mark.exhaustive)
+    return [pytest.param(name, marks=() if name in quick else left) for name in names]
 
 
 def train(folder, overrides=None, *, max_cohort=64, loaders=0, device="cpu", resources=Resources, pause_at=None):

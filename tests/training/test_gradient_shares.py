@@ -133,7 +133,7 @@ def test_stacked_runs_have_the_shares_of_lone_ones_and_wait_for_nothing(caplog, 
     assert "could not step together" not in caplog.text
 
 
-@pytest.mark.parametrize("name", each(forms(trained=True), quick=()))
+@pytest.mark.parametrize("name", each(forms(trained=True), quick=["simgcd"]))
 def test_every_method_gets_the_share_that_was_asked_for(name, tmp_path):
     overrides = SHORT | forms()[name] | {"regularizer": TENTH | {"rows": "all"}, "train.batch_size": 16}
     assert train(tmp_path, overrides)[-1].metrics["mean_gradient_share/bia"] == pytest.approx(0.1, rel=1e-3)
