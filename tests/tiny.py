@@ -35,6 +35,9 @@ SHRUNK = {"gcd": {"output_dim": 64}, "cms": {"output_dim": 64}, "selex": {"outpu
 SHRUNK |= dict.fromkeys(["rapl", "rapl_pretrain", "uno_pretrain", "rkd_pretrain"], NO_WARMUP)
 SHRUNK |= dict.fromkeys(["uno", "iic", "rkd"], FEW_HEADS) | {"comex": FEW_HEADS | {"queue_size": 40}}
 SHRUNK |= {"rankstats": {"ramp_epochs": 4, "consistency_weight": 5}}
+SHRUNK |= {"pim": {"output_dim": 64, "fit_steps": 5}, "activegcd": {"label_budget": 12, "rounds": 2}}
+SHRUNK |= {"dccl": NO_WARMUP | {"output_dim": 64, "concept_images": 4}, "gpc": {"output_dim": 64}}
+SHRUNK |= {"promptcal_warmup": {"output_dim": 64}, "promptcal": {"output_dim": 64, "memory_size": 100}}
 RESNET = {"backbone.name": "test_resnet", "backbone.image_size": 40}
 # No training; a classifier; a clusterer with a pass before each epoch; a second stage on pixels; pre-training for NCD.
 ONE_OF_EACH_KIND = ("kmeans", "simgcd", "cms", "sptnet", "rapl")
@@ -51,7 +54,8 @@ def forms(trained=False):
         declared = component.declared
         is_for_ncd = declared.trains_on and declared.trains_on.sampler in ("labelled", "shuffled")
         if is_for_ncd:
-            found[name] = {"method": method(name), "dataset.task": "ncd"} | RESNET
+            task = "ncd" if "ncd" in declared.tasks else "supervised"
+            found[name] = {"method": method(name), "dataset.task": task} | RESNET
         if "gcd" in declared.tasks and not name.endswith("_pretrain") and (declared.trains_on or not trained):
             found[f"{name} under gcd" if is_for_ncd else name] = {"method": method(name)}
     return found

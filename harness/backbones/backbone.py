@@ -68,6 +68,10 @@ class Transformer(Backbone):
         return len(self.model.blocks)
 
     @property
+    def has_class_token(self) -> bool:
+        return self.model.cls_token is not None
+
+    @property
     def patch_size(self) -> int:
         return self.model.patch_embed.patch_size[0]
 

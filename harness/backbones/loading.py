@@ -51,7 +51,9 @@ def load_backbone(settings: BackboneSettings, recorded_checksum: str = "") -> Ba
         files[WEIGHT_FILES[0]] = path
         unusual |= {"tensors": chosen.name} if settings.checkpoint_key else {}
         unusual |= {"patch_size": model.patch_embed.patch_size} if chosen.other_patch_size and "/" in name else {}
-        trained_feature = PATCH_MEAN if chosen.pools_by_mean else _trained_feature(name, model, last_map)
+        trained_feature = _trained_feature(name, model, last_map)
+        if chosen.pools_by_mean and getattr(model, "cls_token", None) is not None:
+            trained_feature = PATCH_MEAN
         warnings = _of_the_file(path, name, chosen, others)
     checksum, cache_checksum = (file_digest(path) if path else _state_digest(model))[:16], ""
     if unusual and checksum == recorded_checksum:
@@ -92,6 +94,8 @@ def _of_the_file(path: Path, name: str, chosen: TensorSet, others: list[str]) ->
 
 def _trained_feature(name: str, model: Any, last_map: tuple[int, ...]) -> str:
     """What the model was trained to give, if that is not the feature that is taken from it here."""
+    if not last_map and model.cls_token is None:
+        return ""
     if not last_map:
         pooling = {"token": "", "avg": PATCH_MEAN}.get(model.global_pool, "a pooling of its patch tokens")
         return "" if "dinov3" in name else pooling  # timm averages its tokens, but its class token is trained
@@ -127,7 +131,7 @@ def _from_timm(settings: BackboneSettings) -> tuple[Any, Normalisation, dict[str
     options: dict[str, Any] = {"img_size": settings.image_size} if is_plain else {}
     model = timm.create_model(name, num_classes=0, **options)
     if isinstance(model, VisionTransformer | Eva):
-        is_usable = is_plain and model.cls_token is not None
+        is_usable = is_plain
     else:
         is_usable = hasattr(model, "feature_info") and getattr(model, "output_fmt", "NCHW") == "NCHW"
     if not is_usable:
@@ -141,7 +145,7 @@ def _from_timm(settings: BackboneSettings) -> tuple[Any, Normalisation, dict[str
 
 
 def _unusable(name: str) -> InputError:
-    message = f"{name} is neither a plain vision transformer with a class token nor a convolutional network"
+    message = f"{name} is neither a plain vision transformer nor a convolutional network"
     return InputError(Problem(message, "Use one such as vit_base_patch16_224.dino or resnet50.tv_in1k.", _KEY))
 
 

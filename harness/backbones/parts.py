@@ -15,6 +15,7 @@ from harness.backbones import class_token
 from harness.backbones.backbone import Backbone, ConvNet, Transformer
 from harness.backbones.inputs import Inputs, joined, slices
 from harness.backbones.lora import add_lora
+from harness.backbones.pooling import OwnPooling
 from harness.recipe.schema import BackboneSettings
 from harness.runtime.products import prefers_onednn
 
@@ -88,6 +89,18 @@ class Trunk:
             outputs.append(tokens)
         return outputs
 
+    def with_prompts(self, tail: Any, pixels: Tensor, prompts: Tensor) -> Tensor:
+        """The normalised outputs of the class token and then of the last block's prompts: images × tokens × d.
+
+        `prompts` is blocks × prompts × d. Each block reads its own after the class token, with no positions.
+        """
+        tokens, count = self.backbone.embedded(pixels)[0], prompts.shape[1]
+        first, rest = tokens[:, :1], tokens[:, 1:]
+        for block, own in zip([*self.backbone.model.blocks[: self.depth], *tail.blocks], prompts, strict=True):
+            tokens = block(torch.cat([first, own.expand(len(tokens), -1, -1), rest], dim=1))
+            first, rest = tokens[:, :1], tokens[:, 1 + count :]
+        return tail.norm(tokens[:, : 1 + count])
+
     def tail(self, settings: BackboneSettings) -> "Tail":
         if isinstance(self.backbone, ConvNet):
             return ConvTail(self.backbone, settings)
@@ -150,6 +163,7 @@ class _TransformerTail(Tail):
         super().__init__()
         self.first_patch, self.grid = backbone.model.num_prefix_tokens, backbone.map_shape[1:]
         self.joins_patches = settings.features == "cls_patch"
+        self.pooling = None if backbone.has_class_token else OwnPooling(backbone.model)
 
     def tokens(self, inputs: Inputs) -> Tensor:
         """After the final norm."""
@@ -160,9 +174,10 @@ class _TransformerTail(Tail):
 
     def forward(self, inputs: Inputs) -> Tensor:
         tokens = self.tokens(inputs)
+        feature = self.pooling(tokens) if self.pooling else tokens[:, 0]
         if self.joins_patches:
-            return self.resize(torch.cat([tokens[:, 0], tokens[:, self.first_patch :].mean(1)], dim=1))
-        return self.resize(tokens[:, 0])
+            return self.resize(torch.cat([feature, tokens[:, self.first_patch :].mean(1)], dim=1))
+        return self.resize(feature)
 
 
 class WholeTransformer(_TransformerTail):
@@ -171,6 +186,9 @@ class WholeTransformer(_TransformerTail):
         self.network = copy.deepcopy(backbone.model).requires_grad_()
         if settings.lora_rank:
             add_lora(self.network.requires_grad_(False).blocks, settings.lora_rank)
+        if self.pooling:
+            self.pooling.requires_grad_(not settings.lora_rank)
+            self.network.attn_pool, self.network.fc_norm = None, nn.Identity()  # the pooling has its own copies
         self.add_resize(backbone, settings)
 
     def tokens(self, inputs: Inputs) -> Tensor:
@@ -183,7 +201,8 @@ class LastBlocks(_TransformerTail):
         super().__init__(backbone, settings)
         self.blocks = nn.ModuleList(copy.deepcopy(block) for block in model.blocks[trunk.depth :])
         self.blocks.requires_grad_(settings.trainable_blocks != 0)
-        self.norm = copy.deepcopy(model.fc_norm if isinstance(model.norm, nn.Identity) else model.norm)
+        takes_head_norm = isinstance(model.norm, nn.Identity) and not self.pooling
+        self.norm = copy.deepcopy(model.fc_norm if takes_head_norm else model.norm)
         self._fits = [class_token.fits(block) for block in self.blocks]
         if settings.lora_rank:
             add_lora(self.blocks, settings.lora_rank)
@@ -199,7 +218,7 @@ class LastBlocks(_TransformerTail):
 
     @property
     def takes_shortcut(self) -> bool:
-        return not self.joins_patches and self._may_bypass(-1)
+        return not (self.joins_patches or self.pooling) and self._may_bypass(-1)
 
     @property
     def is_light(self) -> bool:

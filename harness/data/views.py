@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 
 from harness.data.cropping import squares
-from harness.data.strong_views import AREAS, strong_view
+from harness.data.strong_views import STRONG, strong_view
 
 
 @dataclass(frozen=True)
@@ -36,12 +36,12 @@ def cut_views(
     if crops is None:
         return squares(image, size)
     kinds = augmentations or ["crop"] * len(crops)
-    plain = [kind not in AREAS for kind in kinds]
+    plain = [kind not in STRONG for kind in kinds]
     plain_crops = iter(squares(image, size, crops[plain, :2]) if any(plain) else ())
     return [
         _flipped(
-            strong_view(image, size, draw, kind) if kind in AREAS else next(plain_crops),
-            *flips[: 1 if kind == "crop" else 2],
+            strong_view(image, size, draw, kind) if kind in STRONG else next(plain_crops),
+            *flips[: 1 if kind in ("crop", "crop_turn") else 2],
         )
         for kind, (draw, _, *flips) in zip(kinds, crops, strict=True)
     ]

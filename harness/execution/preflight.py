@@ -95,6 +95,12 @@ def _misfits(run: Run, resources: Resources, steps: int) -> Iterator[Problem]:
             yield Problem(f"is {run.settings[key]}, fewer than the {data.known_classes} known classes", key=key)
     if run.selection_rule and not run.reader.facts["has_truth"]:
         yield Problem("the authors' rule needs ground truth, which this data lacks", key="method.selection")
+    if run.label_budget and (run.hold_out or not run.reader.facts["has_truth"]):
+        fix = "Use search.objective: oracle." if run.hold_out else "Use another method."
+        yield Problem(f"{run.method.title} asks for hidden labels, and there are none to give here", fix, "method")
+    elif run.label_budget >= (hidden := int((data.labels < 0).sum())) and run.label_budget:
+        message = f"is {run.label_budget}, which would leave none of the {hidden} unlabelled images to score"
+        yield Problem(message, "Lower it.", "method.label_budget")
     if run.dataset.label_noise and data.known_classes < 2:
         yield Problem("needs at least two known classes", key="dataset.label_noise")
     backbone = resources.backbone(run)

@@ -3,6 +3,7 @@
 from harness.backbones.backbone import Backbone
 from harness.backbones.inputs import Inputs
 from harness.clustering.hierarchy import build_hierarchy
+from harness.clustering.infomap import infomap
 from harness.errors import InputError, Problem
 from harness.methods.base import Method
 from harness.methods.clusterers import (
@@ -16,12 +17,13 @@ from harness.methods.clusterers import (
 )
 from harness.methods.given import Batch, Epoch, FinishedStage, Step, Task
 from harness.methods.optimizers import Group, Optimizer
-from harness.methods.shared_settings import ChoosesEpoch, NeedsK
+from harness.methods.shared_settings import AsksForLabels, ChoosesEpoch, NeedsK
 from harness.methods.teacher import Teacher
 from harness.recipe.declarations import Batches, Form, Pass, Stage
 from harness.runtime.precision import at_least_float32
 
 __all__ = [
+    "AsksForLabels",
     "Backbone",
     "BalancedKMeans",
     "Batch",
@@ -50,4 +52,5 @@ __all__ = [
     "Ward",
     "at_least_float32",
     "build_hierarchy",
+    "infomap",
 ]

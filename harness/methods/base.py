@@ -98,6 +98,10 @@ class Method(nn.Module):
     def after_step(self, batch: Batch) -> None:
         """The optimiser has just stepped. Update a teacher or a queue here."""
 
+    def steps_after_epoch(self, epoch: int) -> Iterable[Step]:
+        """Yield steps to take after the epoch's batches. Each is taken before the next is asked for."""
+        return ()
+
     def end_epoch(self) -> Mapping[str, float] | None:
         """Return any values to log for the epoch."""
         return None

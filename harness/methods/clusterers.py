@@ -1,14 +1,17 @@
 """How a method's answer is read: by a classifier, or by a clusterer that carries its own name and options."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import ClassVar
 
+import numpy as np
 from torch import Tensor
 
+from harness.clustering.anchored import AnchoredPoints
 from harness.clustering.balanced_kmeans import balanced_kmeans
 from harness.clustering.estimate_k import estimate_k_by_kmeans, estimate_k_by_ward
 from harness.clustering.kmeans import kmeans, kmeans_with_centres, semi_supervised_kmeans
+from harness.clustering.labelled_score import labelled_accuracy
 from harness.clustering.mean_shift import mean_shift_clusters
 from harness.clustering.ward import ward_tree
 from harness.recipe.schema import EvaluateSettings
@@ -48,6 +51,15 @@ class Request:
 
     def restarts(self, usual: int) -> int:
         return 1 if self.quick else self.options.restarts or usual
+
+    def accuracy(self, clusters: Tensor) -> float:
+        """How well a cluster for each training image fits the visible labels, from 0 to 1."""
+        return labelled_accuracy(self.labels, clusters)
+
+    def starts(self, embeddings: Tensor, restarts: int) -> Iterator[Tensor]:
+        """Sets of `k` centres to begin from: the labelled classes' means, and then the picks of k-means++."""
+        points = AnchoredPoints(embeddings, self.labels, self.k)
+        return points.starts(points.draws(np.random.default_rng(self.seed), restarts))
 
 
 @dataclass(frozen=True)

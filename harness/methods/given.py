@@ -1,6 +1,6 @@
 """What the training loop gives a method's hooks, and what a step gives back."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -27,6 +27,10 @@ class Task:
     kind: str = "gcd"
     _file_order: Tensor | None = None
     disclosed: set[str] = field(default_factory=set)
+    # The images whose labels it has asked for.
+    asked: set[int] = field(default_factory=set)
+    _views: Callable[[Sequence[int], int, int], Inputs] | None = None
+    _oracle: Callable[[set[int], Sequence[int]], Tensor] | None = None
 
     @property
     def classes(self) -> int:
@@ -41,6 +45,21 @@ class Task:
     def seed_for(self, *purpose: str | int) -> int:
         """A seed that follows from the run's seed and this purpose alone."""
         return derived_seed(self.seed, *purpose)
+
+    def views(self, indices: Sequence[int], count: int = 2, *, purpose: tuple[str | int, ...] = ()) -> Inputs:
+        """Training views of the images that a method chooses, in a batch's order of rows. No other run shares them.
+
+        With a `count` of 0 they are under the evaluation transform. Another `purpose` gives other views.
+        """
+        if self._views is None:
+            raise ValueError("a method can ask for views only while it trains")
+        return self._views(indices, count, self.seed_for("chosen views", *purpose))
+
+    def ask(self, indices: Sequence[int]) -> Tensor:
+        """The true classes of these images, within the `label_budget` of a method that derives from AsksForLabels."""
+        if self._oracle is None:
+            raise ValueError("only a method that derives from AsksForLabels can ask for labels, and while it trains")
+        return self._oracle(self.asked, indices).to(self.labels.device)
 
     def file_order(self) -> Tensor | None:
         """Each image's place among the files, which leaks its class. Asking marks the result as using hidden labels.

@@ -13,13 +13,13 @@ ROWS_AT_ONCE = 4096
 _DIRECTIONS_AT_ONCE = 2048
 
 
-def projector(feature_dim: int, hidden_dim: int, projection_dim: int) -> nn.Sequential:
-    widths = pairwise([feature_dim, hidden_dim, hidden_dim, projection_dim])
-    first, second, third = layers = [nn.Linear(inputs, outputs) for inputs, outputs in widths]
+def projector(feature_dim: int, hidden_dim: int, projection_dim: int, hidden_layers: int = 2) -> nn.Sequential:
+    widths = pairwise([feature_dim, *[hidden_dim] * hidden_layers, projection_dim])
+    layers = [nn.Linear(inputs, outputs) for inputs, outputs in widths]
     for layer in layers:
         nn.init.normal_(layer.weight, std=0.02)
         nn.init.zeros_(layer.bias)
-    return nn.Sequential(first, nn.GELU(), second, nn.GELU(), third)
+    return nn.Sequential(*[part for layer in layers for part in (layer, nn.GELU())][:-1])
 
 
 class Directions(nn.Module):

@@ -1,6 +1,6 @@
 """What a method optimises, as a description. The training loop makes torch's optimisers from it."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -36,6 +36,7 @@ class Optimizer:
             the epoch and the step within it.
         warmup_epochs: The learning rate first rises from its floor, and reaches its peak in the last of these.
         max_grad_norm: The gradient is scaled down to this length where it is longer.
+        restarts: At the start of these epochs the optimiser forgets its momentum.
     """
 
     groups: Sequence[Group] = (Group(),)
@@ -43,3 +44,4 @@ class Optimizer:
     schedule: Literal["cosine", "linear", "constant"] | Callable[[int, int], float] = "cosine"
     warmup_epochs: int = 0
     max_grad_norm: float | None = None
+    restarts: Collection[int] = ()

@@ -21,3 +21,10 @@ class ChoosesEpoch:
 
     selection: Literal["last", "authors"] = "last"
     """With `authors`, the epoch is chosen by their rule, which reads hidden or test labels."""
+
+
+class AsksForLabels:
+    """For a method that calls `task.ask`. Its result is marked, and the images that it asked about are not scored."""
+
+    label_budget: Count = 500
+    """The method may ask for the true classes of this many unlabelled images."""

@@ -64,17 +64,19 @@ class SimGCD(NeedsK, Contrastive, stackable=True):
         z = normalize(projections, dim=1)
         similarities = z @ z.T
         student = logits / self.student_temperature
+        taught = (logits if teacher is None else teacher) / self.teacher_temperature(epoch)
         terms = {
             "info_nce": info_nce(similarities / self.unsup_temperature),
             "sup_con": sup_con(similarities / self.sup_temperature, labels),
             "sup_ce": labelled_cross_entropy(student, labels.repeat(2)),
-            "distill": distillation(
-                student, (logits if teacher is None else teacher) / self.teacher_temperature(epoch)
-            ),
+            "distill": self._distillation(student, taught, epoch),
             "mean_entropy": entropy_shortfall(student),
         }
         unsupervised = terms["info_nce"] + terms["distill"] + self.entropy_weight * terms["mean_entropy"]
         return self.mixed(unsupervised, terms["sup_con"] + terms["sup_ce"]), terms
+
+    def _distillation(self, student: Tensor, teacher: Tensor, epoch: int) -> Tensor:
+        return distillation(student, teacher)
 
     def logits(self, features: Tensor) -> Tensor:
         return self.prototypes(features)

@@ -1,6 +1,7 @@
 """What a cohort will cost, from counting its arithmetic. These are estimates, made without torch or the weights."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -134,7 +135,8 @@ def _own_blocks(run: Run, shape: Shape) -> int:
 def _full_blocks(run: Run, shape: Shape) -> int:
     """How many of a run's own blocks work on every token."""
     takes_shortcut = tail_blocks(run) and run.backbone.features == "cls" and run.batches.reads != "maps"
-    return _own_blocks(run, shape) - bool(takes_shortcut)
+    has_class_token = not re.search("siglip|_gap_", run.backbone.name)
+    return _own_blocks(run, shape) - bool(takes_shortcut and has_class_token)
 
 
 def _trained_share(run: Run, shape: Shape) -> float:

@@ -1,7 +1,8 @@
 """The papers' printed figures, and which runs they may stand beside.
 
 The CSV files hold the tables of "Bures Generalized Category Discovery" (BIA, ICLR 2026) and of the RAPL paper's
-supplement, as printed and never corrected. The figures are those authors' work, or that of the authors they quote.
+supplement, and figures for DINOv2 from three later papers, as printed and never corrected. The figures are those
+authors' work, or that of the authors they quote.
 """
 
 from harness.published.figures import (

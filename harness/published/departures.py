@@ -34,6 +34,8 @@ def departures(run: Run) -> list[str]:
         found.append("the last epoch, where the authors chose one with hidden or test labels")
     if run.settings.get("method.pseudo_labels") == "aligned":
         found.append("aligned pseudo-labels, where the authors' depended on the order of the files")
+    if run.start and run.start.settings.get("method.distillation_images", "") is None:
+        found.append("no distillation on ImageNet in the first stage")
     if run.epochs and run.train.precision != (theirs := "fp16" if run.method.name == "sptnet" else "fp32"):
         found.append(f"training in {run.train.precision} in place of {theirs}")
     if run.terms:

@@ -6,12 +6,12 @@ from functools import cache
 from pathlib import Path
 
 from harness.published.flags import NOTES
-from harness.published.matching import Cell, accuracy_cell, cost_cell
+from harness.published.matching import DINOV2, Cell, accuracy_cell, cost_cell
 from harness.published.rapl import Row, is_row_of, variant_of
 from harness.recipe import Run
 from harness.recipe.components import built_in
 
-_PAPERS = {"bia": "BIA", "rapl_supplement": "RAPL supplement"}
+_PAPERS = {"bia": "BIA", "rapl_supplement": "RAPL supplement", "seal": "SEAL", "hypcd": "HypCD", "nc_gcd": "NC-GCD"}
 # Our methods whose GCD form the BIA paper quotes under another name.
 _QUOTED_AS = {"rankstats": "rankstats_plus", "uno": "uno_plus"}
 # The methods that a paper quotes from others.
@@ -27,6 +27,15 @@ _QUOTED = {
     "dccl": "DCCL",
     "maskcov": "MaskCOV",
     "spare": "SPARE",
+    "debgcd": "DebGCD",
+    "mu_gcd": "μGCD",
+    "cipr": "CiPR",
+    "seal": "SEAL",
+    "hyp_gcd": "Hyp-GCD",
+    "hyp_simgcd": "Hyp-SimGCD",
+    "hyp_selex": "Hyp-SelEx",
+    "rlcd": "RLCD",
+    "nc_gcd": "NC-GCD",
 }
 
 
@@ -72,7 +81,8 @@ def published_for(run: Run, estimated_k: bool = False) -> Published | None:
         rows = [row for row in read_table("accuracy", "rapl_supplement") if is_row_of(row, run, row["method"])]
     elif cell := accuracy_cell(run, estimated_k):
         cell = replace(cell, method=_QUOTED_AS.get(cell.method, cell.method))
-        rows = _by_cell("accuracy", estimated_k).get(cell, [])
+        rows = _accuracies(cell, estimated_k).get(cell, [])
+        rows = [row for row in rows if not row.get("registers") or run.backbone.name == DINOV2]
     else:
         return None
     return _accuracy(rows) if rows else None
@@ -103,7 +113,12 @@ def quoted_rows(run: Run, estimated_k: bool = False) -> list[Published]:
     if run.dataset.task != "gcd":
         quoted = [row for row in read_table("accuracy", "rapl_supplement") if row["method"] in _QUOTED]
         return [_accuracy([row]) for row in quoted if is_row_of(row, run, "rapl")]
-    return [_accuracy(rows) for rows in _quoted(_by_cell("accuracy", estimated_k), accuracy_cell(run, estimated_k))]
+    cell = accuracy_cell(run, estimated_k)
+    return [_accuracy(rows) for rows in _quoted(_accuracies(cell, estimated_k), cell)]
+
+
+def _accuracies(cell: Cell | None, estimated_k: bool) -> dict[Cell | None, list[Row]]:
+    return _by_cell("dinov2" if cell and cell.is_dinov2 else "accuracy", estimated_k)
 
 
 def quoted_k_rows(run: Run) -> list[PublishedK]:
@@ -113,14 +128,14 @@ def quoted_k_rows(run: Run) -> list[PublishedK]:
 def _quoted(table: dict[Cell | None, list[Row]], cell: Cell | None) -> list[list[Row]]:
     if cell is None or not cell.is_standard:
         return []
-    return [rows for method in _QUOTED if (rows := table.get(Cell(cell.dataset, method)))]
+    return [rows for method in _QUOTED if (rows := table.get(Cell(cell.dataset, method, is_dinov2=cell.is_dinov2)))]
 
 
 @cache
 def read_table(name: str, paper: str = "bia") -> list[Row]:
-    """One paper's rows of one CSV file."""
+    """One paper's rows of one CSV file. Those for DINOv2 are from several papers, and come together."""
     with Path(__file__).with_name(f"{name}.csv").open(encoding="utf-8", newline="") as file:
-        return [row for row in csv.DictReader(file) if row["paper"] == paper]
+        return [row for row in csv.DictReader(file) if row["paper"] == paper or name == "dinov2"]
 
 
 @cache
@@ -145,13 +160,14 @@ def cell_of(row: Row) -> Cell:
         row.get("features") or Cell.features,
         float(variant.get("mu", Cell.variance)),
         float(variant.get("nu", Cell.covariance)),
+        "registers" in row,
     )
 
 
 def _accuracy(rows: list[Row]) -> Published:
     row = rows[0]
     old, new = (float(row[part]) if row[part] else None for part in ("old", "new"))
-    decimals = 1 if row["paper"] == "bia" else 2
+    decimals = 2 if row["paper"] == "rapl_supplement" else 1
     return Published(_title(row), float(row["all"]), old, new, _source(row), _notes(rows), decimals)
 
 

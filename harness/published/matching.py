@@ -12,6 +12,11 @@ from harness.recipe.schema import NO_REGULARIZER, RUN_KEYS, START, BackboneSetti
 
 # The same DINO weights under their Hugging Face name.
 _SAME_BACKBONE = {"facebook/dino-vitb16": BackboneSettings.name}
+# With registers, as in every paper that says which weights it used; and without, which the others may have used.
+DINOV2 = "vit_base_patch14_reg4_dinov2.lvd142m"
+_SAME_BACKBONE |= dict.fromkeys(["vit_base_patch14_dinov2.lvd142m", "facebook/dinov2-base"], DINOV2)
+# GPC's figures are with K unknown, which its released code cannot do.
+_AS_PUBLISHED = {"gpc": {"mode": "estimating"}}
 _FREE = {
     # These do not change what is trained or how it is scored.
     *(
@@ -26,14 +31,14 @@ _FREE = {
     # These opt in to what the authors' code does.
     *("method.selection", "method.pseudo_labels"),
     # The paper leaves these open.
-    *("train.precision", "method.regularize_in"),
+    *("train.precision", "method.regularize_in", "method.distillation_images"),
 }
 _SCORING = ("evaluate.k_max", "evaluate.restarts", "evaluate.mean_shift")
 
 
 @dataclass(frozen=True)
 class Cell:
-    """The settings that the paper's tables vary. All others are the presets'."""
+    """The settings that the paper's tables vary. All others are the presets', and so is a batch size of 128."""
 
     dataset: str
     method: str
@@ -45,11 +50,12 @@ class Cell:
     # VICReg's weights. Table 5 does not give them, but its figures equal this cell of Tables A1 to A3.
     variance: float = 25.0
     covariance: float = 1.0
+    is_dinov2: bool = False
 
     @property
     def is_standard(self) -> bool:
         """Whether its protocol is that of the main tables."""
-        return self == Cell(self.dataset, self.method, self.regularizer)
+        return self == Cell(self.dataset, self.method, self.regularizer, is_dinov2=self.is_dinov2)
 
 
 def has_settings_of(run: Run, recipe: dict[str, Any]) -> bool:
@@ -72,16 +78,19 @@ def _cell(run: Run, free: set[str]) -> Cell | None:
         return None
     if "split" in run.settings["vary"] or run.regularizer_name not in (NO_REGULARIZER, *built_in("regularizer")):
         return None
+    if run.label_budget:  # ActiveGCD's figures are from the test split
+        return None
     vicreg = run.terms[0].arguments if run.regularizer_name == "vicreg" else {}
     cell = Cell(
         run.reader.name,
         run.method.name,
         run.regularizer_name,
-        run.train.batch_size,
+        run.train.batch_size if "train.batch_size" in run.overridden_presets else Cell.batch_size,
         run.dataset.label_noise,
         run.dataset.imbalance,
         run.backbone.features,
         **{name: vicreg[name] for name in ("variance", "covariance") if name in vicreg},
+        is_dinov2=_SAME_BACKBONE.get(run.backbone.name, run.backbone.name) == DINOV2,
     )
     return cell if _compared(run, free) == _compared(_paper_run(cell), free) else None
 
@@ -90,11 +99,10 @@ def _paper_run(cell: Cell) -> Run:
     vicreg = {"variance": cell.variance, "covariance": cell.covariance} if cell.regularizer == "vicreg" else {}
     recipe = {
         "dataset": {"name": cell.dataset, "label_noise": cell.label_noise, "imbalance": cell.imbalance},
-        "backbone": {"features": cell.features},
-        "method": cell.method,
+        "backbone": {"features": cell.features} | ({"name": DINOV2} if cell.is_dinov2 else {}),
+        "method": {"name": cell.method} | _AS_PUBLISHED.get(cell.method, {}),
         "regularizer": {"name": cell.regularizer} | vicreg,
-        "train": {"batch_size": cell.batch_size},
-    }
+    } | ({} if cell.batch_size == Cell.batch_size else {"train.batch_size": cell.batch_size})
     return _run_of(json.dumps(recipe))
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 Sampler = Literal["half_labelled", "mostly_labelled", "shuffled", "labelled"]
-Augmentation = Literal["crop", "crop_upend", "strong", "small_crop"]
+Augmentation = Literal["crop", "crop_upend", "crop_turn", "strong", "small_crop"]
 
 
 @dataclass(frozen=True)
@@ -82,3 +82,4 @@ class MethodFacts:
     scoring_options: tuple[str, ...] = ()
     is_stackable: bool = False
     built_in_base: str = ""
+    asks_for_labels: bool = False

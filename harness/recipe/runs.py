@@ -217,6 +217,11 @@ class Run:
         return self.method.declared.authors_rule if self.settings.get("method.selection") == "authors" else None
 
     @property
+    def label_budget(self) -> int:
+        """How many hidden labels its method may ask for."""
+        return self.settings["method.label_budget"] if self.method.declared.asks_for_labels else 0
+
+    @property
     def hold_out(self) -> HoldOut | None:
         """Set for a search's trial, which is scored on labels that it was not given, and never on hidden ones."""
         values = self.section(HOLD_OUT.removesuffix("."))

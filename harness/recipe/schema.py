@@ -46,7 +46,8 @@ class BackboneSettings:
     trainable_blocks: Whole | Literal["all"] = 1
     """This many of the last blocks, or of a convolutional network's stages, train. `all` trains the whole model."""
     features: Literal["cls", "cls_patch"] = "cls"
-    """A transformer's feature is its class token with `cls`. `cls_patch` joins the mean patch token to it."""
+    """A transformer's feature is its class token with `cls`, or its own pooling if it has none. `cls_patch` joins the
+    mean patch token to it."""
     feature_dim: Count | None = None
     """A trained linear layer, which starts orthonormal, maps the feature to this many dimensions."""
     checkpoint_key: str | None = None
@@ -110,8 +111,8 @@ class TrainSettings:
     """Each run trains alone, and its time and memory are measured."""
     augmentation: Augmentation = "crop"
     """`crop` resizes the shorter side to 8/7 of the size, crops and mirrors; `crop_upend` also flips upside down;
-    `strong` is a resized crop with both flips, colour jitter, greyscale and blur; `small_crop` does the same to a
-    part with 5 to 40% of the image's area."""
+    `crop_turn` also rotates by up to 15°; `strong` is a resized crop with both flips, colour jitter, greyscale and
+    blur; `small_crop` does the same to a part with 5 to 40% of the image's area."""
     views: Annotated[list[Augmentation], MinLen(1)] | None = None
     """This lists an augmentation for each view, such as `[crop, strong]`. By default the method chooses."""
     sampler: Sampler | None = None

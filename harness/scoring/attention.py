@@ -18,9 +18,9 @@ _IMAGES, _PICTURE_SIDE = 8, 128
 
 
 def attention_examples(method: Method, reads_pixels: bool, truth: np.ndarray, images: Images) -> Arrays:
-    """One scored image from each of a few classes. There are no arrays for a model that has no attention."""
+    """One scored image from each of a few classes. There are no arrays for a model that has no class token."""
     backbone, classes = method.trunk.backbone, spread_classes(truth, method.task.known_classes, _IMAGES)
-    if not isinstance(backbone, Transformer):
+    if not (isinstance(backbone, Transformer) and backbone.has_class_token):
         return {}
     crops = centre_crops((images.open(int(np.argmax(truth == label))) for label in classes), backbone.image_size)
     pixels = backbone.normalised(crops.to(method.task.labels.device))

@@ -1,6 +1,7 @@
 """Turning a run's features into accuracies and diagnostics."""
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -42,6 +43,28 @@ class Score:
 class Scorer:
     def __init__(self, split: Split, task: str = "gcd", held_out: HeldOut | None = None) -> None:
         self._split, self._held_out, self._protocol = split, held_out, PROTOCOLS[task](split)
+        self._task = task
+
+    def oracle(self, budget: int) -> Callable[[set[int], Sequence[int]], Tensor]:
+        """It answers a run, and adds to the images that the run has `asked` about. Asking again is free."""
+
+        def answer(asked: set[int], images: Sequence[int]) -> Tensor:
+            indices = np.arange(len(self._split.truth))[np.array(images, dtype=int)]
+            wanted = asked | set(indices[self._split.training.labels[indices] == UNLABELLED].tolist())
+            if len(wanted) > budget:
+                raise ValueError(f"it has asked for {len(wanted)} labels, and method.label_budget is {budget}")
+            asked.update(wanted)
+            return torch.from_numpy(self._split.truth[indices])
+
+        return answer
+
+    def of(self, method: Method) -> "Scorer":
+        """The scorer that leaves out the images whose labels this method was given."""
+        if not method.task.asked:
+            return self
+        truth = self._split.truth.copy()
+        truth[sorted(method.task.asked)] = UNLABELLED
+        return Scorer(replace(self._split, truth=truth), self._task, self._held_out)
 
     def file_order(self) -> Tensor:
         """Files are often sorted by class, so a run that asks for this is marked as using hidden labels."""

@@ -38,6 +38,7 @@ def continue_from(method: Method, earlier: Run, state: State, feed: Feed) -> Non
     # Older weights do not say what their method read, so one that could have read K counts as having done so.
     told = set(state.get("disclosed", [CLASSES] * ("method.k" in earlier.settings or "method" in earlier.plugins)))
     true_k = {EARLIER_TRUE_K} if earlier.settings.get("method.k", "known") == "known" else set()
+    task.asked.update(state.get("asked", ()))
     task.disclosed.update(told - {CLASSES}, true_k if CLASSES in told else ())
 
     @torch.no_grad()

@@ -177,7 +177,8 @@ class Member:
             log.warning("%s: the loss did not depend on %s, which therefore did not train.", self.run, names[0])
 
     def score(self, scorer: Scorer, features: Features) -> None:
-        scoring = FinalScoring(self.job, self.trainer.method, scorer, features, self.seconds, self.best.get("k"))
+        method = self.trainer.method
+        scoring = FinalScoring(self.job, method, scorer.of(method), features, self.seconds, self.best.get("k"))
         scoring.record_missing(self._has_new_weights)
         self._note_files_read()
         self.record.traceback.unlink(missing_ok=True)

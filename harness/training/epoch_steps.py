@@ -63,5 +63,5 @@ class Stepper:
             return
         for member, own in zip(members, losses, strict=True):
             with member.guarded():
-                member.trainer.descend(batch, own, [MODEL])
+                member.trainer.descend(batch.epoch, batch.step, own, [MODEL])
                 member.step += 1

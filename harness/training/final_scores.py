@@ -75,10 +75,11 @@ class FinalScoring:
         reseed(task.labels.device, run.seed, "scoring")
         marks = list(dict.fromkeys(RULES[one.selection_rule].description for one in run.stages if one.selection_rule))
         marks += ["pseudo-labels that depend on file order"] * (FILE_ORDER in task.disclosed)
+        marks += [f"{len(task.asked)} hidden labels asked for, whose images are not scored"] * bool(task.asked)
         if kind == "known":
             return self.scorer.with_known_k(run, self.method, self.features, marks)
         score = self.scorer.with_estimated_k(run, self.method, self.features, marks, self.chosen_k)
-        if CLASSES in task.disclosed and "method.k" not in run.settings:
+        if CLASSES in task.disclosed and "method.k" not in run.settings and "method" in run.plugins:
             log.warning(
                 "%s is scored with an estimated K, but has read the true one. To train it with an estimate, "
                 "add NeedsK to its bases and set method.k: estimated.",

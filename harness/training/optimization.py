@@ -44,6 +44,12 @@ class ScheduledOptimizer:
         for group, scale in zip(self.torch.param_groups, self._scales, strict=False):
             group["lr"] = learning_rate * scale
 
+    def begin_epoch(self, epoch: int) -> None:
+        if epoch in self.description.restarts:
+            for state in self.torch.state.values():
+                for value in filter(torch.is_tensor, state.values()):
+                    value.zero_()
+
     def step(self, scaler: torch.amp.GradScaler) -> None:
         """The gradients are freed at once, so that a cohort holds one run's at a time."""
         if not (reached := [parameter for parameter in self.parameters if parameter.grad is not None]):

@@ -64,6 +64,8 @@ class Source:
         task = task_of(
             run, labels, self.data.known_classes, classes, self.scorer.file_order().to(machine.device, copy=True)
         )
+        budget = run.label_budget
+        task = replace(task, _views=self.feed.chosen_views, _oracle=self.scorer.oracle(budget) if budget else None)
         method = build_method(run, task, self.feed.trunk)
         if run.start and first_stage:
             continue_from(method, run.start, first_stage, self.feed)
@@ -107,14 +109,18 @@ class Source:
 
         def selects_on(member: Member, test_split: bool) -> bool:
             rule = member.run.selection_rule
-            return rule is not None and RULES[rule].reads_test_split == test_split
+            if rule is None or RULES[rule].reads_test_split != test_split:
+                return False
+            return done % RULES[rule].every == 0 or done == member.run.epochs
 
         def select(member: Member, features: Tensor) -> None:
             member.consider(self.scorer.merit(member.run.selection_rule or "", member.trainer.method, features[0]))
 
         def on_scored_images(member: Member, features: Features) -> None:
             if is_due(member):
-                member.metrics |= self.scorer.during_training(member.run, member.trainer.method, features)
+                member.metrics |= self.scorer.of(method := member.trainer.method).during_training(
+                    member.run, method, features
+                )
             if selects_on(member, test_split=False):
                 select(member, features.training[None])
 

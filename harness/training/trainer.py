@@ -60,6 +60,8 @@ class Trainer:
         if not isinstance(state, Mapping | None):
             raise TypeError(f"begin_epoch must return a dict or None, and returned {type(state).__name__}")
         self.epoch_state = state or {}
+        for optimizer in self.optimizers.values():
+            optimizer.begin_epoch(epoch)
         self.can_pause_within_epoch &= is_plain(encoded(dict(self.epoch_state)))
         self.can_pause_within_epoch &= all(before.get(name) is value for name, value in vars(self.method).items())
 
@@ -75,7 +77,7 @@ class Trainer:
         result = self.method.train().step(batch)
         if not isinstance(result, Step):
             raise TypeError(f"step must return Step(loss, terms, features), and returned {type(result).__name__}")
-        loss, names = result.loss, [result.optimizer] if isinstance(result.optimizer, str) else [*result.optimizer]
+        loss, names = result.loss, _optimizers_named(result)
         terms = {name: _scalar(name, value, loss) for name, value in result.terms.items()}
         if not batch.step:
             refuse_unoptimised(self.method, self.parameters(), loss)
@@ -84,11 +86,23 @@ class Trainer:
             penalty, penalties, measured = self._penalty(result, batch, steps_done)
             loss, terms = loss + penalty, terms | penalties
             names += [_REGULARIZER] if _REGULARIZER in self.optimizers else []
-        self.scaler.scale(loss).backward(inputs=[one for name in names for one in self.optimizers[name].parameters])
-        self.descend(batch, named_losses(loss, terms) | measured, names)
+        self._backward(loss, names)
+        self.descend(batch.epoch, batch.step, named_losses(loss, terms) | measured, names)
         self.method.after_step(batch)
         self.method.eval()
         return loss.detach()
+
+    def _backward(self, loss: Tensor, names: list[str]) -> None:
+        self.scaler.scale(loss).backward(inputs=[one for name in names for one in self.optimizers[name].parameters])
+
+    def _take_steps_after_epoch(self, epoch: int) -> None:
+        """They have the learning rate of the epoch's last batch, and no regularizer."""
+        reseed(self.device, self.run.seed, "steps after epoch", epoch)
+        for step in self.method.train().steps_after_epoch(epoch):
+            terms = {f"loss/{name}": _scalar(name, value, step.loss) for name, value in step.terms.items()}
+            self._backward(step.loss, names := _optimizers_named(step))
+            self.descend(epoch, self.method.task.steps_per_epoch - 1, terms | {"loss/after_epoch": step.loss}, names)
+        self.method.eval()
 
     def _penalty(
         self, step: Step, batch: Batch, steps_done: int
@@ -107,11 +121,11 @@ class Trainer:
                 torch.autograd.grad(penalty, step.features, retain_graph=True, allow_unused=True)
         return penalty, values, regularization.measurements(batch.epoch, lengths) if lengths and is_logged else {}
 
-    def descend(self, batch: Batch, losses: dict[str, Tensor], names: list[str]) -> None:
+    def descend(self, epoch: int, step: int, losses: dict[str, Tensor], names: list[str]) -> None:
         """Step the optimisers with these names, whose gradients are in place. A regularizer has the model's rate."""
         for name, optimizer in self.optimizers.items():
             source = self.optimizers[MODEL] if name == _REGULARIZER else optimizer
-            optimizer.set_learning_rate(source.learning_rate_at(batch.epoch, batch.step))
+            optimizer.set_learning_rate(source.learning_rate_at(epoch, step))
         for name in names:
             self.optimizers[name].step(self.scaler)
         self.scaler.update()
@@ -121,6 +135,7 @@ class Trainer:
 
     def end_epoch(self, epoch: int) -> dict[str, float]:
         """Give the epoch's metrics. Its losses are read only here, so that no step waits for the device."""
+        self._take_steps_after_epoch(epoch)
         reseed(self.device, self.run.seed, "end epoch", epoch)
         with torch.no_grad():
             own = {f"method/{name}": float(value) for name, value in (self.method.end_epoch() or {}).items()}
@@ -152,7 +167,8 @@ class Trainer:
 
     def weights(self) -> State:
         state = {"model": self.method.state_dict(), "regularizers": self.regularization.state_dict()}
-        return state | {"classes": self.classes, "disclosed": sorted(self.method.task.disclosed)}
+        task = self.method.task
+        return state | {"classes": self.classes, "disclosed": sorted(task.disclosed), "asked": sorted(task.asked)}
 
     def state(self) -> State:
         optimizers = {name: optimizer.torch.state_dict() for name, optimizer in self.optimizers.items()}
@@ -165,6 +181,8 @@ class Trainer:
         restore(self.method, state["model"], self.device)
         restore(self.regularization, state["regularizers"], self.device)
         self.method.task.disclosed.update(state.get("disclosed", ()))
+        self.method.task.asked.clear()  # an authors' rule may go back to an earlier epoch
+        self.method.task.asked.update(state.get("asked", ()))
         if "optimizers" in state:
             for name, optimizer in self.optimizers.items():
                 optimizer.torch.load_state_dict(state["optimizers"][name])
@@ -173,6 +191,10 @@ class Trainer:
         if within := on_device(state.get("within_epoch"), self.device):
             self.epoch_state = within["method"]
             self._losses.update(within["values"])
+
+
+def _optimizers_named(step: Step) -> list[str]:
+    return [step.optimizer] if isinstance(step.optimizer, str) else [*step.optimizer]
 
 
 def named_losses(loss: Tensor, terms: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -16,7 +16,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from harness.backbones.inputs import slices
+from harness.backbones.inputs import Inputs, slices
 from harness.backbones.parts import Trunk
 from harness.caches.budget import obstacle
 from harness.caches.names import name_prefix
@@ -25,7 +25,7 @@ from harness.caches.token_cache import Maker, TokenCache, tag_of
 from harness.data.images import Images
 from harness.data.loader import ViewLoader
 from harness.data.resized import ResizedImages
-from harness.data.strong_views import AREAS
+from harness.data.strong_views import STRONG
 from harness.data.views import Order, random_crops
 from harness.recipe import Run
 from harness.runtime.devices import Machine
@@ -162,11 +162,34 @@ class Feed:
         random = generator(self.run.seed, "views", *purpose)
         augmentations = list(islice(cycle(self.run.augmentations), views))
         if self.bank:
-            picks = random.random((len(indices), self.run.banked_views)).argsort()[:, :views]
-            picks += [self.run.bank_contents.index((augmentation, 0)) for augmentation in augmentations]
+            picks = self._picks(random, len(indices), augmentations)
             return self._stored(self.bank, indices[first:], picks[first:])
         crops = random_crops(random, len(indices), augmentations, self.run.train.flip)
         return self._live(indices[first:], crops[first:], augmentations, self.run.train.precision)
+
+    def _picks(self, random: np.random.Generator, images: int, augmentations: list[str]) -> np.ndarray:
+        """Images × views: different places in the bank."""
+        picks = random.random((images, self.run.banked_views)).argsort()[:, : len(augmentations)]
+        return picks + np.array([self.run.bank_contents.index((augmentation, 0)) for augmentation in augmentations])
+
+    def chosen_views(self, images: Sequence[int], views: int, seed: int) -> Inputs:
+        """For one run alone, so they need no padding. The cohort's loader may be in use, and is left alone."""
+        indices, random = np.array(images, dtype=int), generator(seed, "views")
+        if not len(indices) or indices.min() < 0 or indices.max() >= len(self.images):
+            raise IndexError(f"views are of one or more of the training images, from 0 to {len(self.images) - 1}")
+        augmentations = list(islice(cycle(self.run.augmentations), views))
+        if stored := self.bank if views else self._centre_cache:
+            picks = self._picks(random, len(indices), augmentations) if views else np.zeros((len(indices), 1), int)
+            chunks = self._stored(stored, indices, picks)
+            return Inputs(*(torch.cat(view)[: len(indices)] for view in zip(*chunks, strict=True)))
+        crops = random_crops(random, len(indices), augmentations, self.run.train.flip) if views else None
+        resized = self._resized if views and STRONG.isdisjoint(augmentations) else None
+        loader = resized or ViewLoader(self.images, self.trunk.backbone.image_size, 0, False)
+        pixels = torch.cat(list(loader.load(_orders(indices, crops, augmentations))), dim=1).flatten(0, 1)
+        pixels = self.trunk.backbone.normalised(pixels.to(self.machine.device))
+        return Inputs(
+            pixels if self.run.reads_pixels else self._tokens(pixels, self.run.train.precision if views else "fp32")
+        )
 
     def _stored(self, stored: StoredViews, indices: np.ndarray, views: np.ndarray) -> Iterator[list[Tensor]]:
         """In the cache's own precision. Where there are loaders, a thread reads each chunk a turn ahead."""
@@ -194,7 +217,7 @@ class Feed:
 
     def pixels(self, indices: np.ndarray, crops: np.ndarray | None, augmentations: Sequence[str]) -> Iterator[Tensor]:
         """For each chunk, uint8 of views × images × height × width × 3."""
-        resized = self._resized if crops is not None and AREAS.keys().isdisjoint(augmentations) else None
+        resized = self._resized if crops is not None and STRONG.isdisjoint(augmentations) else None
         return (resized or self._loader).load(_orders(indices, crops, augmentations))
 
     def normalised(self, pixels: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ from torch.nn.functional import layer_norm
 from harness.backbones import class_token
 from harness.backbones.backbone import Transformer
 from harness.backbones.inputs import Inputs
+from harness.backbones.loading import load_backbone
 from harness.backbones.parts import Trunk
 from harness.recipe.schema import BackboneSettings
 
@@ -76,3 +77,13 @@ def test_feature_dim_starts_as_an_orthonormal_trained_map(width):
     torch.testing.assert_close(torch.linalg.svdvals(tail.resize.weight), torch.ones(min(width, 32)))
     assert tail.resize.weight.requires_grad
     assert tail.double()(Inputs(trunk(pixels))).shape == (3, width)
+
+
+@pytest.mark.parametrize("blocks", [1, 2, "all"])
+@pytest.mark.parametrize("name", ["test_vit2", "test_vit3"], ids=["the mean of patches", "attention, as in SigLIP"])
+def test_a_tower_with_no_class_token_gives_its_own_pooling(name, blocks):
+    settings = BackboneSettings(name, "random", 32, blocks)
+    backbone, pixels = load_backbone(settings), torch.randn(3, 3, 32, 32, generator=torch.Generator().manual_seed(0))
+    trunk = Trunk.of(backbone, settings)
+    assert (backbone.has_class_token, backbone.trained_feature) == (False, "")
+    torch.testing.assert_close(trunk.tail(settings)(Inputs(trunk(pixels))), backbone.model(pixels))

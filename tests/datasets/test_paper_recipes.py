@@ -37,7 +37,15 @@ RAPL_RECIPES = {
     "rapl-supervised": (5, ["8"]),
     "rapl-splits": (5 * 2, ["9"]),
 }
-EVERY_RECIPE = RECIPES | RAPL_RECIPES
+# The methods that those papers only quote, with the ones that have a printed accuracy there.
+QUOTED_RECIPES = {
+    "other-methods-fine": (3 * (7 * 2 + 2), ["orca", "pim", "promptcal", "protogcd"]),
+    "other-methods-coarse": (3 * (7 * 2 + 2), ["orca", "pim", "promptcal", "protogcd"]),
+    "other-methods-unknown-k": (6 * 3 * 2, ["gpc", "pim"]),
+    "dinov2": (3 * (5 * 2 + 1), ["debgcd", "gcd", "kmeans", "protogcd", "selex", "simgcd"]),
+    "maskcov": (5, ["maskcov"]),
+}
+EVERY_RECIPE = RECIPES | RAPL_RECIPES | QUOTED_RECIPES
 
 
 @cache
@@ -112,6 +120,29 @@ def test_every_printed_result_of_a_rapl_table_is_shown(name):
 def test_a_rapl_figure_stands_beside_its_own_setting_alone(overrides, expected):
     figure = published_for(load_recipe({"dataset": "soyageing_r1", "method": "rapl"}, overrides).runs[-1])
     assert (figure and figure.all) == expected
+
+
+@pytest.mark.parametrize("name", QUOTED_RECIPES)
+def test_a_method_that_the_papers_quote_stands_beside_its_figure(name):
+    with_figure = {run.method.name for run in runs_of(name) if not run.seed and published_for(run, "unknown" in name)}
+    assert sorted(with_figure) == QUOTED_RECIPES[name][1]
+
+
+def test_gpcs_figures_are_for_the_mode_that_is_not_told_k():
+    runs = [one_run(["regularizer=none"], {"name": "gpc", "mode": mode}) for mode in ("estimating", "released")]
+    assert (published_for(runs[0], estimated_k=True).all, published_for(runs[1], estimated_k=True)) == (52.0, None)
+
+
+def test_a_dinov2_figure_needs_the_weights_that_its_paper_names():
+    def figure(method, backbone):
+        return published_for(one_run(["regularizer=none", f"backbone={backbone}"], method))
+
+    selex = figure("selex", "vit_base_patch14_reg4_dinov2.lvd142m")
+    assert (selex.all, selex.source, figure("selex", "facebook/dinov2-base")) == (87.4, "HypCD Table 1", None)
+    simgcd = figure("simgcd", "facebook/dinov2-base")
+    assert (simgcd.all, simgcd.notes) == (71.5, (NOTES["variant_unknown"], NOTES["conflict"]))
+    assert figure("simgcd", "facebook/dinov2-small") is None
+    assert "Hyp-SelEx" in [row.method for row in quoted_rows(one_run(["backbone=facebook/dinov2-base"]))]
 
 
 def test_the_gcd_forms_of_rankstats_and_uno_have_the_bia_papers_names_and_figures():
@@ -218,6 +249,12 @@ def test_quoted_methods_belong_to_the_main_protocol():
         ("selex", "herbarium19", {"backbone.trainable_blocks": 2, "method.balanced": False}),
         ("sptnet", "cub", {"method.prompt_lr": 25, "train.lr": 0.05, "method.entropy_weight": 2, "train.epochs": 1000}),
         ("sptnet", "cifar100", {"method.prompts": "patch", "train.lr": 0.003, "method.entropy_weight": 1}),
+        ("protogcd", "cifar100", {"method.entropy_weight": 2, "method.separation_weight": 0.1}),
+        ("debgcd", "cub", {"backbone.trainable_blocks": 2, "method.entropy_weight": 2, "method.debias_weight": 4}),
+        ("debgcd", "cifar100", {"train.batch_size": 256, "train.lr": 0.2, "method.entropy_weight": 4}),
+        ("activegcd", "cifar100", {"dataset.known_classes": 50, "dataset.labelled_fraction": 0.2, "train.epochs": 75}),
+        ("promptcal", "imagenet100", {"train.epochs": 70, "method.graph_neighbours": 10, "method.quantile": 0.5}),
+        ("gpc", "cub", {"train.epochs": 60, "train.batch_size": 256, "method.output_dim": 128}),
     ],
 )
 def test_the_presets_are_the_authors_settings(method, dataset, settings):

@@ -9,7 +9,7 @@ import harness
 from harness.recipe import load_recipe
 from harness.store.store import Store
 from tests.datasets import trees
-from tests.datasets.test_paper_recipes import EVERY_RECIPE
+from tests.datasets.test_paper_recipes import EVERY_RECIPE, QUOTED_RECIPES
 from tests.datasets.test_ultra_fgvc import FOLDERS
 
 CLASSES = 4
@@ -26,7 +26,8 @@ SHRUNK = {
     "method.hidden_dim": 16,
 }
 # Settings that only some methods have. SPTNet's period must fit in an epoch for it to train its model.
-SHRUNK_WHERE_KNOWN = {"method.output_dim": 16, "method.period": 2}
+SHRUNK_WHERE_KNOWN = {"method.output_dim": 16, "method.period": 2, "method.label_budget": 2}
+SHRUNK_WHERE_KNOWN |= {"method.fit_steps": 2}
 # Drawing is the slowest part, so only the figures that the paper has are drawn: `report.figures`, and a file for each.
 FIGURES = {
     "competitors": {"eigenvalues": "eigenvalues"},
@@ -35,7 +36,8 @@ FIGURES = {
     "bures-vs-nuclear": {"training": "training"},
     "rapl-splits": {"phases": "phases", "regions": "regions"},
 }
-RECIPES = [pytest.param(name, marks=() if name == "bures-vs-nuclear" else pytest.mark.slow) for name in EVERY_RECIPE]
+MARKS = {"bures-vs-nuclear": ()} | dict.fromkeys(QUOTED_RECIPES, (pytest.mark.slow, pytest.mark.exhaustive))
+RECIPES = [pytest.param(name, marks=MARKS.get(name, pytest.mark.slow)) for name in EVERY_RECIPE]
 
 
 @pytest.fixture(scope="module")
@@ -57,6 +59,8 @@ def overrides_for(recipe):
         overrides["dataset.max_per_class"] = max(run.train.batch_size for run in recipe.runs) // CLASSES
     if recipe.name.startswith("rapl"):
         overrides |= {"train.batch_size": 6, "method.lr_warmup_epochs": 0}
+    if recipe.name == "maskcov":
+        del overrides["method.hidden_dim"]
     if "dataset.known_classes" in recipe.axes:  # as many cells, of the few classes that there are
         del overrides["dataset.known_classes"]
         overrides["grid"] = {"dataset.known_classes": [1, 2, 3, ["4"], ["3", "4"]]}
@@ -83,12 +87,12 @@ def test_a_shrunk_recipe_runs_to_a_report(workspace, monkeypatch, name):
     overrides = overrides_for(load_recipe(f"paper/{name}")) | {"report.figures": list(figures)}
     results = harness.run(f"paper/{name}", overrides, store=store, out=out, device="cpu", loaders=0)
     assert results["status"].tolist() == ["finished"] * EVERY_RECIPE[name][0]
-    assert results["acc_all_estimated_k" if name == "unknown-k" else "acc_all"].gt(0).all()
+    assert results["acc_all_estimated_k" if name.endswith("unknown-k") else "acc_all"].gt(0).all()
     runs = load_recipe(f"paper/{name}", overrides).runs
     by_id = {record.run_id: (run, record) for run, record in zip(runs, Store(store).match(runs), strict=True)}
     for _, row in results.iterrows():
         run, record = by_id[row["run_id"]]
-        if run.dataset.task != "supervised":
+        if run.dataset.task != "supervised" and not run.label_budget:
             assert_scores_follow_from_predictions(row, run, record)
     page = (out / "index.html").read_text(encoding="utf-8")
     assert "Not the reference split" in page

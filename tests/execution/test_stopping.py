@@ -32,7 +32,7 @@ def test_a_signal_within_an_epoch_repeats_no_step(name, tmp_path, monkeypatch):
     monkeypatch.setattr(Trainer, "step", counting)
     overrides = TRAINED[name] | {"regularizer": "corinfomax", "evaluate.restarts": 1, "train.epochs": 2}
     # A pre-training sees only the labelled images, so it takes more of them to stop within an epoch.
-    overrides |= {"dataset.max_per_class": 30} if name.endswith("_pretrain") else {}
+    overrides |= {"dataset.max_per_class": 30} if name.endswith(("_pretrain", "maskcov")) else {}
     overrides |= {"grid.train.batch_size": [24, 32]}
     is_second = built_in("method")[name.split()[0]].declared.start
     with signalled_at(0.7, task="Cohort 2/" if is_second else "Cohort 1/"):

@@ -10,7 +10,7 @@ from harness import InputError
 from harness.recipe import load_recipe
 from harness.recipe.components import built_in
 from harness.utils.files import digest
-from tests.tiny import forms, train
+from tests.tiny import each, forms, train
 
 RELEASED = json.loads(Path(__file__).with_name("released.json").read_bytes())
 DATA_SETS = [
@@ -41,7 +41,7 @@ def test_its_keys_on_every_data_set_and_those_of_a_subclass(name, tmp_path):
 
 @pytest.mark.parametrize(
     "name",
-    [pytest.param(name, marks=[] if name in ("simgcd", "cms", "rapl") else pytest.mark.slow) for name in forms()],
+    each([name for name in forms() if name.split()[0] in RELEASED["methods"]], quick=("simgcd", "cms", "rapl")),
 )
 def test_its_loss_and_features(name, tmp_path):
     """Another processor rounds differently, so these are not compared bit for bit."""

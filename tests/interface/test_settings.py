@@ -21,16 +21,10 @@ from harness.reporting.report import write_report
 from harness.training.optimization import ScheduledOptimizer
 from tests.interface.plugins import plugin, trained
 from tests.reporting.reading import Written
-from tests.tiny import TINY, forms, identical, signalled_at, train, weights
+from tests.tiny import TINY, each, forms, identical, signalled_at, train, weights
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        name if name in ("simgcd", "rankstats") else pytest.param(name, marks=pytest.mark.slow)
-        for name in forms(trained=True)
-    ],
-)
+@pytest.mark.parametrize("name", each(forms(trained=True), quick=("simgcd", "rankstats")))
 def test_each_setting_changes_what_any_method_learns(name, tmp_path):
     base = forms()[name] | {
         "train.epochs": 2,
@@ -40,10 +34,10 @@ def test_each_setting_changes_what_any_method_learns(name, tmp_path):
     }
     changes = [
         {"train.optimizer": "sgd" if name.startswith("rkd") else "adamw"},
-        {"train.schedule": "linear" if name.startswith("rankstats") else "constant"},
+        {"train.schedule": "linear" if name.startswith(("rankstats", "maskcov")) else "constant"},
         {"train.warmup_epochs": 3},
         {"train.max_grad_norm": 0.01},
-        {"train.views": ["small_crop", "crop"]},
+        {"train.views": ["small_crop"] if name == "maskcov" else ["small_crop", "crop"]},
         {"train.sampler": "shuffled" if name == "selex" else "mostly_labelled"},
     ]
     changes += [] if "backbone.name" in base else [{"backbone.lora_rank": 2}]

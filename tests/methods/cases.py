@@ -27,6 +27,14 @@ OUR_NAMES = {
     "border": "patch_border",
     "lr_prompt": "prompt_lr",
     "lr_model": "lr",
+    "tau_t": "teacher_temperature_end",
+    "tau_o": "detector_temperature",
+    "tau_c": "concept_temperature",
+    "ratio_start": "hard_share_start",
+    "ratio_end": "hard_share_end",
+    "cov_weight": "covariance_weight",
+    "head_factor": "head_lr_scale",
+    "n_negatives": "contrasted",
 }
 
 
@@ -34,6 +42,10 @@ def settings_for(kind, params, our_names=OUR_NAMES):
     names = [field.name for field in fields(kind)] if is_dataclass(kind) else built_in("method")[kind.name].settings
     renamed = {our_names.get(name, name): value for name, value in params.items()}
     return {name: renamed[name] for name in names if name in renamed}
+
+
+def made(kind, case, **more):
+    return kind(**settings_for(kind, case.params) | more)
 
 
 def build(method, task, tail, trunk=None):

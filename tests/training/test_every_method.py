@@ -54,9 +54,10 @@ def test_every_method_in_the_source_is_covered():
 
 @pytest.mark.slow
 def test_its_company_and_loader_processes_change_nothing(alone, tmp_path):
-    own = {"method": [alone[0]["method"], method("simgcd")]}
+    is_supervised = alone[0].get("dataset.task") == "supervised"
+    own = {"method": [alone[0]["method"], method("uno_pretrain" if is_supervised else "simgcd")]}
     others = [
-        {"method": [method("cms"), method("kmeans")]},
+        own if is_supervised else {"method": [method("cms"), method("kmeans")]},
         own
         | {"train.batch_size": [24], "regularizer": ["corinfomax"], "dataset.label_noise": [0.3], "train.epochs": [2]},
     ]
@@ -78,9 +79,11 @@ def test_it_resumes_identically(alone, tmp_path):
 
 
 class Scrambled(Resources):
+    spared = ()
+
     def split(self, run):
         split = super().split(run)
-        hidden = np.flatnonzero(split.training.labels < 0)
+        hidden = np.setdiff1d(np.flatnonzero(split.training.labels < 0), self.spared)
         order = np.arange(len(split.truth))
         order[hidden] = np.random.default_rng(0).permutation(hidden)
         test = split.test and replace(split.test, truth=np.random.default_rng(0).permutation(split.test.truth))
@@ -89,10 +92,12 @@ class Scrambled(Resources):
 
 def test_scrambling_the_hidden_labels_changes_no_weight(alone, tmp_path):
     overrides, expected, expected_weights = alone
-    result = train(tmp_path, overrides, resources=Scrambled)[-1]
+    with patch.object(Scrambled, "spared", expected_weights.get("queried", ())):
+        result = train(tmp_path, overrides, resources=Scrambled)[-1]
     assert identical(weights(tmp_path, result), expected_weights)
-    assert without_time(result.curves) != without_time(expected.curves)
-    assert not result.uses_hidden_labels
+    # On the tiny backbone ORCA puts all images in one class, which scores the same under any labels.
+    assert without_time(result.curves) != without_time(expected.curves) or result.run.method.name == "orca"
+    assert result.uses_hidden_labels == bool(result.run.label_budget)
 
 
 @pytest.fixture(scope="module")
@@ -143,7 +148,7 @@ def test_it_learns(name, learnable, tmp_path):
 def test_every_regularizer_acts_on_it(name, tmp_path):
     overrides = TRAINED[name] | {"evaluate.restarts": 1, "train.epochs": 1}
     overrides |= {"grid.regularizer": ["none", *built_in("regularizer")]}
-    overrides |= {"regularizer.rows": "all"} if name.endswith("_pretrain") else {}
+    overrides |= {"regularizer.rows": "all"} if name.endswith(("_pretrain", "maskcov")) else {}
     baseline, *others = (
         one for one in train(tmp_path, overrides) if one.run.method.name == overrides["method"]["name"]
     )

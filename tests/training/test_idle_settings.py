@@ -11,7 +11,7 @@ from tests.tiny import each, forms, identical, method, train, weights
 SHORT = {"train.epochs": 1, "train.batch_size": 8, "dataset.max_per_class": 4, "evaluate.restarts": 1}
 ON_PROJECTIONS = {"name": "bia", "reads": "projections", "weight": 0.5}
 TRAINED = forms(trained=True)
-WITHOUT_PROJECTIONS = ("rankstats", "rankstats_pretrain", "uno_pretrain", "rkd_pretrain")
+WITHOUT_PROJECTIONS = ("rankstats", "rankstats_pretrain", "uno_pretrain", "rkd_pretrain", "orca", "maskcov")
 PLUGINS = """
 import torch
 from torch import nn

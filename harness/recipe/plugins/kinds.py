@@ -90,6 +90,7 @@ def presets_objection(definition: type, own: dict[str, Setting]) -> Objection:
     """Only the class's own are checked, since it may have fixed a setting that its parent's presets give."""
     known = {f"method.{name}": setting for name, setting in own.items()}
     known |= {f"{part}.{name}": one for part in ("backbone", "train") for name, one in common_settings(part).items()}
+    known |= {f"dataset.{name}": common_settings("dataset")[name] for name in ("labelled_fraction", "known_classes")}
     for place, values in vars(definition).get("presets", {}).items():
         if place not in (places := ["any", *IDLE_SETTINGS, *built_in("dataset")]):
             return f"has presets for '{place}', which is neither a task nor a data set", suggest(str(place), places)

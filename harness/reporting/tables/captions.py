@@ -17,6 +17,7 @@ from harness.utils.text import count
 _OF_BEST = "The best of its sweep, chosen on hidden labels, so its score is optimistic."
 _OF_RULE = "Selected on hidden or test labels, by the authors' rule."
 _OF_ORACLE = "Its settings were chosen on the hidden labels by an oracle search, so its score is optimistic."
+_OF_BUDGET = "{} asks for up to {:,} hidden labels, and is scored on the other images, so it is not comparable."
 _OF_TASKS = {
     "gcd": "GCD is scored on the unlabelled training images.",
     "ncd": (
@@ -60,8 +61,13 @@ def of_first_seeds(scoring: Scoring) -> str:
 def _follow_a_rule(cells: list[Cell]) -> bool:
     """Whether any has read hidden labels in some other way than through an oracle search."""
     return any(
-        cell.uses_hidden_labels and (cell.run.selection_rule or not cell.run.is_tuned_by_oracle) for cell in cells
+        cell.uses_hidden_labels and (cell.run.selection_rule or not (cell.run.is_tuned_by_oracle or _budget(cell)))
+        for cell in cells
     )
+
+
+def _budget(cell: Cell) -> int:
+    return max(run.label_budget for run in cell.run.stages)
 
 
 def of_setting(cells: list[Cell]) -> str:
@@ -140,7 +146,9 @@ def captioned(table: Table, cells: list[Cell], *sentences: str) -> Table:
     rows = [row for block in table.blocks for row in block]
     marks = {mark for row in rows for entry in row.entries for mark in entry.marks}
     by_oracle = any(cell.run.is_tuned_by_oracle for cell in cells)
-    of_hidden = [_OF_ORACLE] * by_oracle + [_OF_RULE] * (_follow_a_rule(cells) or not by_oracle)
+    of_hidden = [_OF_ORACLE] * by_oracle + [_OF_RULE] * _follow_a_rule(cells)
+    budgets = dict.fromkeys((cell.run.method.title, _budget(cell)) for cell in cells if _budget(cell))
+    of_hidden = [*of_hidden, *(_OF_BUDGET.format(*budget) for budget in budgets)] or [_OF_RULE]
     meanings = {BEST_OF_SWEEP: _OF_BEST, READ_HIDDEN_LABELS: " Or: ".join(of_hidden)}
     notes = [f"{mark} {meaning}" for mark, meaning in meanings.items() if mark in marks]
     caveats = dict.fromkeys(
