@@ -28,3 +28,9 @@ def rows_at_hand(run: Run, tail_blocks: int | None, view: tuple[str, int] | None
     anywhere, root = run.reader.facts["images"], run.dataset.root or ""
     counts = (sum(bool(anywhere or row.maker.root == root) for row in read_index(path).values()) for path in paths)
     return max(counts, default=0)
+
+
+def tags_at_hand(run: Run) -> set[str]:
+    """Of the images that seem to be in the evaluation cache of a run on a transformer."""
+    paths = tokens_folder().glob(f"{name_prefix(run, run.backbone.tail_blocks, None)}*.float??")
+    return {tag for path in paths for tag in read_index(path)}

@@ -1,6 +1,7 @@
 """`bia discover`, `bia predict` and `bia export`."""
 
 import sys
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,6 +17,12 @@ from harness.utils.files import DEFAULT_STORE
 app = typer.Typer()
 
 
+class Training(StrEnum):
+    auto = "auto"
+    always = "always"
+    never = "never"
+
+
 @app.command()
 @with_flags("device", "threads", "loaders")
 def discover(
@@ -27,6 +34,9 @@ def discover(
     classes: Annotated[
         int | None, typer.Option(min=1, metavar="K", help="Known and new classes together.  [default: estimated]")
     ] = None,
+    train: Annotated[
+        Training, typer.Option(help="With auto, it trains only if held-out labelled images show a gain.")
+    ] = Training.auto,
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where the results go.")] = Path("discovered"),
     store: StoreOption = DEFAULT_STORE,
     **flags: Any,
@@ -40,8 +50,9 @@ def discover(
         raise InputError(*missing)
     # Only now, so that a slip is reported without waiting for torch.
     from harness.discovery import discovering
+    from harness.discovery.request import Request
 
-    request = discovering.Request(given["--labelled"], given["--unlabelled"], classes, overrides or [])
+    request = Request(given["--labelled"], given["--unlabelled"], classes, overrides or [], train.value)
     folder, options = api.report_folder(request.recipe(), out), Options(**flags)
     try:
         with resumable():

@@ -59,12 +59,11 @@ def search(
 
 def report_search(recipe: "Recipe", store: "Store", folder: Path) -> bool:
     """For `bia report`. False, with nothing written, if the store has no trial of this search."""
-    from harness.search.opening import find_recorded
-    from harness.search.study import make_studies
+    from harness.search.opening import find_recorded, studies_in
 
     if not recipe.search or recipe.search.obstacles or recipe.tag:
         return False
-    studies = make_studies(recipe, recipe.search)
+    studies = studies_in(store, recipe)
     find_recorded(studies, store)
     if not any(study.trials for study in studies):
         return False

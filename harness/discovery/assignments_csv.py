@@ -12,7 +12,7 @@ from harness.errors import InputError, Problem
 from harness.reporting.formats.spreadsheet import to_csv
 from harness.utils.files import file_digest, move_aside, read_json, replacing, write_json
 
-_COLUMNS = ["path", "group", "is_new", "confidence"]
+_COLUMNS = ["path", "group", "is_new", "confidence", "fits"]
 _WRITTEN = ".discovered.json"
 
 
@@ -25,7 +25,11 @@ def assignments_csv(files: Iterable[Path], assignments: pd.DataFrame) -> bytes:
 def write_assignments(path: Path, content: bytes) -> None:
     """It replaces earlier assignments, and no other file."""
     try:
-        if path.exists() and path.read_bytes().splitlines()[:1] not in ([], content.splitlines()[:1]):
+        if (
+            path.exists()
+            and (earlier := path.read_bytes())
+            and not earlier.startswith(content[: content.index(b",fits")])
+        ):
             raise InputError(Problem(f"{path} is already there, and is not a list of assignments", key="--out"))
         with replacing(path) as partial:
             partial.write_bytes(content)

@@ -1,52 +1,34 @@
-"""Training on a few labelled classes and a folder of other images, and sorting those."""
+"""Sorting a folder of images from a few labelled classes: first without training, then with it if it helps."""
 
-from dataclasses import dataclass
+import logging
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
 
+from harness.discovery import trial
 from harness.discovery.assignments_csv import assignments_csv, write_results
+from harness.discovery.backbone_choice import BACKBONES, affordable
 from harness.discovery.gallery import gallery
-from harness.errors import InputError, Problem
-from harness.execution.launching import launching
+from harness.discovery.request import Request, training_sizes
+from harness.execution.launching import Launcher, launching
 from harness.execution.options import Options
 from harness.inference.rebuilding import OpenedRun
-from harness.recipe import Recipe, Run, load_recipe
-from harness.recipe.shipped import FOLDER
+from harness.recipe import Recipe
 from harness.reporting.wording import listed
 from harness.store.history import History
+from harness.store.record import Record
 from harness.store.store import Store
-from harness.training.source import LEAST_MEAN_SIZE
+from harness.training.final_files import first_predictions
 from harness.utils.text import count
 
-DEFAULTS = FOLDER / "_discover.yaml"
-# A small set gets more epochs than the defaults have, and a tiny one smaller batches.
-_LEAST_STEPS, _MOST_EPOCHS, _LEAST_BATCHES = 150, 50, 2
+log = logging.getLogger(__name__)
 
 
 class DiscoveryError(Exception):
     """The run has failed or diverged."""
-
-
-@dataclass(frozen=True)
-class Request:
-    labelled: Path
-    unlabelled: Path
-    classes: int | None
-    overrides: list[str]
-
-    def recipe(self, sizes: dict[str, int] | None = None) -> Recipe:
-        dataset = {"name": "partly_labelled", "root": self.labelled, "unlabelled": self.unlabelled}
-        written = {"name": "discover", "extends": DEFAULTS, "dataset": dataset | {"total_classes": self.classes}}
-        recipe = load_recipe(written | (sizes or {}), self.overrides)
-        if len(recipe.runs) > len(recipe.runs[-1].stages):
-            fix = "For a grid or several seeds, write a recipe with the data set partly_labelled."
-            raise InputError(Problem("bia discover trains one run", fix))
-        if recipe.runs[-1].settings.get("dataset.unlabelled") != str(self.unlabelled.resolve()):
-            raise InputError(Problem("the images to sort are named by --unlabelled alone", key="dataset"))
-        return recipe
 
 
 @dataclass(frozen=True)
@@ -60,25 +42,66 @@ class Discovery:
 
 
 def discover(request: Request, store: Store, options: Options, out: Path) -> Discovery:
-    """Train, unless the store has the run, and write assignments.csv and index.html into `out`."""
+    """Do what the store lacks, and write assignments.csv and index.html into `out`."""
     with launching(store, options) as launcher:
-        run = request.recipe().runs[-1]
-        recipe = request.recipe(_sizes(run, launcher.resources.data_summary(run)))
-        record = launcher.train(recipe, repair=True)[recipe.runs[-1]]
-        if (history := History.of(record)).status() != "finished":
-            raise DiscoveryError(f"training has {history.status()}: {history.message}")
-        finished = OpenedRun(record, options.device)
-        levels = launcher.resources.data_summary(run)["levels"]
-        images = finished.images.join(finished.assignments(torch.from_numpy(finished.features)))
+        request = _fitted(request, launcher)
+        launcher.check(request.recipe().runs)
+        if request.names_method or request.train == "always":
+            return _publish(request, request.recipe(), launcher, out)
+        first = _publish(request, request.frozen_recipe(), launcher, out)
+        if request.train == "never":
+            return first
+        for warning in first.warnings:
+            log.warning("%s", warning)
+        log.info("A first answer is in %s. Now checking whether training would improve it.", out / "index.html")
+        gains, why = _training_gains(request, launcher)
+        best = _publish(request, request.recipe(), launcher, out) if gains else replace(first, warnings=[])
+        return replace(best, summary=f"{best.summary} {why}")
+
+
+def _fitted(request: Request, launcher: Launcher) -> Request:
+    """With the backbone and the length of training that suit these images and this machine."""
+    resources, run = launcher.resources, request.recipe().runs[-1]
+    chosen = training_sizes(run, resources.data_summary(run))
+    if request.names_backbone:
+        return replace(request, chosen=chosen)
+    requests = {name: replace(request, chosen=chosen | {"backbone.name": name}) for name in BACKBONES}
+    runs = {name: one.frozen_recipe().runs[-1] for name, one in requests.items()}
+    return requests[affordable(runs, resources.split(run).training.images, resources.machine.device)]
+
+
+def _finished(recipe: Recipe, launcher: Launcher) -> Record:
+    record = launcher.train(recipe, repair=True)[recipe.runs[-1]]
+    if (history := History.of(record)).status() != "finished":
+        raise DiscoveryError(f"training has {history.status()}: {history.message}")
+    return record
+
+
+def _training_gains(request: Request, launcher: Launcher) -> tuple[bool, str]:
+    def right_answers(whole: Recipe) -> np.ndarray:
+        recipe = trial.holding_out(whole)
+        predictions = np.load(first_predictions(_finished(recipe, launcher)))
+        return trial.right_answers(launcher.resources.split(recipe.runs[-1]), predictions)
+
+    try:
+        return trial.judge(right_answers(request.frozen_recipe()), lambda: right_answers(request.recipe()))
+    except DiscoveryError as error:
+        return False, f"The answer is that of the frozen features, because in a trial {error}."
+
+
+def _publish(request: Request, recipe: Recipe, launcher: Launcher, out: Path) -> Discovery:
+    run, record = recipe.runs[-1], _finished(recipe, launcher)
+    finished, levels = OpenedRun(record, launcher.options.device), launcher.resources.data_summary(run)["levels"]
+    images = finished.images.join(finished.assignments(torch.from_numpy(finished.features)))
     # A label that the user gave stands, whatever the model makes of the image.
-    images.loc[images.labelled, ["is_new", "confidence"]] = False, 1.0
+    images.loc[images.labelled, ["is_new", "confidence", "fits"]] = False, 1.0, True
     images.loc[images.labelled, "group"] = images["class"]
     to_sort = run.reader.build(run.arguments("dataset")).images_to_sort(levels)
     rows = {content: at for at, content in enumerate(finished.contents)}
     assigned_images = images.iloc[[rows[content] for content in to_sort.digests()]].reset_index(drop=True)
     files = [request.unlabelled / Path(path).relative_to(to_sort.root) for path in to_sort.paths]
     assigned = images[~images.labelled]
-    summary = _summary(assigned, finished, is_estimated=not run.settings["dataset.total_classes"])
+    summary = _summary(assigned, finished, run.backbone.name)
     page = gallery(assigned, images[images.labelled], summary, record.run_id, levels)
     warnings = write_results(out, {"assignments.csv": assignments_csv(files, assigned_images), "index.html": page})
     if lost := [name for name in images["class"][images.labelled] if name not in finished.groups.names]:
@@ -88,22 +111,17 @@ def discover(request: Request, store: Store, options: Options, out: Path) -> Dis
     return Discovery(record.run_id, assigned_images, summary, warnings)
 
 
-def _sizes(run: Run, data: dict[str, Any]) -> dict[str, int]:
-    drawn = data["labelled"] if run.stages[0].batches.sampler == "labelled" else data["images"]
-    batch_size = max(min(run.train.batch_size, drawn // _LEAST_BATCHES), 2)
-    needed = -(-_LEAST_STEPS // max(data["images"] // batch_size, 1))
-    return {"train.batch_size": batch_size, "train.epochs": max(run.train.epochs, min(needed, _MOST_EPOCHS))}
-
-
-def _summary(assigned: pd.DataFrame, finished: OpenedRun, is_estimated: bool) -> str:
+def _summary(assigned: pd.DataFrame, finished: OpenedRun, backbone: str) -> str:
     task, new = finished.model.trained.task, assigned.group[assigned.is_new]
     text = (
         f"Of {len(assigned):,} unlabelled images, {len(assigned) - len(new):,} went to the {task.known_classes} "
-        f"known classes and {len(new):,} to {count(len(set(new)), 'new group')}."
+        f"known classes and {len(new):,} to {count(len(set(new)), 'new group')}, by the features of {backbone}."
     )
-    if is_estimated:
+    if strays := int(assigned.fits.eq(False).sum()):
+        text += f" No group is a good fit for {strays:,} of them."
+    if plausible := History.of(finished.record).notes.get("plausible_k"):
         text += (
-            f" The number of classes, {task.classes}, is an estimate that allows one new class for every "
-            f"{LEAST_MEAN_SIZE} unlabelled images at most. It can be far off: --classes sets it."
+            f" The number of classes, {task.classes}, is an estimate, and {plausible[0]} to {plausible[1]} are "
+            "plausible: --classes sets it."
         )
     return f"{text} There is no ground truth, so no accuracy can be given."

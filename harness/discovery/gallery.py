@@ -38,7 +38,7 @@ class Shelf:
 
 
 def gallery(assigned: pd.DataFrame, labelled: pd.DataFrame, summary: str, run_id: str, levels: Levels) -> bytes:
-    """Both frames have the columns `name` (the file), `group`, `is_new` and `confidence`. New groups come first."""
+    """Both frames have the columns `name` (the file), `group`, `is_new`, `confidence` and `fits`. New groups lead."""
     groups = _by_group(assigned.sort_values("confidence", ascending=False, kind="stable"))
     examples = _by_group(labelled)
     names = list(dict.fromkeys([*groups, *examples]))
@@ -66,9 +66,11 @@ def _by_group(rows: pd.DataFrame) -> dict[str, pd.DataFrame]:
 
 def _shown(members: pd.DataFrame, room: int) -> dict[str, pd.DataFrame]:
     """The doubtful ones are where a group goes wrong, so a large group shows both ends."""
-    if len(members) <= room:
-        return {"All, from the most confident": members}
-    return {"The most confident": members[: room - room // 3], "The least confident": members[-(room // 3) :]}
+    is_stray = members.fits.eq(False)
+    fitting, strays = members[~is_stray], {"Far from every group": members[is_stray][:room]}
+    if len(fitting) <= room:
+        return {"From the most confident": fitting} | strays
+    return {"The most confident": fitting[: room - room // 3], "The least confident": fitting[-(room // 3) :]} | strays
 
 
 def _thumbnail(file: str, confidence: float, levels: Levels) -> Thumbnail:

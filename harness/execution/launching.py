@@ -129,6 +129,7 @@ class Launcher:
             with record.lock():
                 if History.of(record).status() in ("pending", "running") and not record.weights.exists():
                     record.append(event("pruned", message=message))
+                if History.of(record).status() == "pruned":  # perhaps by a command that was killed just here
                     record.checkpoint.unlink(missing_ok=True)
         deliver_all(self.tracker, records)
 

@@ -48,7 +48,7 @@ class FinishedRun:
         """A row for each file or PIL image: its `group`, whether that `is_new`, and a `confidence` from 0 to 1.
 
         A group is a known class's name, or new_1, new_2 and so on. The confidence ranks the answers; it is not the
-        chance that one is right.
+        chance that one is right. `fits` is false for an image that lies far from every group.
         """
         return self._opened.predict(images)
 

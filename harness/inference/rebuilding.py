@@ -170,7 +170,8 @@ class OpenedRun:
         groups = self.groups
         chosen, confidences = groups.choose(self.model.trained, features.to(self._resources.machine.device))
         names, is_new = text_column(groups.names[at] for at in chosen), np.array(groups.is_new)[chosen.numpy()]
-        return pd.DataFrame({"group": names, "is_new": is_new, "confidence": confidences.double().numpy().round(4)})
+        found = pd.DataFrame({"group": names, "is_new": is_new, "confidence": confidences.double().numpy().round(4)})
+        return found.assign(fits=groups.fits(self.model.trained, features.to(self._resources.machine.device)))
 
     @cached_property
     @full_float32()
@@ -222,8 +223,7 @@ class OpenedRun:
         """With the paths that were last used."""
         own = {key: value for key, value in self.record.description["settings"].items() if key.startswith("dataset.")}
         held_out = {key: own.pop(key) for key in [*own] if key.startswith(HOLD_OUT)}
-        if "images" in self.last_seen:
-            own["dataset.images"] = self.last_seen["images"]
+        own |= {f"dataset.{name}": self.last_seen[name] for name in ("images", "unlabelled") if name in self.last_seen}
         run = self._resolved(own | {"dataset.root": self.last_seen["root"]}, ("dataset", "method"))
         return replace(run, settings=run.settings | held_out)
 

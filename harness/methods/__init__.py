@@ -13,6 +13,7 @@ from harness.methods.clusterers import (
     MeanShiftWard,
     Request,
     SemiSupervisedKMeans,
+    Spectral,
     Ward,
 )
 from harness.methods.given import Batch, Epoch, FinishedStage, Step, Task
@@ -45,6 +46,7 @@ __all__ = [
     "Problem",
     "Request",
     "SemiSupervisedKMeans",
+    "Spectral",
     "Stage",
     "Step",
     "Task",

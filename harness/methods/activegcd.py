@@ -33,7 +33,9 @@ class ActiveGCD(AsksForLabels, ChoosesEpoch, ActiveBase):
 
     name, title = "activegcd", "ActiveGCD"
     presets = {"any": {"train.epochs": 75}}
-    earlier_stages = (Stage(ActiveBase, shares=("hidden_dim", "projection_dim", "k", "k_max"), is_pretraining=True),)
+    earlier_stages = (
+        Stage(ActiveBase, shares=("hidden_dim", "projection_dim", "k", "k_max", "k_estimator"), is_pretraining=True),
+    )
     authors_rule = "test_all"
 
     teacher_temperature_start: Positive = 0.04

@@ -1,10 +1,11 @@
 """How a method's answer is read: by a classifier, or by a clusterer that carries its own name and options."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from harness.clustering.anchored import AnchoredPoints
@@ -13,6 +14,7 @@ from harness.clustering.estimate_k import estimate_k_by_kmeans, estimate_k_by_wa
 from harness.clustering.kmeans import kmeans, kmeans_with_centres, semi_supervised_kmeans
 from harness.clustering.labelled_score import labelled_accuracy
 from harness.clustering.mean_shift import mean_shift_clusters
+from harness.clustering.spectral import Spectrum
 from harness.clustering.ward import ward_tree
 from harness.recipe.schema import EvaluateSettings
 
@@ -151,3 +153,23 @@ class MeanShiftWard(Ward):
         return mean_shift_clusters(
             embeddings, request.labels, request.k, neighbours=self.neighbours, alpha=self.alpha, in_place=in_place
         )
+
+
+@dataclass(frozen=True)
+class Spectral(KMeans):
+    """Semi-supervised k-means on the leading eigenvectors of the graph of nearest neighbours."""
+
+    name: ClassVar[str] = "semi-supervised spectral clustering"
+    name_without_labels: ClassVar[str] = "spectral clustering"
+
+    restarts: int = 100
+
+    def group(self, embeddings: Tensor, request: Request) -> Tensor:
+        return self.cluster(embeddings, replace(request, labels=torch.full((len(embeddings),), -1)))
+
+    def cluster(self, embeddings: Tensor, request: Request) -> Tensor:
+        spectrum = Spectrum(embeddings, request.labels)
+        return spectrum.clusters(request.k, request.seed, request.restarts(self.restarts)).to(embeddings.device)
+
+    def estimate_k(self, embeddings: Tensor, request: Request) -> int:
+        return Spectrum(embeddings, request.labels).estimate_k(request.known_classes, request.options.k_max).best

@@ -1,3 +1,5 @@
+from typing import Literal
+
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
@@ -8,8 +10,10 @@ from harness.methods import (
     Batches,
     ChoosesEpoch,
     Epoch,
+    KMeans,
     MeanShiftWard,
     Pass,
+    Spectral,
     Step,
 )
 from harness.methods.contrastive import Contrastive
@@ -38,17 +42,23 @@ class CMS(ChoosesEpoch, Contrastive, stackable=True):
     """The mean shift averages over this many nearest neighbours, in training and inference."""
     alpha: Fraction = 0.5
     """The mean shift moves each embedding this share of the way to its neighbours' mean."""
+    inference: Literal["mean_shift", "spectral"] = "mean_shift"
+    """With `spectral`, the answer is spectral clustering of the backbone's features, in place of the authors' way."""
 
     def build(self) -> None:
         super().build()
         self.directions = Directions(self.projection_dim, self.output_dim)
 
     def embed(self, features: Tensor) -> Tensor:
+        return super().embed(features) if self.inference == "spectral" else self._through_head(features)
+
+    def _through_head(self, features: Tensor) -> Tensor:
         parts = [self.directions(self.project(part)) for part in features.split(ROWS_AT_ONCE)]
         return normalize(torch.cat(parts), dim=1)
 
     def begin_epoch(self, epoch: Epoch) -> dict[str, Tensor]:
-        return {"bank": self.embed(epoch.features.flatten(0, 1))}
+        embed = self._through_head if self.inference == "spectral" else self.embed
+        return {"bank": embed(epoch.features.flatten(0, 1))}
 
     def step(self, batch: Batch) -> Step:
         features = self.features(batch.inputs)
@@ -76,5 +86,7 @@ class CMS(ChoosesEpoch, Contrastive, stackable=True):
         positives = other_view(scores)
         return contrast(scores, positives, other_rows(scores) & ~positives)
 
-    def build_clusterer(self) -> MeanShiftWard:
+    def build_clusterer(self) -> KMeans:
+        if self.inference == "spectral":
+            return Spectral()
         return MeanShiftWard(neighbours=self.neighbours, alpha=self.alpha)

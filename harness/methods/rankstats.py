@@ -64,7 +64,7 @@ class RankStats(Discovering, _Linear):
     presets = {"any": {"train.epochs": 200, "train.lr": 0.1}}
     tasks = {"gcd": Form(title="RankStats+", ignores=("method.incremental_weight",)), "ncd": Form()}
     trains_on = Batches(sampler="shuffled", keeps_short_batch=True)
-    earlier_stages = (Stage(RankStatsPretraining, shares=("k", "k_max"), is_pretraining=True),)
+    earlier_stages = (Stage(RankStatsPretraining, shares=("k", "k_max", "k_estimator"), is_pretraining=True),)
 
     top_k: Count = 5
     """Two images count as alike if this many of their features' largest coordinates are the same."""

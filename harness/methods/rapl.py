@@ -163,7 +163,7 @@ class RAPL(Discovering, RAPLPretraining):
     earlier_stages = (
         Stage(
             RAPLPretraining,
-            shares=("k", "k_max", "hidden_dim", "hidden_layers", "pretrain_pc_weight", "reg_weight"),
+            shares=("k", "k_max", "k_estimator", "hidden_dim", "hidden_layers", "pretrain_pc_weight", "reg_weight"),
             passes=("lr_warmup_epochs", "keep_fraction", "cra_weight"),
             is_pretraining=True,
         ),

@@ -12,6 +12,8 @@ class NeedsK:
     """Under GCD, the method trains with this number of classes: the `known` one, a given one or an `estimated` one."""
     k_max: Count = 1000
     """The search for an estimated `k` goes no higher than this."""
+    k_estimator: Literal["authors", "spectral"] = "authors"
+    """An estimated `k` comes from GCD's search with k-means, or from the more accurate `spectral` estimate."""
 
 
 class ChoosesEpoch:

@@ -64,7 +64,7 @@ class SPTNet(ChoosesEpoch, SimGCD):
         "herbarium19": {"method.prompt_lr": 0.5, "train.lr": 0.01},
     }
     trains_on = Batches(reads="pixels")
-    earlier_stages = (Stage(SimGCD, shares=("hidden_dim", "projection_dim", "k", "k_max")),)
+    earlier_stages = (Stage(SimGCD, shares=("hidden_dim", "projection_dim", "k", "k_max", "k_estimator")),)
 
     teacher_warmup_epochs: Whole = 10
     prompts: Literal["both", "patch"] = "both"

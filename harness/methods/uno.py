@@ -105,7 +105,12 @@ class UNO(Discovering, UNOPretraining):
     presets = {"any": {"train.lr": 0.1, "train.lr_floor_ratio": 0.01, "train.weight_decay": 0.00015}}
     tasks: ClassVar[Collection[str]] = {"gcd": Form(title="UNO+"), "ncd": Form()}
     earlier_stages = (
-        Stage(UNOPretraining, shares=("k", "k_max"), passes=("lr_warmup_epochs", "temperature"), is_pretraining=True),
+        Stage(
+            UNOPretraining,
+            shares=("k", "k_max", "k_estimator"),
+            passes=("lr_warmup_epochs", "temperature"),
+            is_pretraining=True,
+        ),
     )
 
     hidden_dim: Count = 2048

@@ -28,7 +28,7 @@ from harness.utils.text import plain_name
 
 log = logging.getLogger(__name__)
 _LONGEST_NAME = 60
-_CLUSTERING_OPTIONS = ("evaluate.restarts", "evaluate.k_max")
+_CLUSTERING_OPTIONS = ("evaluate.restarts", "evaluate.k_max", "evaluate.k_estimator")
 
 
 @dataclass(frozen=True)

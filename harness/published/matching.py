@@ -33,7 +33,8 @@ _FREE = {
     # The paper leaves these open.
     *("train.precision", "method.regularize_in", "method.distillation_images"),
 }
-_SCORING = ("evaluate.k_max", "evaluate.restarts", "evaluate.mean_shift")
+_OF_ESTIMATES = {"evaluate.k_max", "evaluate.k_estimator"}
+_SCORING = (*_OF_ESTIMATES, "evaluate.restarts", "evaluate.mean_shift")
 
 
 @dataclass(frozen=True)
@@ -60,12 +61,12 @@ class Cell:
 
 def has_settings_of(run: Run, recipe: dict[str, Any]) -> bool:
     """Whether it is the run of that recipe, in all that decides its accuracy with K known."""
-    free = _FREE | {"evaluate.k_max"}
+    free = _FREE | _OF_ESTIMATES
     return "split" not in run.settings["vary"] and _compared(run, free) == _compared(_run_of(json.dumps(recipe)), free)
 
 
 def accuracy_cell(run: Run, estimated_k: bool) -> Cell | None:
-    return _cell(run, _FREE if estimated_k else _FREE | {"evaluate.k_max"})
+    return _cell(run, _FREE if estimated_k else _FREE | _OF_ESTIMATES)
 
 
 def cost_cell(run: Run) -> Cell | None:

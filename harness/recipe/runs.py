@@ -251,9 +251,11 @@ class Run:
 
     @property
     def table_places(self) -> dict[str, str | None]:
-        """Where a table's images lie, if the data is a table. A plug-in's setting of that name is like any other."""
-        is_table = "dataset.images" in self.settings and "dataset" not in self.plugins
-        return {"images": self.settings["dataset.images"]} if is_table else {}
+        """Where a table's images lie, and a movable pile. A plug-in's settings of those names are like any other."""
+        names = ["images"] * ("dataset.images" in self.settings) + ["unlabelled"] * bool(
+            self.settings.get("dataset.movable")
+        )
+        return {} if "dataset" in self.plugins else {name: self.settings[f"dataset.{name}"] for name in names}
 
     @cached_property
     def settings_key(self) -> str:
@@ -318,7 +320,7 @@ class Run:
             if name not in ("every", "k", "metrics") and value != common_settings("evaluate")[name].default
         ]
         options += [OBJECTIVE_ORACLE] * self.is_tuned_by_oracle  # its scores are recorded apart, with their mark
-        names = {"known": " ".join(["known", *(option for option in options if "k_max" not in option)])}
+        names = {"known": " ".join(["known", *(option for option in options if not option.startswith("k_"))])}
         if self.evaluate.k != "known":
             names["estimated"] = " ".join(["estimated", *options])
         for metric in self.metrics:

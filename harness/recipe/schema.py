@@ -142,6 +142,8 @@ class EvaluateSettings:
     """At inference, CMS updates its embeddings `in_place`, as its authors do, or all at once with `synchronous`."""
     metrics: list[str] | None = None
     """List your own metrics as `file.py:Class`. Adding one scores finished runs without training them again."""
+    k_estimator: Literal["authors", "spectral"] = "authors"
+    """K is estimated as the method's authors do it, or by the more accurate `spectral` estimate."""
 
 
 @dataclass(frozen=True)
@@ -155,16 +157,23 @@ class HoldOut:
     # An unusual way of scoring makes another trial, since its scores at the rungs cannot be taken again.
     scoring: str = ""
 
+    @property
+    def is_empty(self) -> bool:
+        """Such a trial has all the visible labels, and is scored by its cohesion."""
+        return not (self.classes or self.images)
+
 
 # A regularizer's strength is given by one of these.
 WEIGHT, GRADIENT_SHARE = "weight", "gradient_share"
 # The names of users' own metrics begin with this.
 OWN_METRIC = "metric/"
+COHESION = "cohesion"
 NAMED_WEIGHTS = ("pretrained", "random")
 DEFAULT_METHOD = "simgcd"
 NO_REGULARIZER = "none"
 Vary = list[Literal["split", "view_bank"]]
-Objective = Literal["held_out", "oracle"]
+Objective = Literal["neighbours", "held_out", "oracle"]
+OBJECTIVE_NEIGHBOURS: Objective = "neighbours"
 OBJECTIVE_HELD_OUT: Objective = "held_out"
 OBJECTIVE_ORACLE: Objective = "oracle"
 # Settings outside the sections. A run has the last two only where they are written, as in a search's best.yaml.

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, fields, replace
 from fractions import Fraction
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from annotated_types import Ge, Gt, Le, Lt
 
@@ -24,8 +24,9 @@ _Budget = Annotated[int, Ge(1), Le(10_000)]
 class SearchSettings:
     trials: _Budget = 24
     """Each cell gets this many trials."""
-    objective: Objective = OBJECTIVE_HELD_OUT
-    """`oracle` scores trials on the hidden labels, and marks every result."""
+    objective: Literal["auto", Objective] = "auto"
+    """Trials are scored by how they group `neighbours`, on `held_out` labels, or by an `oracle` on the hidden ones,
+    which marks every result. `auto` is the first of these that applies."""
     round: _Budget = 8
     """Each cell's study trains this many trials at once."""
     prune: bool = True
@@ -33,9 +34,9 @@ class SearchSettings:
     seed: Seed = 1000
     """This seeds the trials, the settings drawn and the held-out labels. It cannot be one of `seeds`."""
     held_out_classes: _Share = 0.25
-    """This share of the known classes loses its labels in a trial, and serves as novel classes."""
+    """Under `held_out`, this share of the known classes loses its labels in a trial, and serves as novel classes."""
     held_out_images: _Share = 0.25
-    """This share of a class's labelled images is held out in a trial."""
+    """Under `held_out`, this share of a class's labelled images is held out in a trial."""
 
 
 _SETTINGS = {one.name: Setting(one.type, one.default) for one in fields(SearchSettings)}
@@ -114,6 +115,8 @@ class WrittenSearch:
         if values.get("seed") in seeds:
             message = "is also one of the recipe's seeds, which must be fresh to confirm the winners"
             problems.append(self.options["seed"].problem("search.seed", message, "Choose another."))
+        if values.get("objective", "auto") == "auto" and any(key.startswith("held_out") for key in values):
+            values["objective"] = OBJECTIVE_HELD_OUT
         first = SearchSettings.seed
         values.setdefault("seed", min(set(range(first, first + len(seeds) + 1)) - set(seeds)))
         return SearchSettings(**values)

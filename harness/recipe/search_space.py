@@ -12,7 +12,15 @@ from harness.recipe.assignments import Assignment, names_first
 from harness.recipe.grid import Axis
 from harness.recipe.resolving import Resolver
 from harness.recipe.runs import Run
-from harness.recipe.schema import HOLD_OUT, OBJECTIVE_ORACLE, START
+from harness.recipe.schema import (
+    COHESION,
+    HOLD_OUT,
+    OBJECTIVE_HELD_OUT,
+    OBJECTIVE_NEIGHBOURS,
+    OBJECTIVE_ORACLE,
+    START,
+    Objective,
+)
 from harness.recipe.search_settings import Dimension, SearchSettings
 from harness.utils.text import count
 
@@ -21,6 +29,16 @@ Point = Mapping[str, float]
 # A trial is judged after a third of its epochs, and again after two thirds.
 RUNGS = 2
 _MOST_COMBINATIONS = 1000
+_MEASURES: dict[str, str] = {
+    OBJECTIVE_NEIGHBOURS: COHESION,
+    OBJECTIVE_HELD_OUT: "held-out accuracy",
+    OBJECTIVE_ORACLE: "oracle accuracy",
+}
+# Cohesion compares trials that have one graph of neighbours, one K and one way of answering.
+_FIXED_FOR_COHESION = (
+    *("dataset.", "backbone.name", "backbone.weights", "backbone.image_size", "backbone.checkpoint_key"),
+    *("method.name", "method.inference", "method.k"),
+)
 _READ_HIDDEN_LABELS = {"method.selection": "authors", "method.pseudo_labels": "published"}
 
 
@@ -104,11 +122,23 @@ def _differing(settings: list[dict[str, Any]]) -> list[str]:
 
 @dataclass(frozen=True)
 class Search:
-    """`obstacles` keep `bia search` from starting, but not `bia run`, which leaves the search aside."""
+    """`obstacles` keep `bia search` from starting, but not `bia run`, which leaves the search aside.
+
+    The `settings` name an objective, which `is_automatic` if the recipe left the choice open.
+    """
 
     settings: SearchSettings
     spaces: list[Space]
     obstacles: list[Problem]
+    is_automatic: bool = False
+
+    def under(self, objective: Objective) -> "Search":
+        return replace(self, settings=replace(self.settings, objective=objective))
+
+    @property
+    def measure(self) -> str:
+        """What its trials' scores are."""
+        return _MEASURES[self.settings.objective]
 
     @property
     def keys(self) -> list[str]:
@@ -144,6 +174,8 @@ class Search:
         else:
             # The noise moves into the split, so that the held-out labels are as noisy as the rest.
             held_out = {"classes": options.held_out_classes, "images": options.held_out_images, "seed": options.seed}
+            if options.objective == OBJECTIVE_NEIGHBOURS:
+                held_out |= {"classes": 0.0, "images": 0.0}
             held_out["label_noise"], settings["dataset.label_noise"] = run.dataset.label_noise, 0.0
             settings |= {HOLD_OUT + name: value for name, value in held_out.items()}
             if (scoring := run.scorings()[settings["evaluate.k"]]) != "known":
@@ -157,6 +189,8 @@ def rung_epochs(trial: Run) -> list[int]:
 
 
 def objective_metric(trial: Run) -> str:
+    if trial.hold_out and trial.hold_out.is_empty:
+        return COHESION
     return f"{'held_out_' * bool(trial.hold_out)}acc_all{'_estimated_k' * (trial.evaluate.k == 'estimated')}"
 
 
@@ -198,9 +232,23 @@ def make_search(settings: SearchSettings, dimensions: list[Dimension], cells: li
     ]
     if problems:
         raise InputError(*problems)
+    misfit = _misfit_for_cohesion(search)
+    if settings.objective == "auto":
+        search = replace(search, is_automatic=True).under(OBJECTIVE_HELD_OUT if misfit else OBJECTIVE_NEIGHBOURS)
+    elif settings.objective == OBJECTIVE_NEIGHBOURS and misfit:
+        search.obstacles.append(Problem(f"cannot compare trials {misfit}", "Use held_out.", "search.objective"))
     if not search.is_oracle:
         search.obstacles.extend(dict.fromkeys(problem for space in spaces for problem in _peeking(space)))
     return search
+
+
+def _misfit_for_cohesion(search: Search) -> str:
+    runs = [run for space in search.spaces for run, _ in space.probes]
+    if any(run.dataset.task != "gcd" for run in runs):
+        return "outside GCD"
+    if any(run.evaluate.k == "estimated" for run in runs):
+        return "that each estimate their own K"
+    return next((f"that differ in {key}" for key in search.tuned if key.startswith(_FIXED_FOR_COHESION)), "")
 
 
 def _pinned(dimensions: list[Dimension], overrides: list[Assignment]) -> Iterator[Problem]:
@@ -216,5 +264,5 @@ def _peeking(space: Space) -> Iterator[Problem]:
     for key, value in _READ_HIDDEN_LABELS.items():
         if any(stage.settings.get(key) == value for stage in stages):
             node = [one.node for one in space.assignments if one.key.endswith(key)][-1]
-            message = f"'{value}' reads hidden or test labels, which the held-out objective must not"
+            message = f"'{value}' reads hidden or test labels, which a search must not"
             yield node.problem(key, message, "Remove it, or set search.objective: oracle.")

@@ -5,7 +5,7 @@ from typing import Literal
 
 from torch import Tensor
 
-from harness.methods import Method, Request
+from harness.methods import Method, Request, Spectral
 from harness.recipe.schema import EvaluateSettings
 
 # The classes that some images are known to come from.
@@ -62,4 +62,5 @@ class Answers:
         return self.method.build_clusterer().cluster(embeddings, self._request(k))
 
     def estimated_k(self, embeddings: Tensor) -> int:
-        return self.method.build_clusterer().estimate_k(embeddings, self._request(0))
+        estimator = Spectral() if self.options.k_estimator == "spectral" else self.method.build_clusterer()
+        return estimator.estimate_k(embeddings, self._request(0))

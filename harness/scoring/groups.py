@@ -1,7 +1,7 @@
 """What a run needs, besides its weights, to sort images that it has never seen. No hidden label goes into it."""
 
 import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 
@@ -11,36 +11,46 @@ from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 from torch.nn.functional import pad
 
-from harness.methods.base import Method
+from harness.methods import Method, Spectral
+from harness.scoring.nearness import Members, Reach
 from harness.utils.files import replacing
+
+_PARTS = {"reach": Reach, "members": Members}
 
 
 @dataclass(frozen=True, eq=False)
 class Groups:
     """A method that clusters has the `centres` of its embeddings. For one that classifies, a group is a logit.
 
-    `known` has the known classes' names in the order of their labels. An older file lacks it.
+    `known` has the known classes' names in the order of their labels. An older file lacks it, and the `reach`.
+    Where there are `members`, they stand in for the centres.
     """
 
     names: list[str]
     is_new: list[bool]
     centres: Tensor | None
     known: list[str] | None = None
+    reach: Reach | None = None
+    members: Members | None = None
 
     @classmethod
     def of(
         cls, method: Method, features: Tensor, clusters: np.ndarray, labels: np.ndarray, known: list[str]
     ) -> "Groups":
         """From the training images. The new groups are numbered from the largest."""
+        embeddings, members = method.embed(features).cpu(), None
         if (logits := method.logits(features[:1])) is not None:
             centres, size, classes = None, logits.shape[1], dict(enumerate(known))
         else:
-            clusters, embeddings = np.unique(clusters, return_inverse=True)[1], method.embed(features).cpu()
+            clusters = np.unique(clusters, return_inverse=True)[1]
+            if isinstance(method.build_clusterer(), Spectral):
+                members = Members.of(embeddings, torch.from_numpy(clusters), torch.from_numpy(labels))
             size = int(clusters.max()) + 1
             centres = torch.stack([embeddings[clusters == cluster].mean(0) for cluster in range(size)])
             classes = _classes_of_clusters(clusters, labels, known)
         by_size = np.argsort(-np.bincount(clusters, minlength=size), kind="stable")
-        return cls._named(classes, by_size.tolist(), centres, known)
+        reach = Reach.of(embeddings, torch.from_numpy(clusters))
+        return replace(cls._named(classes, by_size.tolist(), centres, known), reach=reach, members=members)
 
     @classmethod
     def _named(cls, classes: dict[int, str], order: list[int], centres: Tensor | None, known: list[str]) -> "Groups":
@@ -68,7 +78,7 @@ class Groups:
 
     def _with(self, classes: dict[int, str], known: list[str]) -> "Groups":
         by_number = sorted(range(len(self.names)), key=lambda group: (len(self.names[group]), self.names[group]))
-        return self._named(classes, by_number, self.centres, known)
+        return replace(self._named(classes, by_number, self.centres, known), reach=self.reach, members=self.members)
 
     def choose(self, method: Method, features: Tensor) -> tuple[Tensor, Tensor]:
         """Each image's group, and a confidence: its softmax share, or how much nearer its centre is than the next.
@@ -81,6 +91,8 @@ class Groups:
             row = features[at : at + 1].clone()
             if (logits := method.logits(row)) is not None:
                 confidences[at], groups[at] = (logits[0] / method.build_classifier().temperature).softmax(0).max(0)
+            elif self.members:
+                groups[at], confidences[at] = self.members.choose(method.embed(row)[0])
             else:
                 assert centres is not None
                 distances = (method.embed(row).cpu().double() - centres).norm(dim=1)
@@ -88,16 +100,22 @@ class Groups:
                 groups[at], confidences[at] = which[0], 1 - nearest[0] / nearest[1].clamp_min(1e-12)
         return groups, confidences
 
+    def fits(self, method: Method, features: Tensor) -> list[bool | None]:
+        """Whether each image lies within reach of some group. An older file cannot tell."""
+        reach = self.reach
+        return [reach.holds(method.embed(row[None].clone())[0]) if reach else None for row in features]
+
     def save(self, path: Path) -> None:
         with replacing(path) as partial, partial.open("wb") as file:
-            torch.save(vars(self), file)
+            torch.save(vars(self) | {name: vars(part) for name in _PARTS if (part := getattr(self, name))}, file)
 
     @classmethod
     def read(cls, path: Path) -> "Groups":
         with zipfile.ZipFile(path) as archive:  # torch writes checksums, but does not check them
             if archive.testzip():
                 raise zipfile.BadZipFile(f"{path} fails its checksum")
-        return cls(**torch.load(path, "cpu", weights_only=True))
+        saved = torch.load(path, "cpu", weights_only=True)
+        return cls(**saved | {name: kind(**saved[name]) for name, kind in _PARTS.items() if saved.get(name)})
 
 
 def _classes_of_clusters(clusters: np.ndarray, labels: np.ndarray, known: list[str]) -> dict[int, str]:

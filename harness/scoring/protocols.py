@@ -85,6 +85,8 @@ class Protocol:
         source = {"known": "known K", "estimated": "K estimated from frozen features"}.get(chosen_k, "given K")
         images = HELD_OUT_LABELS if self.split.holds_out else "unlabelled training images"
         images += ", no ground truth" * bool((self.scored[1] == UNLABELLED).all())
+        if run.hold_out and run.hold_out.is_empty:
+            images = "cohesion among the frozen features' neighbours (a search's trial)"
         return f"{images}, {answers.name(features.training)}, {source}"
 
     def for_spectrum(self, features: Features) -> Tensor:

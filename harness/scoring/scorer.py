@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 import torch
 from PIL import Image
+from scipy.sparse import csr_array
 from torch import Tensor
 
+from harness.clustering.neighbours import cohesion
 from harness.data.held_out import HeldOut
 from harness.data.split import UNLABELLED, Split
 from harness.methods.base import Method
@@ -17,6 +19,7 @@ from harness.methods.given import CLASSES, EARLIER_TRUE_K
 from harness.metrics.spectrum import Spectrum, spectrum
 from harness.recipe import Run
 from harness.recipe.components import Component
+from harness.recipe.schema import COHESION
 from harness.scoring.answers import Answers
 from harness.scoring.attention import attention_examples
 from harness.scoring.diagnostics import feature_sample
@@ -44,6 +47,8 @@ class Scorer:
     def __init__(self, split: Split, task: str = "gcd", held_out: HeldOut | None = None) -> None:
         self._split, self._held_out, self._protocol = split, held_out, PROTOCOLS[task](split)
         self._task = task
+        # Of the frozen features. It is given to the scorer of a search's trials that hold out no label.
+        self.neighbours: csr_array | None = None
 
     def oracle(self, budget: int) -> Callable[[set[int], Sequence[int]], Tensor]:
         """It answers a run, and adds to the images that the run has `asked` about. Asking again is free."""
@@ -76,7 +81,8 @@ class Scorer:
         return rule.judge(method, features, truth)
 
     def during_training(self, run: Run, method: Method, features: Features) -> dict[str, float]:
-        metrics = self._percent(self._protocol.judge(Answers(method, run.evaluate, quick=True), features).shares)
+        verdict = self._protocol.judge(answers := Answers(method, run.evaluate, quick=True), features)
+        metrics = self._percent(verdict.shares) | self._cohesion(verdict.clusters, answers.classes)
         metrics |= _diagnostics(spectrum(self._protocol.for_spectrum(features)))
         if run.evaluate.k == "estimated" and self._split.holds_out:
             # A search that is not told the number of classes must not prune by it either.
@@ -88,7 +94,9 @@ class Scorer:
         answers = Answers(method, run.evaluate)
         verdict = self._protocol.judge(answers, features)
         found = spectrum(self._protocol.for_spectrum(features))
-        metrics = self._percent(verdict.shares) | _diagnostics(found)
+        metrics = (
+            self._percent(verdict.shares) | self._cohesion(verdict.clusters, answers.classes) | _diagnostics(found)
+        )
         if run.settings.get("method.k") == "estimated" or not self._split.training.classes:
             metrics |= self._at_estimated_k(verdict.clusters, answers.classes)
         how = self._protocol.describe(run, answers, features)
@@ -107,7 +115,8 @@ class Scorer:
             how = "estimated K: the one trained with"
         else:
             embeddings, clusterer = method.embed(features.training), method.build_clusterer()
-            how = f"estimated K: from {'the test split' if k else 'the labelled images'}, {clusterer.name}"
+            source = "the spectral estimate" if run.evaluate.k_estimator == "spectral" else "the labelled images"
+            how = f"estimated K: from {'the test split' if k else source}, {clusterer.name}"
             if chosen_k or CLASSES in method.task.disclosed:
                 how += f", after training with {'a given' if isinstance(chosen_k, int) else 'the true'} K"
             k = k or answers.estimated_k(embeddings)
@@ -167,6 +176,9 @@ class Scorer:
         is_known = not self._split.holds_out and (self._split.truth != UNLABELLED).all()
         error = {"k_error": 100 * abs(k - classes) / classes} if is_known else {}
         return {f"{name}_estimated_k": value for name, value in percents.items()} | {"k_estimated": k} | error
+
+    def _cohesion(self, clusters: np.ndarray, k: int) -> dict[str, float]:
+        return {} if self.neighbours is None else {COHESION: 100 * cohesion(self.neighbours, clusters, k)}
 
     def _percent(self, shares: Shares) -> dict[str, float]:
         prefix = "held_out_" * self._split.holds_out  # so that nobody takes it for the true accuracy

@@ -26,7 +26,7 @@ def search_charts(studies: list[Study]) -> list[Chart]:
         return []
     search, styles = studies[0].search, Styles([study.cell for study in studies])
     mark, note = (f" {READ_HIDDEN_LABELS}", ORACLE_NOTE) if search.is_oracle else ("", "")
-    y_label = f"{'Oracle' if search.is_oracle else 'Held-out'} accuracy (%)"
+    y_label = f"{search.measure.capitalize()} (%)"
 
     def groups(panels_each: int) -> tuple[dict[str, dict[Study, Style]], str]:
         found, left_out = panel_groups(list(scored), lambda cell: cell.host, panels_each)

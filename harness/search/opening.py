@@ -9,16 +9,31 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from harness.recipe import Run
+from harness.recipe import Recipe, Run
+from harness.recipe.schema import OBJECTIVE_HELD_OUT
 from harness.reporting.grouping import grouped
 from harness.reporting.wording import listed
 from harness.search.ledger import Ledger, folder_of, readable_ledgers
-from harness.search.study import Study
+from harness.search.study import Study, make_studies
 from harness.store.store import Store
 from harness.utils.files import digest, remove_partials
 from harness.utils.text import count
 
 log = logging.getLogger(__name__)
+
+
+def studies_in(store: Store, recipe: Recipe) -> list[Study]:
+    """With no ledgers yet. A search that began on held-out labels, as all once did, goes on with them."""
+    assert recipe.search
+
+    def have_begun(studies: list[Study]) -> bool:
+        return any(any(folder_of(store).glob(f"{study.key}-*.json")) for study in studies)
+
+    studies = make_studies(recipe, recipe.search)
+    if not recipe.search.is_automatic or have_begun(studies):
+        return studies
+    holding_out = make_studies(recipe, recipe.search.under(OBJECTIVE_HELD_OUT))
+    return holding_out if have_begun(holding_out) else studies
 
 
 @contextmanager

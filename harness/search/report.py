@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness.recipe import Recipe
+from harness.recipe.schema import OBJECTIVE_NEIGHBOURS
 from harness.recipe.search_space import Search
 from harness.reporting.formats.spreadsheet import to_csv
 from harness.reporting.page.provenance import command
@@ -21,6 +22,10 @@ from harness.store.store import Store
 from harness.tracking.feeding import catch_up
 from harness.utils.text import count
 
+_OF_COHESION = (
+    "Trials read no hidden label. They were scored by cohesion: the share of a cluster's neighbours among the frozen "
+    "features that lie in the same cluster, averaged over the clusters."
+)
 _HOLD_OUTS = {
     "gcd": (
         "They gave up the labels of {classes} of the known classes, as stand-ins for novel ones, and of {images} of "
@@ -74,6 +79,8 @@ def _method(search: Search, cells: int) -> str:
     text += f"{count(options.trials, 'trial')}, in rounds of {options.round}, with seed {options.seed}. "
     if search.is_oracle:
         text += "Trials were scored on the hidden labels."
+    elif options.objective == OBJECTIVE_NEIGHBOURS:
+        text += _OF_COHESION
     else:
         tasks = dict.fromkeys(run.dataset.task for space in search.spaces for run, _ in space.probes)
         shares = {"classes": f"{options.held_out_classes:.0%}", "images": f"{options.held_out_images:.0%}"}

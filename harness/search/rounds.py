@@ -168,6 +168,6 @@ def _is_weak(study: Study, trial: Trial, rung: int) -> bool:
 
 
 def _progress(study: Study) -> str:
-    winner, measure = study.winner, "oracle" if study.search.is_oracle else "held-out"
-    best = f"; the best is trial {winner.number}, with {measure} accuracy {winner.score:.1f}" if winner else ""
+    winner, measure = study.winner, study.search.measure
+    best = f"; the best is trial {winner.number}, with {measure} {winner.score:.1f}" if winner else ""
     return f"{study.title}: {tally(trial.status for trial in study.trials)}{best}."

@@ -8,9 +8,9 @@ from harness.execution.options import Options
 from harness.planning.plan import recipe_warnings
 from harness.recipe import Recipe, Run
 from harness.search.cautions import of_design
-from harness.search.opening import owning
+from harness.search.opening import owning, studies_in
 from harness.search.rounds import Rounds, search_notes, with_starts
-from harness.search.study import Study, make_studies
+from harness.search.study import Study
 from harness.search.winners import best_recipe, write_best
 from harness.store.store import Store
 from harness.utils.text import count
@@ -20,8 +20,8 @@ log = logging.getLogger(__name__)
 
 def run_search(recipe: Recipe, store: Store, options: Options, folder: Path) -> list[Study]:
     """Run the trials that are missing, write best.yaml into `folder`, and train what it names."""
-    assert recipe.search
-    search, studies = recipe.search, make_studies(recipe, recipe.search)
+    studies = studies_in(store, recipe)
+    search = studies[0].search
     with launching(store, options) as launcher:
 
         def record_name(run: Run) -> str:

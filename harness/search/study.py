@@ -9,6 +9,7 @@ from typing import Any
 
 from harness.recipe import Recipe, Run
 from harness.recipe.report_settings import COMPONENTS
+from harness.recipe.schema import OBJECTIVE_HELD_OUT
 from harness.recipe.search_settings import Dimension
 from harness.recipe.search_space import Point, Search, Space
 from harness.reporting.cells import Cell, make_cells
@@ -98,7 +99,8 @@ class Study:
     @property
     def _options(self) -> dict[str, Any]:
         options = {f"search.{name}": value for name, value in asdict(self.search.settings).items() if name != "trials"}
-        return {key: value for key, value in options.items() if not (self.search.is_oracle and "held_out" in key)}
+        holds_out = self.search.settings.objective == OBJECTIVE_HELD_OUT
+        return {key: value for key, value in options.items() if holds_out or "held_out" not in key}
 
     @property
     def code(self) -> str:

@@ -25,7 +25,7 @@ def _headings(keys: list[str]) -> list[str]:
 
 def winners_table(studies: list[Study]) -> Table:
     search = studies[0].search
-    columns = ["Trials", "Winner", "Oracle All" if search.is_oracle else "Held-out All", *_headings(search.keys)]
+    columns = ["Trials", "Winner", search.measure.capitalize().replace("accuracy", "All"), *_headings(search.keys)]
     caption = (
         "Each cell's best trial. Its score is the highest of many, from one seed, so it is not a result to report."
     )

@@ -11,7 +11,14 @@ from ruamel.yaml import YAML
 from harness.errors import InputError, Problem
 from harness.recipe import Recipe, Run, load_recipe
 from harness.recipe.report_settings import report_problems
-from harness.recipe.schema import NAMED_SECTIONS, OBJECTIVE_HELD_OUT, OBJECTIVE_ORACLE, SECTIONS, START
+from harness.recipe.schema import (
+    NAMED_SECTIONS,
+    OBJECTIVE_HELD_OUT,
+    OBJECTIVE_NEIGHBOURS,
+    OBJECTIVE_ORACLE,
+    SECTIONS,
+    START,
+)
 from harness.recipe.values import OPAQUE
 from harness.search.study import Study
 from harness.utils.files import digest, move_aside, replacing
@@ -19,6 +26,7 @@ from harness.utils.files import digest, move_aside, replacing
 FILE = "best.yaml"
 _CHECKSUM = "# If you edit this file, a later search keeps your copy. Checksum: "
 _HEADERS = {
+    OBJECTIVE_NEIGHBOURS: "# The winners of `bia search`, chosen by their cohesion, with no hidden label.\n",
     OBJECTIVE_HELD_OUT: "# The winners of `bia search`, chosen on held-out labelled images.\n",
     OBJECTIVE_ORACLE: "# The winners of an ORACLE search, chosen on the hidden labels: their scores are optimistic.\n",
 }
@@ -58,7 +66,7 @@ def best_recipe(recipe: Recipe, studies: list[Study]) -> Best | None:
     winners = {study: run for study, run in winners.items() if study in alike.values()}
     is_oracle = studies[0].search.is_oracle or any(run.is_tuned_by_oracle for run in winners.values())
     seeds = list(dict.fromkeys(run.seed for run in recipe.runs))
-    tuned_by = OBJECTIVE_ORACLE if is_oracle else OBJECTIVE_HELD_OUT
+    tuned_by = OBJECTIVE_ORACLE if is_oracle else studies[0].search.settings.objective
     content: dict[str, Any] = {"name": f"{recipe.name}-best", "tuned": tuned, "tuned_by": tuned_by, "seeds": seeds}
     content |= _laid_out([_written(*pair) for pair in winners.items()])
     if report := _report_section(recipe, load_recipe(content).runs):

@@ -7,8 +7,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from harness.backbones.inputs import Inputs
 from harness.clustering.estimate_k import estimate_k_by_kmeans
-from harness.data.split import UNLABELLED, TrainingSet, with_label_noise
+from harness.clustering.neighbours import Whitening, neighbour_graph
+from harness.clustering.spectral import EstimatedK, Spectrum
+from harness.data.split import TrainingSet, with_label_noise
 from harness.recipe import Run
 from harness.recipe.schema import EvaluateSettings
 from harness.scoring.protocols import Features
@@ -24,9 +27,6 @@ from harness.training.trainer import Trainer
 from harness.training.view_bank_notes import note_bank, note_evaluation_cache
 from harness.training.view_feed import Feed
 
-# Where nobody knows K, the search for it leaves each new class this many unlabelled images on average.
-LEAST_MEAN_SIZE = 10
-
 
 @dataclass(eq=False)
 class Source:
@@ -36,7 +36,7 @@ class Source:
     feed: Feed
     scorer: Scorer
     test_feed: Feed | None
-    _estimates: dict[tuple[object, ...], int] = field(default_factory=dict)
+    _estimates: dict[tuple[object, ...], int | EstimatedK] = field(default_factory=dict)
     _noted: set[Member] = field(default_factory=set)
 
     @property
@@ -48,6 +48,7 @@ class Source:
         run, start, machine = member.run, member.record.start, self.feed.machine
         state = checkpoints.restore(member.record)
         member.record.append(event("started", environment=machine.environment(), cohort=cohort_size))
+        self._give_scorer_the_neighbours(run)
         first_stage = None
         if start and not state:
             if not start.weights.exists():
@@ -60,7 +61,7 @@ class Source:
         # Stages that choose K in one way have one K.
         shares_k = run.start and run.start.settings.get("method.k", "known") == run.settings.get("method.k", "known")
         saved = state or (first_stage if shares_k else None)
-        classes = saved["classes"] if saved else self._classes(run, labels)
+        classes = saved["classes"] if saved else self._classes(member, labels)
         task = task_of(
             run, labels, self.data.known_classes, classes, self.scorer.file_order().to(machine.device, copy=True)
         )
@@ -75,21 +76,41 @@ class Source:
         if state:
             member.resume(state)
 
-    def _classes(self, run: Run, labels: Tensor) -> int:
+    def _classes(self, member: Member, labels: Tensor) -> int:
         """The K to train with: the true one, a given one, or one estimated from the frozen features."""
+        run, known = member.run, self.data.known_classes
         k, k_max = run.settings.get("method.k", "known"), run.settings.get("method.k_max", EvaluateSettings.k_max)
-        if k == "known" and not self.data.classes:
-            most = self.data.known_classes + int((labels == UNLABELLED).sum()) // LEAST_MEAN_SIZE
-            k_max = max(min(k_max, most), self.data.known_classes)
-        elif k != "estimated":
+        if isinstance(k, int) or (k == "known" and self.data.classes):
             return self.data.classes if k == "known" else k
-        noise = run.dataset.label_noise
-        question = (noise, run.seed if noise else None, run.backbone.features, k_max)
+        is_spectral, noise = (
+            k == "known" or run.settings.get("method.k_estimator") == "spectral",
+            run.dataset.label_noise,
+        )
+        question = (noise, run.seed if noise else None, run.backbone.features, k_max, is_spectral)
         if question not in self._estimates:
-            frozen = self.feed.trunk.tail(replace(run.backbone, feature_dim=None)).eval()
-            features = normalize(features_of(frozen, self.feed.centre_views(), len(labels)), dim=1)
-            self._estimates[question] = estimate_k_by_kmeans(features, labels, self.data.known_classes, k_max=k_max)
-        return self._estimates[question]
+            features = self._frozen_features(run)
+            self._estimates[question] = (
+                Spectrum(features, labels).estimate_k(known, k_max)
+                if is_spectral
+                else estimate_k_by_kmeans(features, labels, known, k_max=k_max)
+            )
+        if isinstance(estimate := self._estimates[question], int):
+            return estimate
+        member.record.append(event("noted", notes={"plausible_k": [estimate.least, estimate.most]}))
+        return estimate.best
+
+    def _frozen_features(self, run: Run) -> Tensor:
+        trunk = self.feed.trunk
+        tail = trunk.tail(replace(run.backbone, feature_dim=None)).eval()
+        encode = (lambda inputs: tail(Inputs(trunk(inputs.values)))) if self.feed.run.reads_pixels else tail
+        return normalize(features_of(encode, self.feed.centre_views(), len(self.data.labels)), dim=1)
+
+    def _give_scorer_the_neighbours(self, run: Run) -> None:
+        """Of the class token, whatever the run reads, so that a search's trials have one graph."""
+        if run.hold_out and run.hold_out.is_empty and self.scorer.neighbours is None:
+            plain = replace(run, settings=run.settings | {"backbone.features": "cls"})
+            features, labels = self._frozen_features(plain), torch.from_numpy(self.data.labels)
+            self.scorer.neighbours = neighbour_graph(Whitening.of(features, labels)(features), labels)
 
     def open_bank(self, members: list[Member]) -> None:
         if not members or not self.feed.bank:

@@ -8,8 +8,10 @@ import re
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import timm
@@ -17,8 +19,13 @@ import torch
 from PIL import Image
 
 import harness
+from harness.discovery import backbone_choice, trial
+from harness.discovery.request import Request
+from harness.execution.resources import Resources
+from harness.runtime.devices import Machine
 from harness.scoring.groups import Groups
 from harness.store.store import Store
+from harness.training.view_feed import Feed
 from tests.tiny import RESNET, image_tree, method, train
 
 SMALL = ("backbone.name=test_vit", "backbone.weights=vit.pt", "backbone.image_size=32", "method.hidden_dim=32")
@@ -59,7 +66,7 @@ def test_discover_sorts_a_pile_and_predict_agrees_without_the_data(images, bia, 
     (project / "pile/.DS_Store").touch(), (project / "pile/notes.txt").write_text("not an image")
     done = bia(*DISCOVER, "--classes", 4)
     run, found = run_id(done), table("discovered/assignments.csv")
-    assert (found.columns.tolist(), len(found)) == (["path", "group", "is_new", "confidence"], 48)
+    assert (found.columns.tolist(), len(found)) == (["path", "group", "is_new", "confidence", "fits"], 48)
     assert all(Path(path).is_file() for path in found.path)
     old, new = groups_by_colour(found)[:2], groups_by_colour(found)[2:]
     assert (old, sorted(new)) == ([["'=fox"], ["new_1"]], [["new_2"], ["new_3"]])
@@ -79,13 +86,12 @@ def test_discover_sorts_a_pile_and_predict_agrees_without_the_data(images, bia, 
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["simgcd", "kmeans"])
-def test_the_number_of_classes_is_estimated_and_said_to_be(name, images, bia):
-    done = bia(*(word for word in DISCOVER if "hidden_dim" not in word), f"method={name}")
-    found = harness.load(run_id(done)).model.trained.task.classes
-    assert 2 <= found <= 2 + 48 // 10
-    assert f"The number of classes, {found}, is an estimate" in " ".join(done.out.split())
-    assert table("discovered/assignments.csv").group.nunique() <= found
+@pytest.mark.parametrize("method_named", [[], ["method=simgcd"], ["method=kmeans"]])
+def test_the_number_of_classes_is_estimated_with_a_range(method_named, images, bia):
+    done = bia(*(word for word in DISCOVER if "hidden_dim" not in word), *method_named)
+    assert harness.load(run_id(done)).model.trained.task.classes == 4
+    least, most = re.search(r"classes, 4, is an estimate, and (\d+) to (\d+) are", " ".join(done.out.split())).groups()
+    assert 2 < int(least) <= 4 <= int(most) < 8
 
 
 def test_a_table_may_label_some_images_of_the_pile_itself(images, bia):
@@ -95,7 +101,7 @@ def test_a_table_may_label_some_images_of_the_pile_itself(images, bia):
     assert "Of 39 unlabelled images" in done.out, done.err
     found = table("discovered/assignments.csv").set_index("path")
     assert len(found) == 48
-    assert found.loc["pile/class3/0.png"].tolist() == ["owl", False, 1.0]
+    assert found.loc["pile/class3/0.png"].tolist() == ["owl", False, 1.0, True]
 
 
 def test_an_untidy_folder_loses_nothing(images, bia, project):
@@ -137,6 +143,7 @@ def test_an_untidy_folder_loses_nothing(images, bia, project):
         (["seeds=[0, 1]"], "trains one run"),
         (["dataset.unlabelled=later"], "named by --unlabelled alone"),
         (["--out", "tiny.yaml"], "cannot write"),
+        (["--train", "never", "method=simgcd"], "is never, but SimGCD must train"),
     ],
 )
 def test_bad_input_is_named_and_nothing_is_written(arguments, message, images, bia):
@@ -147,8 +154,97 @@ def test_bad_input_is_named_and_nothing_is_written(arguments, message, images, b
 
 
 def test_a_run_that_diverges_gives_status_1_and_no_assignments(images, bia):
-    done = bia(*DISCOVER, "--classes", 4, "train.lr=1e30")
+    done = bia(*DISCOVER, "--classes", 4, "train.lr=1e30", "--train", "always")
     assert (done.status, "diverged" in done.err, Path("discovered").exists()) == (1, True, False)
+
+
+def trained_methods():
+    return sorted(one.description["settings"]["method.name"] for one in Store("runs").records())
+
+
+@pytest.mark.parametrize(
+    ("frozen", "trained", "gains", "words"),
+    [
+        (16, None, False, "nothing was trained"),
+        (15, 20, True, "a trained model 20, so the trained model is used"),
+        (10, 14, False, "no clear gain"),
+        (10, 5, False, "no clear gain"),
+    ],
+)
+def test_training_must_gain_by_a_sign_test_and_is_not_tried_where_it_cannot(frozen, trained, gains, words):
+    verdict, why = trial.judge(np.arange(20) < frozen, lambda: np.arange(20) < trained)
+    assert (verdict, words in why) == (gains, True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("gains", [False, True])
+def test_the_frozen_answer_comes_first_and_stays_unless_training_gains(gains, images, bia, monkeypatch):
+    def judge(frozen, try_training):
+        assert groups_by_colour(table("discovered/assignments.csv"))[:2] == [["'=fox"], ["new_1"]]
+        assert (frozen.tolist(), len(try_training())) == ([True] * 9, 9)
+        return gains, "Judged."
+
+    monkeypatch.setattr(trial, "judge", judge)
+    done = bia(*DISCOVER, "--classes", 4)
+    assert harness.load(run_id(done)).settings["method.name"] == ("cms" if gains else "spectral")
+    assert trained_methods() == ["cms"] * (1 + gains) + ["spectral"] * 2
+
+
+def test_only_new_images_go_through_the_backbone(images, bia, monkeypatch):
+    computed, rows_to_store = [], Feed._rows_to_store
+
+    def counting(self, indices, *arguments):
+        computed.append(len(indices))
+        return rows_to_store(self, indices, *arguments)
+
+    monkeypatch.setenv("BIA_CACHE", "cache"), monkeypatch.setattr(Feed, "_rows_to_store", counting)
+    arguments = (*DISCOVER, "--train", "never")
+    first = run_id(bia(*arguments, "--classes", 4))
+    assert run_id(bia(*arguments, "--classes", 5)) != first
+    shutil.move("pile", "moved"), shutil.move("labelled", "moved-too")
+    moved = (*arguments, "--classes", 4, "--unlabelled", "moved", "--labelled", "moved-too")
+    assert (run_id(bia(*moved)), harness.load(first).features.shape, computed) == (first, (60, 64), [60])
+    shutil.move("later", "moved")
+    assert run_id(bia(*moved)) != first
+    assert (computed, trained_methods()) == ([60, 8], ["spectral"] * 3)
+
+
+def test_the_backbone_suits_the_machine_unless_another_has_the_features(images, monkeypatch):
+    monkeypatch.setenv("BIA_CACHE", "cache")
+    request = Request(Path("labelled"), Path("pile"), 4, [*SMALL[:3]])
+    run, resources = request.frozen_recipe().runs[0], Resources(Machine.choose("cpu", 0))
+    runs = {"strong": replace(run, settings=run.settings | {"backbone.image_size": 48}), "quick": run}
+    monkeypatch.setattr(backbone_choice, "BACKBONES", tuple(runs))
+
+    def chosen(limit, device="cpu"):
+        monkeypatch.setattr(backbone_choice, "_IMAGES_FOR_A_CORE", limit)
+        return backbone_choice.affordable(runs, resources.split(run).training.images, torch.device(device))
+
+    assert (chosen(60), chosen(59), chosen(59, "cuda")) == ("strong", "quick", "strong")
+    resources.feed(run).evaluation_cache_makers()
+    assert chosen(60) == "quick"
+
+
+def test_an_image_that_fits_no_group_is_pointed_out(images, bia):
+    stripes = np.zeros((36, 36, 3), np.uint8)
+    stripes[:, ::2] = 255
+    for folder in ("pile", "later"):
+        Image.fromarray(stripes).save(f"{folder}/stripes.png")
+    done = bia(*DISCOVER, "--classes", 4, "--train", "never")
+    assert "No group is a good fit for" in " ".join(done.out.split())
+    assert "Far from every group" in Path("discovered/index.html").read_text()
+    for found in (table("discovered/assignments.csv"), table(bia("predict", run_id(done), "later").out)):
+        is_stray = found.path.str.endswith("stripes.png")
+        assert (found.fits[is_stray].tolist(), found.fits[~is_stray].mean() > 0.8) == ([False], True)
+
+
+def test_a_first_releases_groups_and_assignments_lack_the_fit_and_still_serve(images, bia):
+    (result,) = train("runs", {"dataset": {"name": "folder", "root": "pile"}, "method": "kmeans"})
+    path = Store("runs").record(result.run_id).groups
+    torch.save({key: torch.load(path)[key] for key in ("names", "is_new", "centres")}, path)
+    Path("out.csv").write_text("path,group,is_new,confidence\n")
+    assert bia("predict", result.run_id, "later", "--out", "out.csv").status == 0
+    assert (set(table("out.csv").fits), table("out.csv").group.nunique()) == ({""}, 4)
 
 
 def test_a_recipe_on_such_data_reports_no_accuracy(images, bia):

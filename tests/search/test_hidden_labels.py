@@ -1,4 +1,4 @@
-"""The held-out objective reads no hidden label."""
+"""Only the oracle reads a hidden label."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -59,17 +59,25 @@ def searched(bia, new_store):
 
 
 @pytest.mark.slow
-def test_scrambling_them_changes_no_trial_and_no_winner_but_changes_the_oracles(searched, images):
+@pytest.mark.parametrize("objective", ["neighbours", "held_out"])
+def test_scrambling_them_changes_no_trial_and_no_winner(objective, searched, images):
     write("s.yaml", FOLDER)
-    oracle = ("search.objective=oracle", "search.trials=2", "search.prune=false")
-    before, oracle_before = searched("a"), searched("b", *oracle)
+    before = searched("a", f"search.objective={objective}")
     scramble(images)
-    after, oracle_after = searched("c"), searched("d", *oracle)
+    after = searched("b", f"search.objective={objective}")
     assert {"finished", "pruned"} == {row["status"] for row in before[0]}
     assert len({row["score"] for row in before[0]}) > 3
     assert before[:2] == after[:2]
     assert before[2] != after[2]
-    assert [row["score"] for row in oracle_before[0]] != [row["score"] for row in oracle_after[0]]
+
+
+@pytest.mark.slow
+def test_scrambling_them_changes_the_oracles_scores(searched, images):
+    write("s.yaml", FOLDER)
+    oracle = ("search.objective=oracle", "search.trials=2", "search.prune=false")
+    before = searched("a", *oracle)[0]
+    scramble(images)
+    assert [row["score"] for row in before] != [row["score"] for row in searched("b", *oracle)[0]]
 
 
 @pytest.mark.slow

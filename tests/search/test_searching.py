@@ -58,8 +58,8 @@ def test_a_search_from_its_first_round_to_a_larger_budget(bia, project, monkeypa
         record, run = records[row["run_id"]], client.get_run(row["run_id"])
         assert (History.of(record).epochs_done, record.checkpoint.exists()) == (int(row["epochs"]), False)
         tags = [run.data.tags[f"bia.{name}"] for name in ("study", "trial", "status", "objective")]
-        assert tags == [row["study"], row["trial"], row["status"], "held_out"]
-        assert (run.data.metrics["held_out_acc_all"], run.data.params["seed"]) == (float(row["score"]), "1000")
+        assert tags == [row["study"], row["trial"], row["status"], "neighbours"]
+        assert (run.data.metrics["cohesion"], run.data.params["seed"]) == (float(row["score"]), "1000")
         assert "acc_all" not in run.data.metrics
     (delta,) = (row for row in rows(OUT / "comparisons.csv") if row["metric"] == "acc_all")
     means = [
@@ -67,7 +67,7 @@ def test_a_search_from_its_first_round_to_a_larger_budget(bia, project, monkeypa
     ]
     assert (delta["n"], float(delta["delta"])) == ("2", pytest.approx(means[1] - means[0]))
     images = harness.load(winner["run_id"]).images
-    assert images["class"].notna().sum() == 30 > images["labelled"].sum()
+    assert images["class"].notna().sum() == 30 == images["labelled"].sum()
 
     before, files = journals(), {name: (OUT / name).read_bytes() for name in ("trials.csv", "results.csv", "best.yaml")}
     assert bia("search", "s.yaml").status == 0
@@ -89,6 +89,19 @@ def test_a_search_from_its_first_round_to_a_larger_budget(bia, project, monkeypa
     assert journals().items() >= before.items()
     assert bia("search", "s.yaml").status == 0
     assert rows(OUT / "trials.csv") == trials
+
+
+def test_a_search_that_began_on_held_out_labels_goes_on_with_them(bia):
+    write("s.yaml", ONE_CELL | choices(train__lr=[0.01, 0.1]))
+    assert bia("search", "s.yaml", "search.objective=held_out").status == 0
+    trials, before = rows(OUT / "trials.csv"), journals()
+    assert [row["score"] for row in trials] == [row["held_out_acc_all"] for row in trials]
+    for command in ("report", "search"):
+        shutil.rmtree(OUT)
+        assert bia(command, "s.yaml").status == 0
+        assert (rows(OUT / "trials.csv"), journals()) == (trials, before)
+    assert bia("search", "s.yaml", "search.objective=neighbours").status == 0
+    assert {row["objective"] for row in rows(OUT / "trials.csv")} == {"neighbours"}
 
 
 def test_a_changed_space_starts_a_new_study_and_keeps_the_old(bia):
@@ -202,7 +215,8 @@ def test_bad_input_is_refused_before_anything_is_written(bia):
         "has no search section": ["tiny.yaml"],
         "the command line also sets it": ["s.yaml", "train.lr=0.1"],
         "only 120 images": ["s.yaml", "search.space.train.batch_size=[8, 500]"],
-        "at least two known classes": ["s.yaml", "dataset.known_classes=1"],
+        "at least two known classes": ["s.yaml", "dataset.known_classes=1", "search.objective=held_out"],
+        "cannot compare trials outside GCD": ["s.yaml", "dataset.task=ncd", "search.objective=neighbours"],
     }
     for message, arguments in cases.items():
         refused = bia("search", *arguments, "--store", "unmade")

@@ -173,3 +173,25 @@ def test_trials_that_are_scored_in_another_way_are_other_runs():
     estimated = "evaluate.k=estimated"
     assert key() == key("evaluate.k=both")
     assert len({key(), key(estimated), key(estimated, "evaluate.k_max=20"), key("evaluate.restarts=7")}) == 4
+
+
+@pytest.mark.parametrize(
+    ("overrides", "objective"),
+    [
+        ([], "neighbours"),
+        (["evaluate.k=both", "method.k=estimated"], "neighbours"),
+        (["evaluate.k=estimated"], "held_out"),
+        (["dataset.task=ncd"], "held_out"),
+        (["search.space.backbone.image_size=[112, 224]"], "held_out"),
+        (["search.held_out_classes=0.25"], "held_out"),
+    ],
+)
+def test_the_objective_is_cohesion_wherever_that_can_compare_the_trials(load, overrides, objective):
+    assert load(RECIPE, *overrides).search.settings.objective == objective
+
+
+def test_held_out_studies_have_the_first_releases_keys():
+    assert keys(load_recipe("quickstart-search", ["search.objective=held_out"])) == [
+        "d1be82c5cdb682a084f2",
+        "6074d73a10035d3bb8a8",
+    ]

@@ -28,6 +28,8 @@ class PartlyLabelled(TableReader):
     """The folder of images to sort, at any depth. Required."""
     total_classes: Count | None = None
     """The number of classes, known and new together. By default it is estimated from the frozen features."""
+    movable: bool = False
+    """Whether a run is known by its images alone, so that it is found again after `unlabelled` has moved."""
 
     def read(self, root: Path) -> Pool:
         """An image of the folder that is labelled too, under any name, is there once, with its label."""

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import PurePath
 
-from harness.recipe.schema import OBJECTIVE_HELD_OUT, OBJECTIVE_ORACLE, BackboneSettings
+from harness.recipe.schema import OBJECTIVE_HELD_OUT, OBJECTIVE_NEIGHBOURS, OBJECTIVE_ORACLE, BackboneSettings
 from harness.reporting.analysis import Scoring
 from harness.reporting.cells import Cell
 from harness.reporting.grouping import grouped
@@ -93,7 +93,8 @@ def of_tuning(cells: list[Cell]) -> str:
     runs = [cell.run for cell in cells if cell.run.tuned]
     if not runs:
         return ""
-    by = {OBJECTIVE_HELD_OUT: " by a search that read no hidden label", OBJECTIVE_ORACLE: " by an oracle search"}
+    by = dict.fromkeys([OBJECTIVE_NEIGHBOURS, OBJECTIVE_HELD_OUT], " by a search that read no hidden label")
+    by[OBJECTIVE_ORACLE] = " by an oracle search"
     how = listed(by.get(run.settings.get("tuned_by", ""), "") for run in runs)
     return f"Each cell has its own {listed(map(setting_name, runs[0].tuned))}, tuned{how}."
 
