@@ -23,7 +23,7 @@ from harness.store.results import read_results
 from harness.store.store import Store
 
 RECIPE = "quickstart-search"
-OVERRIDES = ["regularizer=bia", "search.trials=32", "search.round=8", "seeds=[0]"]
+OVERRIDES = ["regularizer=bia", "search.trials=32", "search.round=8", "search.objective=held_out", "seeds=[0]"]
 
 
 def timed(folder: Path, *arguments: str) -> tuple[float, float]:
