@@ -29,8 +29,9 @@ SEARCHES = {
         Draw("cifar100", "test", "simgcd", 1): ["held_out"],
         Draw("cub", "test", "simgcd", 2): ["held_out"],
         Draw("cifar100", "test", "simgcd", 3, imbalance=4): ["held_out"],
-        Draw("fashion_mnist", "test", "cms", 4): ["held_out"],
-        Draw("cub", "test", "cms", 5, imbalance=2): ["held_out"],
+        Draw("fashion_mnist", "test", "cms", 4): [],
+        Draw("cub", "test", "cms", 5, imbalance=2): [],
+        Draw("fashion_mnist", "test", "simgcd", 6, epochs=45): [],
     },
 }
 

@@ -47,6 +47,7 @@ class Draw:
     method: str
     number: int
     imbalance: float = 1.0
+    epochs: int = 9
 
     def __str__(self) -> str:
         return f"{self.source}-{self.part}-{self.method}-{self.number}"
@@ -67,7 +68,7 @@ class Draw:
             "backbone": {"name": "facebook/dinov2-small", "image_size": side},
             "method": {"name": self.method, "hidden_dim": 512} | fixed,
             "regularizer": "bia",
-            "train": {"epochs": 9, "batch_size": 64, "view_bank": 2},
+            "train": {"epochs": self.epochs, "batch_size": 64, "view_bank": 2},
             "evaluate": {"every": 0},
             "seeds": [seed],
             "grid": points,

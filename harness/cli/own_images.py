@@ -35,8 +35,9 @@ def discover(
         int | None, typer.Option(min=1, metavar="K", help="Known and new classes together.  [default: estimated]")
     ] = None,
     train: Annotated[
-        Training, typer.Option(help="With auto, it trains only if held-out labelled images show a gain.")
-    ] = Training.auto,
+        Training | None,
+        typer.Option(help="auto trains only if that shows a gain.  [default: auto, or always with a training setting]"),
+    ] = None,
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where the results go.")] = Path("discovered"),
     store: StoreOption = DEFAULT_STORE,
     **flags: Any,
@@ -52,7 +53,9 @@ def discover(
     from harness.discovery import discovering
     from harness.discovery.request import Request
 
-    request = Request(given["--labelled"], given["--unlabelled"], classes, overrides or [], train.value)
+    request = Request(
+        given["--labelled"], given["--unlabelled"], classes, overrides or [], train.value if train else None
+    )
     folder, options = api.report_folder(request.recipe(), out), Options(**flags)
     try:
         with resumable():

@@ -12,6 +12,8 @@ from harness.clustering.anchored import cluster_sums
 from harness.runtime.row_blocks import blocks, checked_features, checked_labels
 
 NEIGHBOURS = 15
+# Rounding moves an image's own feature by less than this cosine distance.
+SAME_IMAGE = 1e-5
 # A few labelled images estimate a covariance badly, so most of it is replaced by its mean variance.
 _SHRINKAGE = 0.8
 

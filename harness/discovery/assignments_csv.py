@@ -25,11 +25,9 @@ def assignments_csv(files: Iterable[Path], assignments: pd.DataFrame) -> bytes:
 def write_assignments(path: Path, content: bytes) -> None:
     """It replaces earlier assignments, and no other file."""
     try:
-        if (
-            path.exists()
-            and (earlier := path.read_bytes())
-            and not earlier.startswith(content[: content.index(b",fits")])
-        ):
+        header = content.splitlines()[0]
+        ours = [[], [header], [header.removesuffix(b",fits")]]  # the first release lacked that column
+        if path.exists() and path.read_bytes().splitlines()[:1] not in ours:
             raise InputError(Problem(f"{path} is already there, and is not a list of assignments", key="--out"))
         with replacing(path) as partial:
             partial.write_bytes(content)

@@ -16,8 +16,8 @@ _IMAGES_FOR_A_CORE = 400
 def affordable(runs: dict[str, Run], images: Images, device: torch.device) -> str:
     """`runs` has one for each backbone. One that has most of the images cached stays, so that a pile can grow."""
     tags = set(map(tag_of, images.identities()))
-    for name in BACKBONES:
-        if 2 * len(tags & tags_at_hand(runs[name])) >= len(tags):
-            return name
-    is_quick = device.type == "cuda" or len(images) <= _IMAGES_FOR_A_CORE * torch.get_num_threads()
+    missing = {name: len(tags - tags_at_hand(runs[name])) for name in BACKBONES}
+    if mostly_cached := [name for name in BACKBONES if 2 * missing[name] <= len(tags)]:
+        return mostly_cached[0]
+    is_quick = device.type == "cuda" or missing[BACKBONES[0]] <= _IMAGES_FOR_A_CORE * torch.get_num_threads()
     return BACKBONES[0 if is_quick else -1]

@@ -8,15 +8,17 @@ import numpy as np
 import pandas as pd
 import torch
 
+from harness.clustering.spectral import LEAST_MEAN_SIZE
 from harness.discovery import trial
 from harness.discovery.assignments_csv import assignments_csv, write_results
 from harness.discovery.backbone_choice import BACKBONES, affordable
 from harness.discovery.gallery import gallery
 from harness.discovery.request import Request, training_sizes
+from harness.errors import InputError
 from harness.execution.launching import Launcher, launching
 from harness.execution.options import Options
 from harness.inference.rebuilding import OpenedRun
-from harness.recipe import Recipe
+from harness.recipe import Recipe, Run
 from harness.reporting.wording import listed
 from harness.store.history import History
 from harness.store.record import Record
@@ -46,7 +48,9 @@ def discover(request: Request, store: Store, options: Options, out: Path) -> Dis
     with launching(store, options) as launcher:
         request = _fitted(request, launcher)
         launcher.check(request.recipe().runs)
-        if request.names_method or request.train == "always":
+        if request.train == "never" and not request.names_method and (unused := request.training_keys):
+            log.warning("--train never leaves %s unused.", listed(unused))
+        if request.names_method or request.train == "always" or (not request.train and request.training_keys):
             return _publish(request, request.recipe(), launcher, out)
         first = _publish(request, request.frozen_recipe(), launcher, out)
         if request.train == "never":
@@ -85,14 +89,14 @@ def _training_gains(request: Request, launcher: Launcher) -> tuple[bool, str]:
 
     try:
         return trial.judge(right_answers(request.frozen_recipe()), lambda: right_answers(request.recipe()))
-    except DiscoveryError as error:
-        return False, f"The answer is that of the frozen features, because in a trial {error}."
+    except (DiscoveryError, InputError) as error:
+        return False, f"The answer is that of the frozen features, because a trial of training failed: {error}"
 
 
 def _publish(request: Request, recipe: Recipe, launcher: Launcher, out: Path) -> Discovery:
     run, record = recipe.runs[-1], _finished(recipe, launcher)
     finished, levels = OpenedRun(record, launcher.options.device), launcher.resources.data_summary(run)["levels"]
-    images = finished.images.join(finished.assignments(torch.from_numpy(finished.features)))
+    images = finished.images.join(finished.assignments(torch.from_numpy(finished.features), in_blocks=True))
     # A label that the user gave stands, whatever the model makes of the image.
     images.loc[images.labelled, ["is_new", "confidence", "fits"]] = False, 1.0, True
     images.loc[images.labelled, "group"] = images["class"]
@@ -101,7 +105,7 @@ def _publish(request: Request, recipe: Recipe, launcher: Launcher, out: Path) ->
     assigned_images = images.iloc[[rows[content] for content in to_sort.digests()]].reset_index(drop=True)
     files = [request.unlabelled / Path(path).relative_to(to_sort.root) for path in to_sort.paths]
     assigned = images[~images.labelled]
-    summary = _summary(assigned, finished, run.backbone.name)
+    summary = _summary(assigned, finished, run)
     page = gallery(assigned, images[images.labelled], summary, record.run_id, levels)
     warnings = write_results(out, {"assignments.csv": assignments_csv(files, assigned_images), "index.html": page})
     if lost := [name for name in images["class"][images.labelled] if name not in finished.groups.names]:
@@ -111,17 +115,25 @@ def _publish(request: Request, recipe: Recipe, launcher: Launcher, out: Path) ->
     return Discovery(record.run_id, assigned_images, summary, warnings)
 
 
-def _summary(assigned: pd.DataFrame, finished: OpenedRun, backbone: str) -> str:
+def _summary(assigned: pd.DataFrame, finished: OpenedRun, run: Run) -> str:
     task, new = finished.model.trained.task, assigned.group[assigned.is_new]
     text = (
         f"Of {len(assigned):,} unlabelled images, {len(assigned) - len(new):,} went to the {task.known_classes} "
-        f"known classes and {len(new):,} to {count(len(set(new)), 'new group')}, by the features of {backbone}."
+        f"known classes and {len(new):,} to {count(len(set(new)), 'new group')}, by {run.backbone.name}."
     )
     if strays := int(assigned.fits.eq(False).sum()):
         text += f" No group is a good fit for {strays:,} of them."
-    if plausible := History.of(finished.record).notes.get("plausible_k"):
+    if not run.settings["dataset.total_classes"]:
         text += (
-            f" The number of classes, {task.classes}, is an estimate, and {plausible[0]} to {plausible[1]} are "
-            "plausible: --classes sets it."
+            f" The number of classes, {task.classes}, is an estimate{_plausible(finished.record)}: --classes sets it."
         )
     return f"{text} There is no ground truth, so no accuracy can be given."
+
+
+def _plausible(record: Record) -> str:
+    """A later stage has the K of an earlier one."""
+    if not (found := History.of(record).notes.get("plausible_k")):
+        return _plausible(record.start) if record.start else ""
+    if found["is_capped"]:
+        return f". There may well be more, since it allows one new class for every {LEAST_MEAN_SIZE} unlabelled images"
+    return f", and {found['least']} to {found['most']} are plausible" * (found["least"] < found["most"])

@@ -24,7 +24,7 @@ class Request:
     unlabelled: Path
     classes: int | None
     overrides: list[str]
-    train: Training = "auto"
+    train: Training | None = None
     chosen: dict[str, Any] = field(default_factory=dict)
 
     @cached_property
@@ -34,6 +34,10 @@ class Request:
     @property
     def names_method(self) -> bool:
         return bool(self._written & {"method", "method.name"})
+
+    @property
+    def training_keys(self) -> list[str]:
+        return sorted(key for key in self._written if key.startswith(_OF_TRAINING))
 
     @property
     def names_backbone(self) -> bool:
@@ -56,8 +60,9 @@ class Request:
         return self._load([*(text for text in self.overrides if not text.startswith(_OF_TRAINING)), "method=spectral"])
 
     def _load(self, overrides: list[str]) -> Recipe:
-        dataset = {"name": "partly_labelled", "root": self.labelled, "unlabelled": self.unlabelled, "movable": True}
-        written = {"name": "discover", "extends": DEFAULTS, "dataset": dataset | {"total_classes": self.classes}}
+        dataset: dict[str, Any] = {"name": "partly_labelled", "root": self.labelled, "unlabelled": self.unlabelled}
+        dataset |= {"total_classes": self.classes, "k_estimator": "spectral", "movable": True}
+        written = {"name": "discover", "extends": DEFAULTS, "dataset": dataset}
         return load_recipe(written | self.chosen, overrides)
 
 

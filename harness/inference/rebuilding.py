@@ -166,12 +166,12 @@ class OpenedRun:
 
     @torch.no_grad()
     @full_float32()
-    def assignments(self, features: Tensor) -> pd.DataFrame:
-        groups = self.groups
-        chosen, confidences = groups.choose(self.model.trained, features.to(self._resources.machine.device))
+    def assignments(self, features: Tensor, in_blocks: bool = False) -> pd.DataFrame:
+        groups, features = self.groups, features.to(self._resources.machine.device)
+        chosen, confidences = groups.choose(self.model.trained, features, in_blocks)
         names, is_new = text_column(groups.names[at] for at in chosen), np.array(groups.is_new)[chosen.numpy()]
         found = pd.DataFrame({"group": names, "is_new": is_new, "confidence": confidences.double().numpy().round(4)})
-        return found.assign(fits=groups.fits(self.model.trained, features.to(self._resources.machine.device)))
+        return found.assign(fits=groups.fits(self.model.trained, features))
 
     @cached_property
     @full_float32()

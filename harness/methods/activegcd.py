@@ -32,7 +32,7 @@ class ActiveGCD(AsksForLabels, ChoosesEpoch, ActiveBase):
     """Asks for some unlabelled images' classes in rounds, and trains on them (Ma et al., CVPR 2024)."""
 
     name, title = "activegcd", "ActiveGCD"
-    presets = {"any": {"train.epochs": 75}}
+    presets = {"any": {"train.epochs": 75}, "cifar100": ActiveBase.presets["cifar100"]}
     earlier_stages = (
         Stage(ActiveBase, shares=("hidden_dim", "projection_dim", "k", "k_max", "k_estimator"), is_pretraining=True),
     )
@@ -113,6 +113,7 @@ class ActiveGCD(AsksForLabels, ChoosesEpoch, ActiveBase):
         order = merits[self.strategy.removeprefix("novel_")].argsort(descending=True, stable=True)
         if self.strategy == "adaptive" or self.strategy.startswith("novel_"):
             guesses, quota = shares.argmax(1)[order], count // max(shares.shape[1] - known, 1)
+            quota = 0 if self.strategy == "novel_random" else quota
             # First each novel class's quota, then the other images that seem novel, and then the rest.
             tiers = torch.where(guesses < known, 2, 1)
             for novel in range(known, shares.shape[1]):

@@ -71,6 +71,8 @@ class KMeans:
     # A result's protocol says these of `cluster` and of `group`.
     name: ClassVar[str] = "k-means"
     name_without_labels: ClassVar[str] = "k-means"
+    # Whether its clusters lie around their means. If not, a new image goes to the cluster of its nearest neighbours.
+    has_centres: ClassVar[bool] = True
     # The `evaluate` settings that it reads.
     options: ClassVar[tuple[str, ...]] = ("k_max", "restarts")
 
@@ -87,6 +89,11 @@ class KMeans:
     def cluster(self, embeddings: Tensor, request: Request) -> Tensor:
         """Cluster all the training images, whose visible labels may help."""
         return self.group(embeddings, request)
+
+    @property
+    def source_of_k(self) -> str:
+        """A result's protocol says this of `estimate_k`."""
+        return "the labelled images"
 
     def estimate_k(self, embeddings: Tensor, request: Request) -> int:
         """Estimate the number of classes among the training images, without reading `request.k`."""
@@ -161,6 +168,8 @@ class Spectral(KMeans):
 
     name: ClassVar[str] = "semi-supervised spectral clustering"
     name_without_labels: ClassVar[str] = "spectral clustering"
+    has_centres: ClassVar[bool] = False
+    source_of_k: ClassVar[str] = "the spectral estimate"
 
     restarts: int = 100
 

@@ -1,7 +1,8 @@
+import logging
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import torch
@@ -24,16 +25,22 @@ from harness.methods import (
 from harness.methods.gcd import GCD
 from harness.methods.heads import ROWS_AT_ONCE
 
+log = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
 class CountingConcepts(SemiSupervisedKMeans):
     """Its estimate of K is the number of concepts that `find` gives."""
+
+    source_of_k: ClassVar[str] = "the number of concepts"
 
     find: Callable[[Tensor, Tensor, int], Tensor] | None = None
 
     def estimate_k(self, embeddings: Tensor, request: Request) -> int:
         assert self.find
         count = int(self.find(embeddings, request.labels, request.seed).max()) + 1
+        if count < request.known_classes:
+            log.warning("DCCL found %d concepts, so its estimate of K is only the number of known classes.", count)
         return max(min(count, request.options.k_max), request.known_classes)
 
 
@@ -113,6 +120,7 @@ class DCCL(GCD):
         concepts = self.concepts(features, self.task.labels, self.task.seed_for("concepts", epoch.index))
         members = [(concepts == concept).nonzero()[:, 0] for concept in range(int(concepts.max()) + 1)]
         if not members:
+            log.warning("DCCL found no concept in epoch %d. Lower min_similarity or min_size.", epoch.index + 1)
             return {}
         size, groups = min(self.batch_concepts, len(members)), list[list[int]]()
         while len(groups) < self.task.steps_per_epoch:

@@ -92,10 +92,14 @@ class SplitAndMerge(SemiSupervisedKMeans):
     def _accepts(self, log_ratio: float, draw: float) -> bool:
         return log_ratio > 0 or draw < (math.exp(log_ratio) if self.start_k else _LUCK)
 
+    @property
+    def source_of_k(self) -> str:
+        return "splitting and merging" if self.start_k else super().source_of_k
+
     def estimate_k(self, embeddings: Tensor, request: Request) -> int:
         if not self.start_k:
             return super().estimate_k(embeddings, request)
-        return len(self.refresh(embeddings, replace(request, k=self.start_k))[0])
+        return min(len(self.refresh(embeddings, replace(request, k=self.start_k))[0]), request.options.k_max)
 
     def cluster(self, embeddings: Tensor, request: Request) -> Tensor:
         """Its own refresh is the answer where that ends with the K that is asked for."""

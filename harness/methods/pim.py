@@ -18,6 +18,7 @@ class InformationMaximisation(KMeans):
     """A linear classifier on fixed embeddings, fitted to be sure of each image and to use every class."""
 
     name: ClassVar[str] = "information maximisation"
+    has_centres: ClassVar[bool] = False
 
     entropy_weight: float | None = None
     steps: int = 1000

@@ -15,6 +15,11 @@ _SAVINGS = {
     "train.epochs": "{ours} epochs in place of {theirs}",
     "backbone.trainable_blocks": "{ours} of the backbone's blocks trained in place of {theirs}",
 }
+_OUR_READINGS = {
+    "orca": "our reading of ORCA on a transformer, for which no program was published",
+    "gpc": "our reading of GPC's estimate of K, for which no code was released",
+    "maskcov": "images that keep their aspect ratio, where the authors squeezed them into a square",
+}
 
 
 def published_but_for_savings(run: Run, estimated_k: bool = False) -> Published | None:
@@ -30,6 +35,7 @@ def departures(run: Run) -> list[str]:
     """Name each way in which the run's settings are not those behind the published figure."""
     found = [f"in the first stage, {saving}" for saving in _savings(run.start)] if run.start else []
     found += _savings(run)
+    found += filter(None, [_OUR_READINGS.get(run.method.name)])
     if run.method.declared.authors_rule and not run.selection_rule:
         found.append("the last epoch, where the authors chose one with hidden or test labels")
     if run.settings.get("method.pseudo_labels") == "aligned":

@@ -218,7 +218,9 @@ def _take_over(start: Run, method: Component, settings: dict[str, Any], fixed: S
     settings |= {key: start.settings[key] for key in shared if key in start.settings and key in settings}
     settings |= {key: start.settings[key] for key in backbone if key not in fixed}
     settings |= {START_METHOD: start.settings["method.name"]} if START_METHOD in settings else {}
-    for key in (key for key in backbone if settings[key] != start.settings[key]):
+    # A stage that had more labels would leak them to the next.
+    of_split = [key for key in SPLIT_SETTINGS if key in start.settings and key in settings]
+    for key in (key for key in backbone + of_split if settings[key] != start.settings[key]):
         message = f"is {settings[key]} for {method.title}, and {start.settings[key]} for {start.method.title} before it"
         raise InputError(Problem(message, "Give it one value in the recipe.", key))
 

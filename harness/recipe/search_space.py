@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -35,9 +36,8 @@ _MEASURES: dict[str, str] = {
     OBJECTIVE_ORACLE: "oracle accuracy",
 }
 # Cohesion compares trials that have one graph of neighbours, one K and one way of answering.
-_FIXED_FOR_COHESION = (
-    *("dataset.", "backbone.name", "backbone.weights", "backbone.image_size", "backbone.checkpoint_key"),
-    *("method.name", "method.inference", "method.k"),
+_FIXED_FOR_COHESION = re.compile(
+    r"dataset\..*|backbone\.(name|weights|image_size|checkpoint_key)|method\.(name|inference|k|k_max|k_estimator)"
 )
 _READ_HIDDEN_LABELS = {"method.selection": "authors", "method.pseudo_labels": "published"}
 
@@ -246,9 +246,11 @@ def _misfit_for_cohesion(search: Search) -> str:
     runs = [run for space in search.spaces for run, _ in space.probes]
     if any(run.dataset.task != "gcd" for run in runs):
         return "outside GCD"
+    if any(run.backbone.weights == "random" for run in runs) and search.settings.objective == "auto":
+        return "on a backbone whose frozen features mean nothing"
     if any(run.evaluate.k == "estimated" for run in runs):
         return "that each estimate their own K"
-    return next((f"that differ in {key}" for key in search.tuned if key.startswith(_FIXED_FOR_COHESION)), "")
+    return next((f"that differ in {key}" for key in search.tuned if _FIXED_FOR_COHESION.fullmatch(key)), "")
 
 
 def _pinned(dimensions: list[Dimension], overrides: list[Assignment]) -> Iterator[Problem]:

@@ -5,7 +5,7 @@ from typing import Literal
 
 from torch import Tensor
 
-from harness.methods import Method, Request, Spectral
+from harness.methods import KMeans, Method, Request, Spectral
 from harness.recipe.schema import EvaluateSettings
 
 # The classes that some images are known to come from.
@@ -61,6 +61,9 @@ class Answers:
     def clusters(self, embeddings: Tensor, k: int) -> Tensor:
         return self.method.build_clusterer().cluster(embeddings, self._request(k))
 
+    @property
+    def estimator(self) -> KMeans:
+        return Spectral() if self.options.k_estimator == "spectral" else self.method.build_clusterer()
+
     def estimated_k(self, embeddings: Tensor) -> int:
-        estimator = Spectral() if self.options.k_estimator == "spectral" else self.method.build_clusterer()
-        return estimator.estimate_k(embeddings, self._request(0))
+        return self.estimator.estimate_k(embeddings, self._request(0))

@@ -1,7 +1,7 @@
 """What a run needs, besides its weights, to sort images that it has never seen. No hidden label goes into it."""
 
 import zipfile
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from itertools import count
 from pathlib import Path
 
@@ -11,7 +11,8 @@ from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 from torch.nn.functional import pad
 
-from harness.methods import Method, Spectral
+from harness.methods import Method
+from harness.runtime.row_blocks import BLOCK_VALUES, blocks
 from harness.scoring.nearness import Members, Reach
 from harness.utils.files import replacing
 
@@ -43,7 +44,7 @@ class Groups:
             centres, size, classes = None, logits.shape[1], dict(enumerate(known))
         else:
             clusters = np.unique(clusters, return_inverse=True)[1]
-            if isinstance(method.build_clusterer(), Spectral):
+            if not method.build_clusterer().has_centres:
                 members = Members.of(embeddings, torch.from_numpy(clusters), torch.from_numpy(labels))
             size = int(clusters.max()) + 1
             centres = torch.stack([embeddings[clusters == cluster].mean(0) for cluster in range(size)])
@@ -80,19 +81,22 @@ class Groups:
         by_number = sorted(range(len(self.names)), key=lambda group: (len(self.names[group]), self.names[group]))
         return replace(self._named(classes, by_number, self.centres, known), reach=self.reach, members=self.members)
 
-    def choose(self, method: Method, features: Tensor) -> tuple[Tensor, Tensor]:
+    def choose(self, method: Method, features: Tensor, in_blocks: bool = False) -> tuple[Tensor, Tensor]:
         """Each image's group, and a confidence: its softmax share, or how much nearer its centre is than the next.
 
-        The images go one by one, since matrix products round differently at other shapes.
+        The images go one by one, since matrix products round differently at other shapes. Members are too many
+        for that with a whole pile, which may ask to go `in_blocks`.
         """
+        if (members := self.members) and len(features):
+            parts = blocks(len(features), len(members.units) if in_blocks else BLOCK_VALUES)
+            found = [members.choose(method.embed(features[part].clone())) for part in parts]
+            return torch.cat([groups for groups, _ in found]), torch.cat([margins for _, margins in found])
         groups, confidences = torch.empty(len(features), dtype=torch.long), torch.empty(len(features))
         centres = None if self.centres is None else self.centres.double()
         for at in range(len(features)):
             row = features[at : at + 1].clone()
             if (logits := method.logits(row)) is not None:
                 confidences[at], groups[at] = (logits[0] / method.build_classifier().temperature).softmax(0).max(0)
-            elif self.members:
-                groups[at], confidences[at] = self.members.choose(method.embed(row)[0])
             else:
                 assert centres is not None
                 distances = (method.embed(row).cpu().double() - centres).norm(dim=1)
@@ -107,7 +111,7 @@ class Groups:
 
     def save(self, path: Path) -> None:
         with replacing(path) as partial, partial.open("wb") as file:
-            torch.save(vars(self) | {name: vars(part) for name in _PARTS if (part := getattr(self, name))}, file)
+            torch.save(vars(self) | {name: asdict(part) for name in _PARTS if (part := getattr(self, name))}, file)
 
     @classmethod
     def read(cls, path: Path) -> "Groups":

@@ -1,17 +1,16 @@
 """How near an image lies to a run's groups: which group its neighbours are in, and whether it fits any."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize, pad
+from torch.nn.functional import normalize
 
 from harness.clustering.anchored import cluster_sums
-from harness.clustering.neighbours import Whitening
+from harness.clustering.neighbours import SAME_IMAGE, Whitening
 
 _NEAREST_MEMBERS = 3
-# Rounding moves an image's own feature by less than this cosine distance.
-_SAME_IMAGE = 1e-6
 # Tukey's fence for outliers, in interquartile ranges.
 _FENCE = 1.5
 
@@ -28,7 +27,7 @@ class Reach:
         units, clusters = normalize(embeddings.cpu().float(), dim=1), clusters.unique(return_inverse=True)[1]
         means = normalize(cluster_sums(units, clusters, int(clusters.max()) + 1), dim=1)
         low, high = (units @ means.T).amax(1).quantile(torch.tensor([0.25, 0.75])).tolist()
-        return cls(means, low - _FENCE * (high - low) - _SAME_IMAGE)
+        return cls(means, low - _FENCE * (high - low) - SAME_IMAGE)
 
     def holds(self, embedding: Tensor) -> bool:
         return bool((self.means @ normalize(embedding.cpu().float(), dim=0)).max() >= self.least_cosine)
@@ -36,7 +35,7 @@ class Reach:
 
 @dataclass(frozen=True, eq=False)
 class Members:
-    """The training images, for clusters that follow chains of neighbours, and so have no centre to speak for them."""
+    """The training images, for clusters that their centres would not speak for."""
 
     mean: Tensor
     matrix: Tensor
@@ -48,21 +47,27 @@ class Members:
         whitening = Whitening.of(embeddings, labels)
         return cls(whitening.mean, whitening.matrix, whitening(embeddings), clusters)
 
-    def choose(self, embedding: Tensor) -> tuple[int, float]:
+    def choose(self, embeddings: Tensor) -> tuple[Tensor, Tensor]:
         """The group whose nearest members are nearest, and by how much. A training image stays in its own group."""
-        distances = (1 - self.units @ Whitening(self.mean, self.matrix)(embedding[None])[0]).clamp_min(0)
-        order = distances.argsort(stable=True)
-        is_itself = bool(distances[order[0]] < _SAME_IMAGE)
-        others, count = order[int(is_itself) :], int(self.clusters.max()) + 1
-        to_groups = _means_of_first(distances[others], self.clusters[others], count)
-        group = int(self.clusters[order[0]] if is_itself else to_groups.argmin())
-        rival = pad(to_groups.index_fill(0, torch.tensor(group), torch.inf), (0, 1), value=torch.inf).min()
-        return group, float((1 - to_groups[group] / rival.clamp_min(1e-12)).nan_to_num(0).clamp(0, 1))
+        distances = (1 - Whitening(self.mean, self.matrix)(embeddings) @ self.units.T).clamp_min(0)
+        least, nearest = distances.min(1)
+        is_itself = least < SAME_IMAGE
+        distances[is_itself, nearest[is_itself]] = torch.inf
+        parts = distances[:, self._by_cluster].split(self.clusters.bincount().tolist(), dim=1)
+        to_groups = torch.stack([_mean_of_least(part) for part in parts], dim=1)
+        groups = self.clusters[nearest].where(is_itself, to_groups.argmin(1))
+        own, rival = (
+            to_groups.gather(1, groups[:, None])[:, 0],
+            to_groups.scatter(1, groups[:, None], torch.inf).amin(1),
+        )
+        return groups, (1 - own / rival.clamp_min(1e-12)).nan_to_num(0).clamp(0, 1)
+
+    @cached_property
+    def _by_cluster(self) -> Tensor:
+        return self.clusters.argsort(stable=True)
 
 
-def _means_of_first(distances: Tensor, clusters: Tensor, count: int) -> Tensor:
-    """For each cluster, the mean of its first few distances, or infinity if it has none."""
-    clusters, order = clusters.sort(stable=True)
-    is_first = torch.arange(len(clusters)) - torch.searchsorted(clusters, clusters) < _NEAREST_MEMBERS
-    sums = clusters[is_first].bincount(distances[order][is_first], count)
-    return (sums / clusters[is_first].bincount(minlength=count)).nan_to_num(torch.inf, torch.inf)
+def _mean_of_least(distances: Tensor) -> Tensor:
+    """Of each row's few smallest finite values, or infinity if it has none."""
+    least = distances.topk(min(_NEAREST_MEMBERS, distances.shape[1]), largest=False).values
+    return least.where(least.isfinite(), torch.nan).nanmean(1).nan_to_num(torch.inf)

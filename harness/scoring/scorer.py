@@ -46,7 +46,7 @@ class Score:
 class Scorer:
     def __init__(self, split: Split, task: str = "gcd", held_out: HeldOut | None = None) -> None:
         self._split, self._held_out, self._protocol = split, held_out, PROTOCOLS[task](split)
-        self._task = task
+        self._task, self._knows_k = task, not split.holds_out and bool((split.truth != UNLABELLED).all())
         # Of the frozen features. It is given to the scorer of a search's trials that hold out no label.
         self.neighbours: csr_array | None = None
 
@@ -69,7 +69,9 @@ class Scorer:
             return self
         truth = self._split.truth.copy()
         truth[sorted(method.task.asked)] = UNLABELLED
-        return Scorer(replace(self._split, truth=truth), self._task, self._held_out)
+        scorer = Scorer(replace(self._split, truth=truth), self._task, self._held_out)
+        scorer._knows_k = self._knows_k
+        return scorer
 
     def file_order(self) -> Tensor:
         """Files are often sorted by class, so a run that asks for this is marked as using hidden labels."""
@@ -115,8 +117,7 @@ class Scorer:
             how = "estimated K: the one trained with"
         else:
             embeddings, clusterer = method.embed(features.training), method.build_clusterer()
-            source = "the spectral estimate" if run.evaluate.k_estimator == "spectral" else "the labelled images"
-            how = f"estimated K: from {'the test split' if k else source}, {clusterer.name}"
+            how = f"estimated K: from {'the test split' if k else answers.estimator.source_of_k}, {clusterer.name}"
             if chosen_k or CLASSES in method.task.disclosed:
                 how += f", after training with {'a given' if isinstance(chosen_k, int) else 'the true'} K"
             k = k or answers.estimated_k(embeddings)
@@ -173,8 +174,7 @@ class Scorer:
     def _at_estimated_k(self, clusters: np.ndarray, k: int) -> dict[str, float]:
         classes = self._split.training.classes
         percents = self._percent(self._protocol.shares(clusters))
-        is_known = not self._split.holds_out and (self._split.truth != UNLABELLED).all()
-        error = {"k_error": 100 * abs(k - classes) / classes} if is_known else {}
+        error = {"k_error": 100 * abs(k - classes) / classes} if self._knows_k else {}
         return {f"{name}_estimated_k": value for name, value in percents.items()} | {"k_estimated": k} | error
 
     def _cohesion(self, clusters: np.ndarray, k: int) -> dict[str, float]:

@@ -32,6 +32,7 @@ def run_search(recipe: Recipe, store: Store, options: Options, folder: Path) -> 
         for warning in [*recipe_warnings(recipe), *of_design(studies)]:
             if warning != search.notice:
                 log.warning("%s", warning)
+        log.info("Trials are scored by their %s.", search.measure)
         store.create()
         with owning(studies, recipe.name, store, record_name) as distinct:
             Rounds(recipe, search, distinct, launcher).run()

@@ -11,7 +11,7 @@ from harness.backbones.inputs import Inputs
 from harness.clustering.estimate_k import estimate_k_by_kmeans
 from harness.clustering.neighbours import Whitening, neighbour_graph
 from harness.clustering.spectral import EstimatedK, Spectrum
-from harness.data.split import TrainingSet, with_label_noise
+from harness.data.split import UNLABELLED, TrainingSet, with_label_noise
 from harness.recipe import Run
 from harness.recipe.schema import EvaluateSettings
 from harness.scoring.protocols import Features
@@ -26,6 +26,9 @@ from harness.training.passes import features_of, shared_pass
 from harness.training.trainer import Trainer
 from harness.training.view_bank_notes import note_bank, note_evaluation_cache
 from harness.training.view_feed import Feed
+
+# Where nobody knows K, GCD's search for it leaves each new class this many unlabelled images on average.
+_LEAST_MEAN_SIZE = 10
 
 
 @dataclass(eq=False)
@@ -82,10 +85,10 @@ class Source:
         k, k_max = run.settings.get("method.k", "known"), run.settings.get("method.k_max", EvaluateSettings.k_max)
         if isinstance(k, int) or (k == "known" and self.data.classes):
             return self.data.classes if k == "known" else k
-        is_spectral, noise = (
-            k == "known" or run.settings.get("method.k_estimator") == "spectral",
-            run.dataset.label_noise,
-        )
+        noise, is_spectral = run.dataset.label_noise, run.settings.get("method.k_estimator") == "spectral"
+        is_spectral |= not self.data.classes and run.settings.get("dataset.k_estimator") == "spectral"
+        if k == "known" and not is_spectral:
+            k_max = max(min(k_max, known + int((labels == UNLABELLED).sum()) // _LEAST_MEAN_SIZE), known)
         question = (noise, run.seed if noise else None, run.backbone.features, k_max, is_spectral)
         if question not in self._estimates:
             features = self._frozen_features(run)
@@ -96,7 +99,7 @@ class Source:
             )
         if isinstance(estimate := self._estimates[question], int):
             return estimate
-        member.record.append(event("noted", notes={"plausible_k": [estimate.least, estimate.most]}))
+        member.record.append(event("noted", notes={"plausible_k": vars(estimate)}))
         return estimate.best
 
     def _frozen_features(self, run: Run) -> Tensor:

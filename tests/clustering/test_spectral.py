@@ -59,6 +59,14 @@ def test_separate_classes_are_found_and_counted(classes):
     assert spectrum.estimate_k(classes // 2, k_max=classes - 1).most < classes
 
 
+def test_copies_of_images_make_no_classes():
+    x, labels, truth = blobs(10)
+    rows = torch.cat([torch.arange(200), torch.arange(170, 200).repeat(10)])
+    spectrum = Spectrum(x[rows], labels[rows])
+    assert matched_accuracy(truth[rows].numpy(), spectrum.clusters(10, restarts=10).numpy()) == 1
+    assert spectrum.estimate_k(5).best == Spectrum(x, labels).estimate_k(5).best
+
+
 def test_it_beats_k_means_on_real_digits_and_new_ones_follow_their_neighbours():
     pixels, truth = map(torch.from_numpy, load_digits(return_X_y=True))
     (x, later), hidden = (
@@ -71,8 +79,8 @@ def test_it_beats_k_means_on_real_digits_and_new_ones_follow_their_neighbours():
         matched_accuracy(truth[:800][hidden].numpy(), one[hidden].numpy()) for one in (kmeans(x, 10), clusters)
     )
     members = Members.of(x, clusters, labels)
-    assert [members.choose(row)[0] for row in x] == clusters.tolist()
-    of_later = matched_accuracy(truth[800:1000].numpy(), np.array([members.choose(row)[0] for row in later]))
+    assert torch.equal(members.choose(x)[0], clusters)
+    of_later = matched_accuracy(truth[800:1000].numpy(), members.choose(later)[0].numpy())
     assert min(ours, of_later) > plain + 0.03
 
 

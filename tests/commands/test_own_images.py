@@ -24,6 +24,7 @@ from harness.discovery.request import Request
 from harness.execution.resources import Resources
 from harness.runtime.devices import Machine
 from harness.scoring.groups import Groups
+from harness.store.history import History
 from harness.store.store import Store
 from harness.training.view_feed import Feed
 from tests.tiny import RESNET, image_tree, method, train
@@ -86,12 +87,19 @@ def test_discover_sorts_a_pile_and_predict_agrees_without_the_data(images, bia, 
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("method_named", [[], ["method=simgcd"], ["method=kmeans"]])
+@pytest.mark.parametrize("method_named", [["--train", "auto"], ["method=sptnet"], ["method=kmeans"]])
 def test_the_number_of_classes_is_estimated_with_a_range(method_named, images, bia):
     done = bia(*(word for word in DISCOVER if "hidden_dim" not in word), *method_named)
     assert harness.load(run_id(done)).model.trained.task.classes == 4
-    least, most = re.search(r"classes, 4, is an estimate, and (\d+) to (\d+) are", " ".join(done.out.split())).groups()
-    assert 2 < int(least) <= 4 <= int(most) < 8
+    assert "The number of classes, 4, is an estimate" in " ".join(done.out.split())
+    first_stage = History.of(min(Store("runs").records(), key=lambda record: record.description["created"]))
+    assert 2 < first_stage.notes["plausible_k"]["least"] <= 4 <= first_stage.notes["plausible_k"]["most"] < 8
+
+
+def test_a_pile_too_small_to_count_its_classes_says_that_there_may_be_more(images, bia):
+    done = bia(*DISCOVER, "--unlabelled", "later", "--train", "never")
+    assert "3, is an estimate. There may well be more" in " ".join(done.out.split())
+    assert "leaves method.hidden_dim and train.epochs unused" in done.err
 
 
 def test_a_table_may_label_some_images_of_the_pile_itself(images, bia):
@@ -154,7 +162,7 @@ def test_bad_input_is_named_and_nothing_is_written(arguments, message, images, b
 
 
 def test_a_run_that_diverges_gives_status_1_and_no_assignments(images, bia):
-    done = bia(*DISCOVER, "--classes", 4, "train.lr=1e30", "--train", "always")
+    done = bia(*DISCOVER, "--classes", 4, "train.lr=1e30")
     assert (done.status, "diverged" in done.err, Path("discovered").exists()) == (1, True, False)
 
 
@@ -185,7 +193,7 @@ def test_the_frozen_answer_comes_first_and_stays_unless_training_gains(gains, im
         return gains, "Judged."
 
     monkeypatch.setattr(trial, "judge", judge)
-    done = bia(*DISCOVER, "--classes", 4)
+    done = bia(*DISCOVER, "--classes", 4, "--train", "auto")
     assert harness.load(run_id(done)).settings["method.name"] == ("cms" if gains else "spectral")
     assert trained_methods() == ["cms"] * (1 + gains) + ["spectral"] * 2
 
@@ -303,7 +311,7 @@ def test_a_saved_model_works_in_mlflow_without_the_store_the_data_or_the_weights
 
 def test_predict_names_what_it_cannot_do_and_overwrites_no_other_file(images, bia):
     (result,) = train("runs")
-    Path("later/broken.png").write_text("<html>"), Path("list.csv").write_text("path\na.png\n")
+    Path("later/broken.png").write_text("<html>"), Path("list.csv").write_text("path,group,is_new,confidence,notes\n")
     for arguments, message in (
         (["unknown", "pile"], "has no run unknown"),
         ([result.run_id, "nowhere"], "nowhere does not exist"),

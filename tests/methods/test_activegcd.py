@@ -36,6 +36,19 @@ def test_parity_queries(name):
         assert sorted(rows[own.picks(logits[rows], found.params["n_query"], int(number or 1))].tolist()) == expected
 
 
+def test_a_random_pick_among_the_novel_gives_a_rare_class_no_quota():
+    own, logits = ActiveGCD(strategy="novel_random"), torch.eye(3)[[0] * 500 + [1] * 990 + [2] * 10]
+    own.task = task_for({})
+    torch.manual_seed(0)
+    old, _, rare = logits[own.picks(logits, 20, 1)].sum(0)
+    assert (old, rare < 3) == (0, True)
+
+
+def test_a_first_stage_with_more_labels_is_refused():
+    with pytest.raises(InputError, match=r"labelled_fraction: is 0\.2 for ActiveGCD, and 0\.5 for SimGCD before it"):
+        load_recipe(TINY, {"method": {"name": "activegcd", "start": {"method": "simgcd"}}})
+
+
 def test_parity_coreset():
     found = case("activegcd", "coreset")
     rows = open_rows(found, len(h := tensor(found.inputs["h"])))
@@ -95,7 +108,7 @@ def test_parity_a_round_through_the_trainer():
 
 
 def test_it_gets_true_labels_within_its_budget_and_is_scored_on_the_other_images(tmp_path):
-    overrides = {"method": method("activegcd"), "report.figures": []}
+    overrides = {"method": method("activegcd"), "report.figures": [], "evaluate": {"k": "both", "k_max": 6}}
     results = train(tmp_path, overrides)
     result, state = results[-1], checkpoints.read(record_of(tmp_path, results[-1]).weights)
     run = harness.load(result.run_id, store=tmp_path)
@@ -106,6 +119,7 @@ def test_it_gets_true_labels_within_its_budget_and_is_scored_on_the_other_images
     expected = 100 * matched_accuracy(split.truth[scored], run.predictions[split.file_order][scored])
     assert result.metrics["acc_all"] == pytest.approx(expected)
     assert (result.uses_hidden_labels, "12 hidden labels asked for" in result.protocol) == (True, True)
+    assert result.metrics["k_error"] == 10 * (10 - result.metrics["k_estimated"])
     write_report(load_recipe(TINY, overrides), results, tmp_path / "report")
     assert "ActiveGCD asks for up to 12 hidden labels" in (tmp_path / "report/index.html").read_text()
 

@@ -9,11 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn.functional import normalize
 
+import harness
 from harness.clustering.infomap import code_length, infomap, link_flows
 from harness.methods import Request
 from harness.methods.dccl import DCCL
 from harness.methods.gpc import GPC, Prior, SplitAndMerge, assigned, prototype_loss, temperatures
 from harness.methods.pim import InformationMaximisation, settled
+from harness.metrics.accuracy import matched_accuracy
 from tests.methods.cases import assert_loss, labels_of, leaves_of, made, settings_for, task_for
 from tests.parity import assert_matches, case, tensor
 from tests.tiny import identical, method, train, weights
@@ -54,6 +56,9 @@ def test_pim_has_gcds_weights_and_an_answer_of_its_own(tmp_path):
     gcd, pim = train(tmp_path, {"grid.method": [method("gcd"), method("pim")], "evaluate.restarts": 1})
     assert identical(weights(tmp_path, gcd), weights(tmp_path, pim))
     assert ("information maximisation" in pim.protocol, pim.metrics["acc_all"] != gcd.metrics["acc_all"]) == (True,) * 2
+    run = harness.load(pim.run_id, store=tmp_path)
+    groups = run._opened.assignments(torch.from_numpy(run.features)).group
+    assert matched_accuracy(run.predictions, groups.factorize()[0]) == 1
 
 
 @pytest.mark.parametrize("rule", ["none", "released", "labelled"])
@@ -120,11 +125,12 @@ def test_parity_dccl_total():
     assert_loss(found, contrastive_loss(dccl, z, found) + of_concepts, z=z, h_concept=h)
 
 
-def test_dccl_trains_the_final_norm_and_goes_on_without_concepts(tmp_path):
+def test_dccl_trains_the_final_norm_and_goes_on_without_concepts(tmp_path, caplog):
     grid = {"grid.method": [method("gcd"), method("dccl"), method("dccl", min_size=1000)], "evaluate.restarts": 1}
     gcd, dccl, without = train(tmp_path, grid)
     assert not torch.equal(*(weights(tmp_path, one)["tail.norm.weight"] for one in (gcd, dccl)))
     assert (dccl.curves[1]["loss/concepts"] > 1, without.curves[1]["loss/concepts"]) == (True, 0)
+    assert "DCCL found no concept in epoch 1" in caplog.text
 
 
 @pytest.mark.parametrize("name", ["log_marginal", "log_marginal_few_points"])
@@ -162,3 +168,4 @@ def test_gpc_is_told_k_only_in_its_released_mode(tmp_path):
     released, estimating = train(tmp_path, grid | {"evaluate": {"k": "estimated", "k_max": 12, "restarts": 1}})
     assert (released.curves[3]["method/k"], estimating.curves[1]["method/k"]) == (10, 7)
     assert ["after training with the true K" in one.protocol for one in (released, estimating)] == [True, False]
+    assert "from splitting and merging" in estimating.protocol

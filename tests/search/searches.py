@@ -21,7 +21,7 @@ SEARCH = TINY | {
     "seeds": [0, 1],
     "grid": {"regularizer": ["none", "bia"]},
     "report": {"figures": []},
-    "search": {"trials": 8, "round": 6, "space": SPACE},
+    "search": {"trials": 8, "round": 6, "objective": "neighbours", "space": SPACE},
 }
 
 

@@ -84,10 +84,10 @@ def test_scrambling_them_changes_the_oracles_scores(searched, images):
 def test_with_k_estimated_the_number_of_classes_changes_nothing(searched, images):
     settings = {"method": method("gcd", hidden_dim=32), "evaluate": {"k": "estimated", "k_max": 12, "restarts": 1}}
     write("s.yaml", FOLDER | settings)
-    before = searched("a", "search.trials=4")
+    before = searched("a", "search.trials=4", "search.objective=auto")
     for file in [*images.glob("6/*"), *images.glob("7/*")]:
         file.rename(images / "5" / f"from-{file.parent.name}-{file.name}")
-    after = searched("b", "search.trials=4")
+    after = searched("b", "search.trials=4", "search.objective=auto")
     assert "pruned" in {row["status"] for row in before[0]}
     assert all(row["score"] == row["held_out_acc_all_estimated_k"] for row in before[0])
     assert before[:2] == after[:2]

@@ -6,8 +6,11 @@ from pathlib import Path
 from statistics import median_high
 
 import pytest
+import timm
+import torch
 
 import harness
+from harness.recipe import load_recipe
 from harness.store.history import History
 from harness.store.store import Store
 from harness.tracking.connection import connect
@@ -92,7 +95,11 @@ def test_a_search_from_its_first_round_to_a_larger_budget(bia, project, monkeypa
 
 
 def test_a_search_that_began_on_held_out_labels_goes_on_with_them(bia):
-    write("s.yaml", ONE_CELL | choices(train__lr=[0.01, 0.1]))
+    torch.save(timm.create_model("test_vit", img_size=32).state_dict(), "vit.pt")
+    write(
+        "s.yaml", ONE_CELL | choices(train__lr=[0.01, 0.1]) | {"backbone": SEARCH["backbone"] | {"weights": "vit.pt"}}
+    )
+    assert load_recipe("s.yaml").search.settings.objective == "neighbours"
     assert bia("search", "s.yaml", "search.objective=held_out").status == 0
     trials, before = rows(OUT / "trials.csv"), journals()
     assert [row["score"] for row in trials] == [row["held_out_acc_all"] for row in trials]

@@ -182,6 +182,7 @@ def test_trials_that_are_scored_in_another_way_are_other_runs():
         (["evaluate.k=both", "method.k=estimated"], "neighbours"),
         (["evaluate.k=estimated"], "held_out"),
         (["dataset.task=ncd"], "held_out"),
+        (["backbone.weights=random"], "held_out"),
         (["search.space.backbone.image_size=[112, 224]"], "held_out"),
         (["search.held_out_classes=0.25"], "held_out"),
     ],

@@ -16,7 +16,7 @@ from harness import methods
 from harness.execution.resources import Resources
 from harness.recipe.components import built_in
 from harness.training.cohort_member import Member
-from tests.tiny import RESNET, each, forms, identical, interrupted_at, method, record_of, train, weights
+from tests.tiny import RESNET, each, forms, identical, image_tree, interrupted_at, method, record_of, train, weights
 
 METHODS, TRAINED = forms(), forms(trained=True)
 QUICK = {"evaluate.restarts": 2, "regularizer": "bia"}
@@ -55,7 +55,7 @@ def test_every_method_in_the_source_is_covered():
 @pytest.mark.slow
 def test_its_company_and_loader_processes_change_nothing(alone, tmp_path):
     is_supervised = alone[0].get("dataset.task") == "supervised"
-    own = {"method": [alone[0]["method"], method("uno_pretrain" if is_supervised else "simgcd")]}
+    own = {"method": [alone[0]["method"], method("rapl_pretrain" if is_supervised else "simgcd")]}
     others = [
         own if is_supervised else {"method": [method("cms"), method("kmeans")]},
         own
@@ -95,8 +95,9 @@ def test_scrambling_the_hidden_labels_changes_no_weight(alone, tmp_path):
     with patch.object(Scrambled, "spared", expected_weights.get("queried", ())):
         result = train(tmp_path, overrides, resources=Scrambled)[-1]
     assert identical(weights(tmp_path, result), expected_weights)
-    # On the tiny backbone ORCA puts all images in one class, which scores the same under any labels.
-    assert without_time(result.curves) != without_time(expected.curves) or result.run.method.name == "orca"
+    # On the tiny backbone these put all images in one class, which scores the same under any labels.
+    has_collapsed = result.run.method.name in ("orca", "activegcd")
+    assert has_collapsed or without_time(result.curves) != without_time(expected.curves)
     assert result.uses_hidden_labels == bool(result.run.label_budget)
 
 
@@ -156,3 +157,15 @@ def test_every_regularizer_acts_on_it(name, tmp_path):
     for result in others:
         assert f"loss/{result.run.regularizer_name}" in result.curves[1]
         assert not identical(weights(tmp_path, result), weights(tmp_path, baseline))
+
+
+@pytest.mark.parametrize(
+    "name", each([name for name in METHODS if "selection" in built_in("method")[name.split()[0]].settings], ["debgcd"])
+)
+def test_its_authors_rule_keeps_the_best_epoch_and_marks_the_result(name, tmp_path):
+    for part in ("train", "test"):
+        image_tree(tmp_path / "images" / part, 4, 12, seed=len(part))
+    overrides = {"dataset": {"name": "folder", "root": tmp_path / "images"}, "train.batch_size": 8}
+    result = train(tmp_path, overrides | METHODS[name] | {"method.selection": "authors", "evaluate.restarts": 1})[-1]
+    scores = {epoch: row["selection_score"] for epoch, row in result.curves.items() if "selection_score" in row}
+    assert (result.metrics["selected_epoch"], result.uses_hidden_labels) == (max(scores, key=scores.get), True)

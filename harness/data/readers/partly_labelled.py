@@ -1,6 +1,6 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -28,6 +28,8 @@ class PartlyLabelled(TableReader):
     """The folder of images to sort, at any depth. Required."""
     total_classes: Count | None = None
     """The number of classes, known and new together. By default it is estimated from the frozen features."""
+    k_estimator: Literal["authors", "spectral"] = "authors"
+    """That estimate comes from GCD's search with k-means, or is the more accurate `spectral` one."""
     movable: bool = False
     """Whether a run is known by its images alone, so that it is found again after `unlabelled` has moved."""
 
