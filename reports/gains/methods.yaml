@@ -25,3 +25,7 @@ grid:
   - method: [orca, *dccl, gpc, *pim]
     train.batch_size: [128]
     train.lr: [0.003]
+  # ORCA did worse still, so it also got its preset rate and four times as long.
+  - method: [orca]
+    train.lr: [0.1]
+    train.epochs: [100]
