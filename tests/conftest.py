@@ -9,6 +9,8 @@ from hypothesis import settings
 from harness.execution import remote
 from harness.tracking import database
 
+# Or MKL may round the tiny backbone's attention, over five tokens, by where an image lies in memory.
+os.environ.setdefault("MKL_CBWR", "AUTO")
 pytest.register_assert_rewrite("tests.execution.launches")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

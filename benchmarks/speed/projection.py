@@ -107,6 +107,8 @@ def project(size: Size, steps: Settings, methods: Settings) -> Settings:
         usual = load_recipe(path).runs
         if not tail_blocks(usual[0]):  # the steps were measured on a transformer with a trunk
             continue
+        if name.startswith(("other-methods", "dinov2")):  # nor were these methods' or that backbone's
+            continue
         row = projected[name] = {}
         for key, runs in (("seconds", usual), ("shared_seconds", load_recipe(path, {"train.shared_views": True}).runs)):
             cohorts = form_cohorts([run for run in runs if name != _WITHOUT_SPTNET or not run.reads_pixels])

@@ -125,8 +125,8 @@ def cohort_steps(
     jobs, resources = _enrolled(settings, machine, store)
     laps, taken, descend = Laps(machine), [], Trainer.descend
 
-    def noting_the_loss(trainer: Trainer, batch: Any, losses: dict[str, Tensor], names: list[str]) -> None:
-        descend(trainer, batch, losses, names)
+    def noting_the_loss(trainer: Trainer, epoch: int, step: int, losses: dict[str, Tensor], names: list[str]) -> None:
+        descend(trainer, epoch, step, losses, names)
         taken.append((trainer.run, losses["loss"].detach()))
 
     def advance(share: float) -> None:

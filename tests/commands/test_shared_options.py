@@ -53,7 +53,9 @@ def test_a_plan_measures_the_cpu_with_the_given_threads(bia, monkeypatch):
 
 def test_predict_uses_the_given_threads(bia, monkeypatch):
     def predict(files):
-        return pd.DataFrame({"group": [f"threads_{torch.get_num_threads()}"], "is_new": True, "confidence": 1.0})
+        return pd.DataFrame(
+            {"group": [f"threads_{torch.get_num_threads()}"], "is_new": True, "confidence": 1.0, "fits": True}
+        )
 
     Image.new("RGB", (8, 8)).save("one.png")
     monkeypatch.setattr(rebuilding, "open_run", lambda *_: SimpleNamespace(predict=predict))

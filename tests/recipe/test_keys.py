@@ -62,7 +62,7 @@ def test_stored_keys_never_change():
 
 
 def test_stored_studies_keep_their_names():
-    recipe = load_recipe("quickstart-search")
+    recipe = load_recipe("quickstart-search", ["search.objective=held_out"])
     assert [(study.key, study.code[:8]) for study in make_studies(recipe, recipe.search)] == [
         ("d1be82c5cdb682a084f2", "e1e7f148"),
         ("6074d73a10035d3bb8a8", "116be863"),

@@ -189,10 +189,3 @@ def test_trials_that_are_scored_in_another_way_are_other_runs():
 )
 def test_the_objective_is_cohesion_wherever_that_can_compare_the_trials(load, overrides, objective):
     assert load(RECIPE, *overrides).search.settings.objective == objective
-
-
-def test_held_out_studies_have_the_first_releases_keys():
-    assert keys(load_recipe("quickstart-search", ["search.objective=held_out"])) == [
-        "d1be82c5cdb682a084f2",
-        "6074d73a10035d3bb8a8",
-    ]

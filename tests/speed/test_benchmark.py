@@ -12,7 +12,10 @@ from benchmarks.speed.findings import same_loss
 from benchmarks.speed.processes import ROOT
 from benchmarks.speed.sizes import FULL, bia_sweep
 from benchmarks.speed.timed_steps import cohort_steps, plain_steps
+from tests.datasets.test_paper_recipes import QUOTED_RECIPES, RAPL_RECIPES
 from tests.tiny import TINY
+
+UNMEASURED = RAPL_RECIPES | QUOTED_RECIPES
 
 
 def test_the_plain_loop_reaches_our_losses_and_another_rate_does_not(tmp_path):
@@ -39,7 +42,7 @@ def test_the_projection_gives_a_sweep_more_than_a_table_and_lone_runs_no_sharing
     steps = {"plain": {"seconds": 140.0}, "cohort of 1": {"seconds": 110.3}, "cohort of 64": {"seconds": 129.2}}
     projected = projection.project(FULL, steps, {"bia": 0.4, "gcd": 0.7, "two blocks": 30.4})
     saving = {name: row["plain_seconds"] / row["seconds"] for name, row in projected.items()}
-    names = {path.stem for path in ROOT.glob("recipes/paper/[!_]*.yaml") if "rapl" not in path.stem}
+    names = {path.stem for path in ROOT.glob("recipes/paper/[!_]*.yaml") if path.stem not in UNMEASURED}
     assert set(saving) ^ names == {"main-fine without SPTNet"}
     pair = projected["bures-vs-nuclear"]  # whose three seeds draw 93% of the images between them
     assert pair["plain_seconds"] / pair["shared_seconds"] == pytest.approx(6 * 140 / (0.93 * 110 + 1.8), rel=0.05)
