@@ -107,7 +107,11 @@ def test_recipes_load_and_links_lead_somewhere(page, tmp_path):
 
 def test_every_command_and_component_is_in_the_manual():
     wanted = [("commands.md", f"bia {name}") for name in typer.main.get_command(app).commands]
-    pages = {"method": ("methods.md", "ncd.md"), "regularizer": ("regularizers.md",), "dataset": ("datasets.md",)}
+    pages = {
+        "method": ("methods.md", "more-methods.md", "ncd.md"),
+        "regularizer": ("regularizers.md",),
+        "dataset": ("datasets.md",),
+    }
     assert [name for page, name in wanted if f"`{name}" not in text_of(page)] == []
     for kind, names in pages.items():
         assert [name for name in built_in(kind) if f"`{name}`" not in "".join(map(text_of, names))] == []
