@@ -97,17 +97,19 @@ def test_list_names_what_a_recipe_can_use(bia):
 
 @pytest.mark.slow
 def test_a_run_killed_and_resumed_ends_as_an_unbroken_one(bia, project):
-    overrides = {"train.epochs": 15, "seeds": [0], "regularizer": "bia"}
+    overrides = {"train.epochs": 50, "seeds": [0], "regularizer": "bia"}
     arguments = ["run", "tiny.yaml", "--threads", "1", *(f"{key}={value}" for key, value in overrides.items())]
+    (unbroken,) = train("unbroken", overrides)
+    # This also does the command's imports, during which the other process could finish.
+    assert "finished" in bia("status", "--store", "unbroken").out
     with started([sys.executable, "-m", "harness", *arguments], stderr=subprocess.DEVNULL) as process:
         wait_for(lambda: any(History.of(record).epochs_done for record in Store("runs").records()), process)
         assert "running" in bia("status").out
     assert "cut off" in bia("status").out
     assert bia(*arguments).status == 0
-    (unbroken,) = train("unbroken", overrides)
     assert identical(weights("runs", unbroken), weights("unbroken", unbroken))
     (record,) = Store("runs").records()
-    assert [row.step for row in connect(Store("runs")).get_metric_history(record.run_id, "loss")] == list(range(1, 16))
+    assert [row.step for row in connect(Store("runs")).get_metric_history(record.run_id, "loss")] == list(range(1, 51))
 
 
 def test_python_runs_a_recipe_and_loads_its_runs(project):
