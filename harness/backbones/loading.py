@@ -94,9 +94,9 @@ def _of_the_file(path: Path, name: str, chosen: TensorSet, others: list[str]) ->
 
 def _trained_feature(name: str, model: Any, last_map: tuple[int, ...]) -> str:
     """What the model was trained to give, if that is not the feature that is taken from it here."""
-    if not last_map and model.cls_token is None:
-        return ""
     if not last_map:
+        if model.cls_token is None:
+            return ""
         pooling = {"token": "", "avg": PATCH_MEAN}.get(model.global_pool, "a pooling of its patch tokens")
         return "" if "dinov3" in name else pooling  # timm averages its tokens, but its class token is trained
     maps = torch.rand(1, *last_map, generator=torch.Generator().manual_seed(0))

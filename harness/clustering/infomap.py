@@ -6,7 +6,7 @@ from collections import defaultdict
 import numpy as np
 from scipy.sparse import coo_array, csr_array
 
-TELEPORT = 0.15
+_TELEPORT = 0.15
 _LEAST_GAIN = 1e-10
 
 
@@ -25,14 +25,14 @@ def infomap(links: np.ndarray, weights: np.ndarray, nodes: int, seed: int) -> np
             return modules
 
 
-def link_flows(links: np.ndarray, weights: np.ndarray, nodes: int, teleport: float = TELEPORT) -> csr_array:
+def link_flows(links: np.ndarray, weights: np.ndarray, nodes: int) -> csr_array:
     """The share of a walk's steps that take each link. Teleports go by outgoing weight, and are not counted."""
     sources, targets = links.T
     outgoing = np.bincount(sources, weights, nodes)
     steps = csr_array((weights / outgoing[sources], (sources, targets)), shape=(nodes, nodes))
     visits = landing = outgoing / outgoing.sum()
-    for _ in range(math.ceil(math.log(1e-14) / math.log(1 - teleport))):
-        walked = (1 - teleport) * (visits @ steps)
+    for _ in range(math.ceil(math.log(1e-14) / math.log(1 - _TELEPORT))):
+        walked = (1 - _TELEPORT) * (visits @ steps)
         visits = walked + (1 - walked.sum()) * landing
     flows = csr_array(steps * visits[:, None])
     return flows / flows.sum()

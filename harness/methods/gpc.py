@@ -78,8 +78,9 @@ class SplitAndMerge(SemiSupervisedKMeans):
             if is_tested and self._accepts(prior.gain(first, second, prior.shrunk_mean), to_split[at]):
                 split[at] = [prior.shrunk_mean(first), prior.shrunk_mean(second)]
         whole, midpoints, merged = [at for at in free if at not in split], [], set[int]()
+        candidates = torch.stack(means)[whole]
         for at in whole if len(whole) > 1 else ():
-            distances = (torch.stack([means[other] for other in whole]) - means[at]).norm(dim=1)
+            distances = (candidates - means[at]).norm(dim=1)
             distances[whole.index(at)] = torch.inf
             other = whole[int(distances.argmin())]
             gain = prior.gain(points[members[at]], points[members[other]], lambda own: own.mean(0))

@@ -183,9 +183,8 @@ class Feed:
             chunks = self._stored(stored, indices, picks)
             return Inputs(*(torch.cat(view)[: len(indices)] for view in zip(*chunks, strict=True)))
         crops = random_crops(random, len(indices), augmentations, self.run.train.flip) if views else None
-        resized = self._resized if views and STRONG.isdisjoint(augmentations) else None
-        loader = resized or ViewLoader(self.images, self.trunk.backbone.image_size, 0, False)
-        pixels = torch.cat(list(loader.load(_orders(indices, crops, augmentations))), dim=1).flatten(0, 1)
+        own_loader = ViewLoader(self.images, self.trunk.backbone.image_size, 0, False)
+        pixels = torch.cat(list(self.pixels(indices, crops, augmentations, own_loader)), dim=1).flatten(0, 1)
         pixels = self.trunk.backbone.normalised(pixels.to(self.machine.device))
         return Inputs(
             pixels if self.run.reads_pixels else self._tokens(pixels, self.run.train.precision if views else "fp32")
@@ -215,10 +214,16 @@ class Feed:
         for views in self.pixels(indices, crops, augmentations):
             yield [self._through_trunk(view, precision) for view in views]
 
-    def pixels(self, indices: np.ndarray, crops: np.ndarray | None, augmentations: Sequence[str]) -> Iterator[Tensor]:
+    def pixels(
+        self,
+        indices: np.ndarray,
+        crops: np.ndarray | None,
+        augmentations: Sequence[str],
+        loader: ViewLoader | None = None,
+    ) -> Iterator[Tensor]:
         """For each chunk, uint8 of views × images × height × width × 3."""
         resized = self._resized if crops is not None and STRONG.isdisjoint(augmentations) else None
-        return (resized or self._loader).load(_orders(indices, crops, augmentations))
+        return (resized or loader or self._loader).load(_orders(indices, crops, augmentations))
 
     def normalised(self, pixels: Tensor) -> Tensor:
         # Only pinned memory outlives an asynchronous copy: MPS would read pageable memory after it is freed.
