@@ -1,0 +1,14 @@
+# Each regularizer's search: the same five gradient shares, judged without hidden labels. A method is listed once
+# rates.yaml has found its learning rate.
+extends: _base.yaml
+name: study-regularizers
+grid:
+  - method: [{name: simgcd, teacher_warmup_epochs: 5}]
+    train.lr: [0.1]
+    regularizer: [none, bia, vicreg, corinfomax, iso_frob, iso_ent]
+search:
+  trials: 5
+  objective: neighbours
+  prune: false
+  space:
+    regularizer.gradient_share: [0.01, 0.03, 0.1, 0.3, 1.0]
