@@ -46,6 +46,15 @@ def brent_search(score: Callable[[int], float], k_min: int, k_max: int) -> int:
     return math.floor(found.x)
 
 
+def bisection_search(score: Callable[[int], float], k_min: int, k_max: int) -> int:
+    """The K at which a score that rises and then falls is highest. Each K is scored once."""
+    score = cache(score)
+    while k_min < k_max:
+        middle = (k_min + k_max) // 2
+        k_min, k_max = (middle + 1, k_max) if score(middle) < score(middle + 1) else (k_min, middle)
+    return k_min
+
+
 def estimate_k_by_ward(x: Tensor, labels: Tensor, known_classes: int) -> int:
     """CMS's scan over Ward cuts above `known_classes`, scored on the labelled rows alone."""
     _require_labels(labels, x)

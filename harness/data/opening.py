@@ -57,7 +57,7 @@ def split_of(run: Run, pool: Pool) -> Split:
     """The same, with no warnings."""
     if not run.reader.facts["has_truth"]:
         return split_as_labelled(pool)
-    reads_test = run.dataset.task != "gcd" and not run.dataset.test_fraction
+    reads_test = run.dataset.is_scored_on_test and not run.dataset.test_fraction
     return make_split(pool, run.dataset, run.split_seed, read_test_pool(run, pool) if reads_test else None)
 
 

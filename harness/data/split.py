@@ -37,7 +37,7 @@ class Split:
     """`truth` is for the scorer alone. So is `file_order`, each image's place in the pool, which leaks class.
 
     A search's split `holds_out` some labels. Those are then all the truth that it has, and the rest is −1.
-    Under a task other than GCD, `test` has the images to score.
+    Where there is a `test`, it has the images to score.
     """
 
     training: TrainingSet
@@ -79,7 +79,7 @@ def make_split(pool: Pool, settings: DatasetSettings, seed: int, test_pool: Pool
     in_order = pool.makers_order if pool.makers_order and task != "gcd" else pool.class_names
     names, known = _known_first(in_order, len(in_order) if task == "supervised" else settings.known_classes)
     pool, test = _first_of_each_class(pool, settings.max_per_class), None
-    if task != "gcd":
+    if settings.is_scored_on_test:
         pool, test = _with_test(pool, test_pool, names, settings, seed)
     place = {name: index for index, name in enumerate(names)}
     kept = _long_tail(pool.labels, len(names), settings.imbalance, seed)

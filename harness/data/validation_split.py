@@ -27,7 +27,7 @@ def with_stand_ins(split: Split, hold_out: HoldOut, task: str = "gcd") -> Split:
         _require_two_classes(training.labels)
     visible = with_label_noise(training.labels, known, hold_out.label_noise, hold_out.seed)
     if hold_out.is_empty:
-        return replace(split, training=replace(training, labels=visible), truth=visible, holds_out=True)
+        return replace(split, training=replace(training, labels=visible), truth=visible, holds_out=True, test=None)
     present = _require_two_classes(visible)
     random = generator(hold_out.seed, "hold out")
     stand_in_count = 0 if task == "supervised" else _share_of(len(present), hold_out.classes)

@@ -10,7 +10,7 @@ from harness.data.split import Split
 from harness.execution.resources import Resources
 from harness.recipe import Recipe, Run
 from harness.scoring.diagnostics import class_pictures, confusion_of
-from harness.scoring.protocols import PROTOCOLS
+from harness.scoring.protocols import protocol_of
 from harness.store.diagnostics import Confusion, DiagnosticFiles
 from harness.store.history import History
 from harness.store.record import Record
@@ -39,10 +39,10 @@ def add_from_the_data(recipe: Recipe, records: dict[Run, Record], resources: Res
             files.class_names.parent.mkdir(exist_ok=True)
             write_json(files.class_names, split.class_names)
         if "classes" in recipe.report.figures and not read_if_whole(_load_picture, files.class_pictures):
-            images, truth = PROTOCOLS[run.dataset.task](split).scored
+            images, truth = protocol_of(run.dataset.task, split).scored
             with replacing(files.class_pictures) as partial:
                 class_pictures(truth, images).save(partial, "JPEG", quality=88)
-    for run in (run for run in splits if run.dataset.task == "gcd"):  # the other tasks keep no test predictions
+    for run in (run for run in splits if not run.dataset.is_scored_on_test):  # no test predictions are kept
         for scoring in (name for kind, name in run.scorings().items() if kind in ("known", "estimated")):
             path = DiagnosticFiles(records[run]).confusion(scoring)
             if not Confusion.read(path) and (found := _from_predictions(records[run], scoring, splits[run])):
@@ -50,7 +50,7 @@ def add_from_the_data(recipe: Recipe, records: dict[Run, Record], resources: Res
 
 
 def _is_scored(run: Run, split: Split) -> bool:
-    return not split.holds_out and bool((PROTOCOLS[run.dataset.task](split).scored[1] >= 0).any())
+    return not split.holds_out and bool((protocol_of(run.dataset.task, split).scored[1] >= 0).any())
 
 
 def _load_picture(path: Path) -> bool:
@@ -65,7 +65,7 @@ def _from_predictions(record: Record, scoring: str, split: Split) -> Confusion |
     if predictions is None or predictions.shape != split.truth.shape:
         return None
     metrics = History.of(record).scores.get(scoring, {}).get("metrics", {})
-    recorded, truth = metrics.get("acc_all", metrics.get("acc_all_estimated_k")), PROTOCOLS["gcd"](split).scored[1]
+    recorded, truth = metrics.get("acc_all", metrics.get("acc_all_estimated_k")), protocol_of("gcd", split).scored[1]
     for order in (read_if_whole(np.load, record.file_order), split.file_order):
         if recorded is None or order is None or order.shape != predictions.shape:
             continue

@@ -39,7 +39,7 @@ def check_runs(runs: list[Run], resources: Resources) -> None:
     for run in {run.cell: run for run in runs}.values():
         with collecting(problems):
             method, backbone = _method(run), resources.backbone(run)
-            summary = resources.data_summary(run)
+            method.trunk, summary = resources.trunk(run), resources.data_summary(run)
             steps = run.steps_per_epoch(summary["images"], summary["labelled"])
             problems += _misfits(run, resources, steps)
             warnings += [*_checked(method, run, backbone, steps), *idle_regularizers(run), *idle_warmup(run)]

@@ -40,7 +40,8 @@ class FinishedRun:
     def images(self) -> pd.DataFrame:
         """Each image's `name`, its true `class`, and whether it is `labelled` and its class `known`.
 
-        Without ground truth, as in a search's trial, some images have no class.
+        Without ground truth, as in a search's trial, some images have no class. A run that asked for labels also
+        says which images it `asked` about.
         """
         return self._opened.images
 

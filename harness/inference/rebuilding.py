@@ -119,6 +119,7 @@ class OpenedRun:
     def images(self) -> pd.DataFrame:
         split = self._split
         order = split.file_order.argsort()
+        asked = self._run.label_budget and self._read(checkpoints.read, self.record.weights)["asked"]
         return pd.DataFrame(
             {
                 "name": text_column(map(split.training.images.name, order)),
@@ -126,6 +127,7 @@ class OpenedRun:
                 "labelled": split.training.labels[order] != UNLABELLED,
                 "known": np.isin(split.truth[order], range(split.training.known_classes)),
             }
+            | ({"asked": np.isin(order, asked)} if asked else {})
         )
 
     @property

@@ -18,7 +18,7 @@ from harness.methods.clusterers import (
 )
 from harness.methods.given import Batch, Epoch, FinishedStage, Step, Task
 from harness.methods.optimizers import Group, Optimizer
-from harness.methods.shared_settings import AsksForLabels, ChoosesEpoch, NeedsK
+from harness.methods.shared_settings import AsksForLabels, ChoosesEpoch, NeedsK, TriesK
 from harness.methods.teacher import Teacher
 from harness.recipe.declarations import Batches, Form, Pass, Stage
 from harness.runtime.precision import at_least_float32
@@ -51,6 +51,7 @@ __all__ = [
     "Step",
     "Task",
     "Teacher",
+    "TriesK",
     "Ward",
     "at_least_float32",
     "build_hierarchy",

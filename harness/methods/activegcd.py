@@ -22,7 +22,12 @@ class ActiveBase(SimGCD, stackable=True):
 
     name, title = "activegcd_base", "ActiveGCD's base"
     presets = {
-        "any": {"train.epochs": 100, "dataset.labelled_fraction": 0.2, "method.entropy_weight": 2.0},
+        "any": {
+            "train.epochs": 100,
+            "dataset.labelled_fraction": 0.2,
+            "dataset.scored_on": "test",
+            "method.entropy_weight": 2.0,
+        },
         "cifar100": {"dataset.known_classes": 50},
     }
     tasks = ("gcd",)

@@ -57,7 +57,7 @@ class Method(nn.Module):
         super().__init__()
 
     def check_settings(self, backbone: Backbone, epochs: int, steps_per_epoch: int) -> Iterable[str]:
-        """Give any warnings, or raise ValueError to refuse the run. This is called before anything is built."""
+        """Give any warnings, or raise ValueError to refuse the run. Of its parts, only `trunk` is in place."""
         return ()
 
     # Its layers

@@ -1,4 +1,4 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
 
 import torch
@@ -19,6 +19,7 @@ class InformationMaximisation(KMeans):
 
     name: ClassVar[str] = "information maximisation"
     has_centres: ClassVar[bool] = False
+    source_of_k: ClassVar[str] = "fits on the labelled images"
 
     entropy_weight: float | None = None
     steps: int = 1000
@@ -35,6 +36,16 @@ class InformationMaximisation(KMeans):
                 weight = self.search(embeddings, request, self.centres(embeddings, request)[1])[0]
             centres = self.fit(embeddings, request.labels, centres, weight, uses_labels=True)
         return (embeddings @ centres.T).argmax(1)
+
+    def estimate_k(self, embeddings: Tensor, request: Request) -> int:
+        """Our reading: each K gets half a fit, from the centres of k-means and without the labels."""
+        half = replace(self, steps=max(self.steps // 2, 1))
+
+        def clusters_at(k: int) -> Tensor:
+            centres = self.centres(embeddings, replace(request, k=k))[1]
+            return (embeddings @ half.fit(embeddings, request.labels, centres, 1.0, uses_labels=False).T).argmax(1)
+
+        return request.best_k(clusters_at)
 
     def search(self, embeddings: Tensor, request: Request, classifier: Tensor) -> tuple[float, list[float]]:
         """The weight that fits the labels best without seeing them, and each weight's accuracy in percent."""

@@ -35,6 +35,7 @@ class Prompted(GCD):
     """What both stages have: prompts in every block, and a second head on the first prompts' outputs."""
 
     tasks = ("gcd",)
+    ignores = ("backbone.features",)
     trains_on = Batches(reads="pixels")
 
     prompts: Count = 5
@@ -46,11 +47,12 @@ class Prompted(GCD):
         if not getattr(backbone, "has_class_token", False) or getattr(backbone.model, "rope", None):
             message = "PromptCAL's prompts need a transformer with a class token and no rotary positions"
             raise InputError(Problem(message, "Use one such as vit_base_patch16_224.dino.", "backbone.name"))
+        if self.trunk.is_empty:
+            message = "PromptCAL trains some blocks, not all"
+            raise InputError(Problem(message, "Give their number.", "backbone.trainable_blocks"))
         yield from ()
 
     def build(self) -> None:
-        if self.trunk.is_empty or self.tail.joins_patches:
-            raise ValueError("PromptCAL trains a number of blocks, not all, and reads backbone.features: cls")
         super().build()
         backbone = self.trunk.backbone
         self.tokens = nn.ParameterList([0.02 * torch.randn(backbone.block_count, self.prompts, backbone.map_shape[0])])

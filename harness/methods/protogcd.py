@@ -5,12 +5,12 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, normalize
 
 from harness.bounds import Count, Fraction, NonNegative, Positive
-from harness.methods import ChoosesEpoch
+from harness.methods import ChoosesEpoch, Request, TriesK
 from harness.methods.losses import other_rows
 from harness.methods.simgcd import SimGCD
 
 
-class ProtoGCD(ChoosesEpoch, SimGCD, stackable=True):
+class ProtoGCD(TriesK, ChoosesEpoch, SimGCD, stackable=True):
     """SimGCD with targets that harden, and prototypes that repel each other (Ma, Zhu, Zhang and Liu, TPAMI 2025)."""
 
     name, title = "protogcd", "ProtoGCD"
@@ -53,3 +53,17 @@ class ProtoGCD(ChoosesEpoch, SimGCD, stackable=True):
         loss, terms = super().loss(projections, logits, labels, epoch, teacher)
         terms["separation"] = self.separation()
         return loss + (1 - self.sup_weight) * self.separation_weight * terms["separation"], terms
+
+    def trial_score(self, features: Tensor) -> float:
+        """Our reading of the Prototype Score. Too few prototypes blur the known classes, and too many split them."""
+        task, guesses = self.task, self.logits(features).argmax(1)
+        accuracy = Request(task.classes, task.labels, task.known_classes).accuracy(guesses)
+        return accuracy * centroid_agreement(features, task.labels, guesses)
+
+
+def centroid_agreement(features: Tensor, labels: Tensor, guesses: Tensor) -> float:
+    """Over the known classes, the product of the cosines between the labelled mean and that of the guessed images."""
+    units, known = normalize(features.cpu().double(), dim=1), labels[labels >= 0].unique()[:, None]
+    members = torch.stack([labels == known, (guesses == known) & (labels < 0)])
+    labelled, guessed = normalize(members.cpu().double() @ units, dim=2)
+    return (labelled * guessed).sum(1).prod().item()

@@ -2,6 +2,8 @@
 
 from typing import ClassVar, Literal
 
+from torch import Tensor
+
 from harness.bounds import Count
 
 
@@ -13,7 +15,18 @@ class NeedsK:
     k_max: Count = 1000
     """The search for an estimated `k` goes no higher than this."""
     k_estimator: Literal["authors", "spectral"] = "authors"
-    """An estimated `k` comes from GCD's search with k-means, or from the more accurate `spectral` estimate."""
+    """An estimated `k` comes from GCD's search with k-means (ProtoGCD has its own), or from the `spectral` estimate."""
+
+
+class TriesK(NeedsK):
+    """For a method that estimates K by short trainings. A bisection finds the K with the highest `trial_score`."""
+
+    trial_epochs: Count = 3
+    """With `k: estimated`, each K that is tried trains afresh for this many of the run's first epochs."""
+
+    def trial_score(self, features: Tensor) -> float:
+        """`features` has every training image's, under the evaluation transform."""
+        raise NotImplementedError
 
 
 class ChoosesEpoch:

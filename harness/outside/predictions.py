@@ -16,7 +16,7 @@ from harness.outside.matching import ABSENT, rows_for
 from harness.outside.reading import Given
 from harness.outside.split_file import NamedSplit
 from harness.recipe import Run
-from harness.scoring.protocols import PROTOCOLS, Shares, top_1
+from harness.scoring.protocols import Shares, protocol_of, top_1
 from harness.store.diagnostics import Confusion
 from harness.utils.text import count
 
@@ -30,10 +30,10 @@ class Predictions:
     def __init__(self, named: NamedSplit, given: Given) -> None:
         assert given.clusters is not None
         self._named, self._task = named, named.run.dataset.task
-        self._protocol = PROTOCOLS[self._task](named.split)
-        is_gcd = self._task == "gcd"
-        needed = named.labels == UNLABELLED if is_gcd else named.is_test
-        rows = rows_for(named, given, needed, "unlabelled images" if is_gcd else "test images")
+        self._protocol = protocol_of(self._task, named.split)
+        is_on_test = named.split.test is not None
+        needed = named.is_test if is_on_test else named.labels == UNLABELLED
+        rows = rows_for(named, given, needed, "test images" if is_on_test else "unlabelled images")
         present = rows[rows != ABSENT]
         texts = [given.clusters[row] for row in present]
         raise_first(
@@ -46,7 +46,7 @@ class Predictions:
         clusters = np.full(len(rows), ABSENT)
         clusters[rows != ABSENT] = self._classes(given, texts) if self._task == "supervised" else self._numbered(texts)
         self._training, self._test = named.parts(clusters)
-        self._scored = self._training if is_gcd else self._test
+        self._scored = self._test if is_on_test else self._training
         self.confusions: dict[str, Confusion | None] = {}
         self._k = len(np.unique(clusters[rows != ABSENT]))
 

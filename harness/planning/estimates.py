@@ -18,6 +18,8 @@ from harness.recipe.components import built_in
 _FLOPS_PER_UPDATE = 150
 # So is reading tokens and standardising them, for each byte that they have in float32.
 _FLOPS_PER_BYTE_READ = 45
+# For each view of a method that reads pixels, counting the backward pass and a teacher. SPTNet makes 1.5.
+_TRUNK_PASSES = {"promptcal_warmup": 2.0, "promptcal": 3.0}
 _PROCESS_BYTES = 1e9
 MOST_RESIZED_BYTES = 4e9
 # Work that more cores do not shorten, in seconds on an AMD EPYC core with AVX2.
@@ -135,6 +137,7 @@ def _own_blocks(run: Run, shape: Shape) -> int:
 def _full_blocks(run: Run, shape: Shape) -> int:
     """How many of a run's own blocks work on every token."""
     takes_shortcut = tail_blocks(run) and run.backbone.features == "cls" and run.batches.reads != "maps"
+    takes_shortcut = takes_shortcut and "method.prompt_weight" not in run.settings
     has_class_token = not re.search("siglip|_gap_", run.backbone.name)
     return _own_blocks(run, shape) - bool(takes_shortcut and has_class_token)
 
@@ -167,6 +170,17 @@ def _head_weights(method: dict[str, Any], width: int) -> int:
     return hidden * (width + hidden + projection)
 
 
+def _chosen_views(run: Run, method: dict[str, Any], steps: int, images: int) -> int:
+    """The views that a run trains on and shares with no other. ActiveGCD has half its budget on average."""
+    of_concepts = 2 * steps * method.get("batch_concepts", 0) * method.get("concept_images", 0)
+    return of_concepts + run.epochs * run.label_budget + run.tries_k * _trial_views(method, images)
+
+
+def _trial_views(method: dict[str, Any], images: int) -> int:
+    """Each halving of the range tries two values of K."""
+    return 2 * min(method.get("k_max", 0), images).bit_length() * method.get("trial_epochs", 0) * 2 * images
+
+
 def _run_cost(run: Run, shape: Shape, images: int) -> Cost:
     base = run.method.declared.built_in_base
     # A plug-in's own arguments may have our settings' names and other meanings.
@@ -175,14 +189,19 @@ def _run_cost(run: Run, shape: Shape, images: int) -> Cost:
     projection = method.get("projection_dim", 0)
     mlp_weights, wide_weights = _head_weights(method, shape.width), projection * method.get("output_dim", 0)
     weights = _own_blocks(run, shape) * shape.block_weights + mlp_weights + wide_weights
-    forward = _full_blocks(run, shape) * shape.block_flops + shape.class_token_flops + 2 * mlp_weights
+    heads = 2 if base.startswith("promptcal") else 1
+    forward = _full_blocks(run, shape) * shape.block_flops + shape.class_token_flops + 2 * heads * mlp_weights
     own_trunk = _trunk_flops(run, shape) if run.reads_pixels else 0
     evaluations, drawn = evaluation_count(run), _drawn(run, images)
     # A test split is taken to be as large as the training set.
-    evaluated = evaluations * images * (1 + (run.dataset.task != "gcd"))
-    per_view = (1 + 2 * _trained_share(run, shape)) * forward + 1.5 * own_trunk
+    evaluated = evaluations * images * (1 + run.dataset.is_scored_on_test)
+    per_view = (1 + 2 * _trained_share(run, shape)) * forward + _TRUNK_PASSES.get(base, 1.5) * own_trunk
+    per_view += forward * (base == "promptcal")  # its teacher
     steps = run.epochs * (drawn // run.train.batch_size)
-    training = drawn * run.epochs * len(run.augmentations) * per_view + steps * 4 * projection * wide_weights
+    views = drawn * run.epochs * (3 if base == "maskcov" else len(run.augmentations))
+    chosen = _chosen_views(run, method, steps, images)
+    training = (views + chosen) * per_view + steps * 4 * heads * projection * wide_weights
+    training += chosen * (shape.input_bytes * _FLOPS_PER_BYTE_READ if run.banked_views else _trunk_flops(run, shape))
     # CMS compares each view with every row of its pass.
     searched = 2 * images * run.views_before_epoch * method.get("output_dim", 0) * ("neighbours" in method)
     in_float32 = run.epochs * (images * run.views_before_epoch * forward + drawn * len(run.augmentations) * searched)

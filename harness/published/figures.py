@@ -113,7 +113,7 @@ def quoted_rows(run: Run, estimated_k: bool = False) -> list[Published]:
     if run.dataset.task != "gcd":
         quoted = [row for row in read_table("accuracy", "rapl_supplement") if row["method"] in _QUOTED]
         return [_accuracy([row]) for row in quoted if is_row_of(row, run, "rapl")]
-    cell = accuracy_cell(run, estimated_k)
+    cell = None if run.dataset.is_scored_on_test else accuracy_cell(run, estimated_k)
     return [_accuracy(rows) for rows in _quoted(_accuracies(cell, estimated_k), cell)]
 
 

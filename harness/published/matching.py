@@ -79,8 +79,6 @@ def _cell(run: Run, free: set[str]) -> Cell | None:
         return None
     if "split" in run.settings["vary"] or run.regularizer_name not in (NO_REGULARIZER, *built_in("regularizer")):
         return None
-    if run.label_budget:  # ActiveGCD's figures are from the test split
-        return None
     vicreg = run.terms[0].arguments if run.regularizer_name == "vicreg" else {}
     cell = Cell(
         run.reader.name,

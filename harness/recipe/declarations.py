@@ -83,3 +83,4 @@ class MethodFacts:
     is_stackable: bool = False
     built_in_base: str = ""
     asks_for_labels: bool = False
+    tries_k: bool = False

@@ -117,6 +117,7 @@ def declared_by(definition: Any, component_of: Callable[[Any], Any]) -> MethodFa
         scoring_options=_with_defaults(definition).build_clusterer().options,
         is_stackable=definition._is_stackable,
         built_in_base=next(filter(None, named), ""),
+        tries_k=any(is_ours(base) and "trial_epochs" in vars(base) for base in definition.__mro__),
         asks_for_labels=any(is_ours(base) and "label_budget" in vars(base) for base in definition.__mro__),
     )
 

@@ -36,7 +36,7 @@ from harness.recipe.schema import (
     BackboneSettings,
 )
 from harness.recipe.strength import is_share, unused_strengths
-from harness.recipe.tasks import IDLE_SETTINGS, SPLIT_SETTINGS, method_misfit, under_task, unknown_k_keys
+from harness.recipe.tasks import SPLIT_SETTINGS, is_idle, method_misfit, under_task, unknown_k_misfits
 from harness.recipe.values import REQUIRED, Setting, common_settings
 from harness.recipe.yaml_tree import Node
 
@@ -83,8 +83,8 @@ class Resolver:
                 settings[f"{section}.name"] = choice_name(choices[section])
             for name, setting in settings_of(section, choices.get(section)).items():
                 key = f"{section}.{name}"
-                is_unwritten_start = key.startswith(START) and key not in written
-                if key in settings or key in unused or is_unwritten_start or not _applies(key, choices, task):
+                is_unused = key in unused or (key.startswith(START) and key not in written)
+                if key in settings or is_unused or is_idle(key, task, settings) or not _applies(key, choices):
                     continue
                 settings[key] = starting = presets.get(key, setting.default)
                 if key in written:
@@ -162,10 +162,8 @@ class Resolver:
         if missing:
             node = written[f"{missing[0].partition('.')[0]}.name"].node
             raise InputError(*(node.problem(key, "has no default", "Give it a value.") for key in missing))
-        if keys := list(unknown_k_keys(settings)):
-            message = f"the task '{settings['dataset.task']}' gives the number of classes"
-            fix = "Remove this key, or set dataset.task: gcd."
-            raise InputError(*(written[key].node.problem(key, message, fix) for key in keys))
+        if misfits := list(unknown_k_misfits(settings)):
+            raise InputError(*(written[key].node.problem(key, message, fix) for key, message, fix in misfits))
 
     def _earlier_stage(self, assignments: list[Assignment], method: Component, settings: dict[str, Any]) -> Run | None:
         """The run that the recipe would give had it named the earlier stage's method."""
@@ -219,7 +217,7 @@ def _take_over(start: Run, method: Component, settings: dict[str, Any], fixed: S
     settings |= {key: start.settings[key] for key in backbone if key not in fixed}
     settings |= {START_METHOD: start.settings["method.name"]} if START_METHOD in settings else {}
     # A stage that had more labels would leak them to the next.
-    of_split = [key for key in SPLIT_SETTINGS if key in start.settings and key in settings]
+    of_split = [key for key in (*SPLIT_SETTINGS, "dataset.test_fraction") if key in start.settings and key in settings]
     for key in (key for key in backbone + of_split if settings[key] != start.settings[key]):
         message = f"is {settings[key]} for {method.title}, and {start.settings[key]} for {start.method.title} before it"
         raise InputError(Problem(message, "Give it one value in the recipe.", key))
@@ -235,10 +233,10 @@ def _goes_with(assignment: Assignment, choice: Choice) -> bool:
     return assignment.setting in own and assignment.key != "method.hidden_dim"
 
 
-def _applies(key: str, choices: dict[str, Any], task: str) -> bool:
+def _applies(key: str, choices: dict[str, Any]) -> bool:
     declared = choices["method"].declared
     section, _, name = key.partition(".")
-    if key in IDLE_SETTINGS[task] or key in declared.ignores:
+    if key in declared.ignores:
         return False
     if key in SPLIT_SETTINGS:
         return choices["dataset"].facts["has_truth"]

@@ -222,6 +222,12 @@ class Run:
         return self.settings["method.label_budget"] if self.method.declared.asks_for_labels else 0
 
     @property
+    def tries_k(self) -> bool:
+        """Whether short trainings estimate the K that it trains with."""
+        is_asked = (self.settings.get("method.k"), self.settings.get("method.k_estimator")) == ("estimated", "authors")
+        return self.method.declared.tries_k and is_asked
+
+    @property
     def hold_out(self) -> HoldOut | None:
         """Set for a search's trial, which is scored on labels that it was not given, and never on hidden ones."""
         values = self.section(HOLD_OUT.removesuffix("."))

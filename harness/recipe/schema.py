@@ -31,8 +31,14 @@ class DatasetSettings:
     """Classes are thinned so that the largest kept share is this many times the smallest."""
     task: Literal["gcd", "ncd", "supervised"] = "gcd"
     """The task decides which images are labelled, and which are scored."""
+    scored_on: Literal["unlabelled", "test"] = "unlabelled"
+    """GCD is scored on the `unlabelled` training images, or on the `test` split as the other tasks are."""
     test_fraction: Annotated[float, Gt(0), Lt(1)] | None = None
-    """Outside GCD, this share of the images is held out for scoring. The default is the test split, or else 0.2."""
+    """This share of the images is held out and scored in place of a test split. Data that has none holds out 0.2."""
+
+    @property
+    def is_scored_on_test(self) -> bool:
+        return self.task != "gcd" or self.scored_on == "test"
 
 
 @dataclass(frozen=True)

@@ -10,14 +10,21 @@ from harness.recipe.declarations import Form
 
 # The settings that say nothing under a task.
 IDLE_SETTINGS = {
-    "gcd": ("dataset.test_fraction",),
-    "ncd": ("dataset.labelled_fraction",),
-    "supervised": ("dataset.labelled_fraction", "dataset.known_classes"),
+    "gcd": (),
+    "ncd": ("dataset.labelled_fraction", "dataset.scored_on"),
+    "supervised": ("dataset.labelled_fraction", "dataset.scored_on", "dataset.known_classes"),
 }
 # Those that need every image's class.
 SPLIT_SETTINGS = tuple(
-    f"dataset.{name}" for name in ("known_classes", "labelled_fraction", "max_per_class", "imbalance")
+    f"dataset.{name}" for name in ("known_classes", "labelled_fraction", "max_per_class", "imbalance", "scored_on")
 )
+
+
+def is_idle(key: str, task: str, settings: dict[str, Any]) -> bool:
+    """`settings` are those that have been resolved before this key."""
+    if key == "dataset.test_fraction":
+        return task == "gcd" and settings.get("dataset.scored_on") != "test"
+    return key in IDLE_SETTINGS[task]
 
 
 @cache
@@ -42,7 +49,12 @@ def method_misfit(method: Component, task: str) -> tuple[str, str] | None:
     return f"{method.portable_name} has no form for the task '{task}'", fix
 
 
-def unknown_k_keys(settings: dict[str, Any]) -> Iterator[str]:
-    """The settings that would estimate or change K, under a task that gives it."""
-    if settings["dataset.task"] != "gcd":
-        yield from (key for key in ("evaluate.k", "method.k") if settings.get(key, "known") != "known")
+def unknown_k_misfits(settings: dict[str, Any]) -> Iterator[tuple[str, str, str]]:
+    """The settings that would estimate or change K where it is given, each with a message and its fix."""
+    task, keys = settings["dataset.task"], ("evaluate.k", "method.k")
+    for key in (key for key in keys if settings.get(key, "known") != "known"):
+        if task != "gcd":
+            yield key, f"the task '{task}' gives the number of classes", "Remove this key, or set dataset.task: gcd."
+        elif key == "evaluate.k" and settings.get("dataset.scored_on") == "test":
+            fix = "Remove this key, or set dataset.scored_on: unlabelled."
+            yield key, "estimates K among the training images, and this run is scored on the test split", fix

@@ -113,7 +113,7 @@ class Scoring:
 
     def _step(self, cell: Cell, metric: str) -> float:
         finished = [*cell.finished, *self.family[cell].finished]
-        return accuracy_step(metric, cell.run.dataset.task, finished[0].data, [one.metrics for one in finished])
+        return accuracy_step(metric, finished[0].data, [one.metrics for one in finished])
 
     def test_of(self, cell: Cell) -> Hashable:
         """Equal for the rows that show one test, as those of `evaluate.k: [known, both]` do with K known."""

@@ -8,14 +8,14 @@ from typing import Any
 Metrics = Mapping[str, float]
 
 
-def accuracy_step(metric: str, task: str, data: Mapping[str, Any], runs: Sequence[Metrics]) -> float:
+def accuracy_step(metric: str, data: Mapping[str, Any], runs: Sequence[Metrics]) -> float:
     """In points, for runs on data with this summary. A balanced accuracy is given the step of All."""
     unlabelled = data["images"] - data["labelled"]
     if metric == "acc_new_task_aware":
         return 100 / _with_a_class(unlabelled, (run[metric] for run in runs if metric in run))
     _, part, *protocol = metric.split("_", 2)
     names = ["_".join(["acc", one, *protocol]) for one in ("all", "old", "new")]
-    most = unlabelled if task == "gcd" else data.get("test_images", unlabelled)
+    most = data.get("test_images", unlabelled)
     images = _with_a_class(most, (run[names[0]] for run in runs if names[0] in run))
     if part in ("old", "new"):
         old = _old_images(images, ([run[name] for name in names] for run in runs if run.keys() >= {*names}))

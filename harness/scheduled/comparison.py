@@ -103,7 +103,7 @@ class Comparison:
         if not runs:  # simulated nights have no records
             return 0.0
         scores = [edition.outcomes[run].metrics for edition in (self.new, self.old) for run in runs]
-        return accuracy_step(metric, runs[0].dataset.task, self.new.records[runs[0]].description["data"], scores)
+        return accuracy_step(metric, self.new.records[runs[0]].description["data"], scores)
 
     def _accuracy(self, cell: str | None, metric: str, pair: Pair, p: float | None) -> Change:
         new, old = (fmean(side.values()) for side in pair)

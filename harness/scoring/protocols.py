@@ -79,15 +79,19 @@ class Protocol:
         return {"all_mean_of_heads": float(np.mean(heads)) if heads else math.nan}
 
     def describe(self, run: Run, answers: Answers, features: Features) -> str:
-        chosen_k = run.settings.get("method.k", "known")
-        if not run.reader.facts["has_truth"] and chosen_k == "known":
-            chosen_k = "given" if self.split.training.classes else "estimated"
-        source = {"known": "known K", "estimated": "K estimated from frozen features"}.get(chosen_k, "given K")
         images = HELD_OUT_LABELS if self.split.holds_out else "unlabelled training images"
         images += ", no ground truth" * bool((self.scored[1] == UNLABELLED).all())
         if run.hold_out and run.hold_out.is_empty:
             images = "cohesion among the frozen features' neighbours (a search's trial)"
-        return f"{images}, {answers.name(features.training)}, {source}"
+        return f"{images}, {answers.name(features.training)}, {self._source_of_k(run)}"
+
+    def _source_of_k(self, run: Run) -> str:
+        chosen_k = run.settings.get("method.k", "known")
+        if run.tries_k:
+            return "K estimated by short trainings"
+        if not run.reader.facts["has_truth"] and chosen_k == "known":
+            chosen_k = "given" if self.split.training.classes else "estimated"
+        return {"known": "known K", "estimated": "K estimated from frozen features"}.get(chosen_k, "given K")
 
     def for_spectrum(self, features: Features) -> Tensor:
         return features.training[self.unlabelled]
@@ -103,6 +107,19 @@ class _OnTestSplit(Protocol):
     def images(self) -> str:
         assert self.split.test
         return self.split.test.description
+
+
+class Inductive(_OnTestSplit):
+    """GCD's training, with the whole test split scored under one matching."""
+
+    def judge(self, answers: Answers, features: Features) -> Verdict:
+        assert features.test is not None
+        found = answers.for_other_images(features.test, "all", min(answers.classes, len(features.test))).cpu().numpy()
+        clusters = answers.for_training_images(features.training).cpu().numpy()
+        return Verdict(self.shares(found) | self._mean_of_heads(answers, features.test), clusters, found)
+
+    def describe(self, run: Run, answers: Answers, features: Features) -> str:
+        return f"{self.images}, {answers.name(features.training, with_labels=False)}, {self._source_of_k(run)}"
 
 
 class Novel(_OnTestSplit):
@@ -160,4 +177,5 @@ def top_1(truth: np.ndarray, found: np.ndarray) -> Shares:
     return shares | {"all_matched": matched_accuracy(truth, found)}
 
 
-PROTOCOLS = {"gcd": Protocol, "ncd": Novel, "supervised": Supervised}
+def protocol_of(task: str, split: Split) -> Protocol:
+    return {"gcd": Inductive if split.test else Protocol, "ncd": Novel, "supervised": Supervised}[task](split)

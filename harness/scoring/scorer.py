@@ -26,7 +26,7 @@ from harness.scoring.diagnostics import feature_sample
 from harness.scoring.groups import Groups
 from harness.scoring.heat_maps import examples, heat_maps
 from harness.scoring.own_metrics import Scored, values_of
-from harness.scoring.protocols import PROTOCOLS, Features, Shares
+from harness.scoring.protocols import Features, Shares, protocol_of
 from harness.scoring.selection import RULES, Merit
 from harness.store.arrays import Arrays
 from harness.store.diagnostics import Confusion
@@ -45,10 +45,14 @@ class Score:
 
 class Scorer:
     def __init__(self, split: Split, task: str = "gcd", held_out: HeldOut | None = None) -> None:
-        self._split, self._held_out, self._protocol = split, held_out, PROTOCOLS[task](split)
+        self._split, self._held_out, self._protocol = split, held_out, protocol_of(task, split)
         self._task, self._knows_k = task, not split.holds_out and bool((split.truth != UNLABELLED).all())
         # Of the frozen features. It is given to the scorer of a search's trials that hold out no label.
         self.neighbours: csr_array | None = None
+
+    @property
+    def scores_test_split(self) -> bool:
+        return self._split.test is not None
 
     def oracle(self, budget: int) -> Callable[[set[int], Sequence[int]], Tensor]:
         """It answers a run, and adds to the images that the run has `asked` about. Asking again is free."""
@@ -100,7 +104,7 @@ class Scorer:
             self._percent(verdict.shares) | self._cohesion(verdict.clusters, answers.classes) | _diagnostics(found)
         )
         if run.settings.get("method.k") == "estimated" or not self._split.training.classes:
-            metrics |= self._at_estimated_k(verdict.clusters, answers.classes)
+            metrics |= self._at_estimated_k(verdict.answers, answers.classes)
         how = self._protocol.describe(run, answers, features)
         how += _earlier_true_k(run, method) * (run.settings.get("method.k", "known") != "known")
         score = self._score(run, verdict.clusters, metrics, how, marks, eigenvalues=found.eigenvalues.tolist())

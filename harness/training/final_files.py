@@ -12,7 +12,7 @@ from harness.recipe import Run
 from harness.runtime.faults import is_out_of_memory
 from harness.scoring.groups import Groups
 from harness.scoring.heat_maps import examples
-from harness.scoring.protocols import PROTOCOLS
+from harness.scoring.protocols import protocol_of
 from harness.store.history import History
 from harness.store.record import Record
 from harness.training import checkpoints
@@ -58,7 +58,7 @@ def rename_classes(record: Record, run: Run, split: Split) -> None:
         else:
             record.groups.unlink()
     if record.heat_maps.exists():
-        _, truth = PROTOCOLS[run.dataset.task](split).scored
+        _, truth = protocol_of(run.dataset.task, split).scored
         names = [split.class_names[label] + " (new)" * (label >= known) for label in examples(truth, known)]
         record.describe(record.description | {"heat_map_classes": names})
 

@@ -1,15 +1,13 @@
 """An epoch of runs that have one seed, sampler and source, and therefore the same views at each position."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
-from torch import Tensor
 
-from harness.backbones.inputs import Inputs
 from harness.data.sampling import epoch_draws
 from harness.data.split import UNLABELLED
 from harness.runtime import stopping
+from harness.training.batching import batches
 from harness.training.epoch_steps import Stepper
 from harness.training.passes import Collector
 from harness.training.source import Group, Source, active
@@ -43,31 +41,3 @@ class OwnViews:
             stopping.check()
             if not active(members):
                 return
-
-
-def batches(
-    chunks: Iterable[list[Tensor]], count: int, step_counts: Mapping[int, int], skipped: int = 0
-) -> Iterator[tuple[int, int, Inputs]]:
-    """Regroup `count` positions into that many steps of each batch size, as (size, step, inputs).
-
-    The last may be short. The chunks begin after the `skipped` positions.
-    """
-    held: dict[int, list[Tensor]] = {}
-    steps = {batch_size: math.ceil(skipped / batch_size) for batch_size in sorted(step_counts)}
-    for index, views in enumerate(chunks, start=skipped // CHUNK):
-        held[index * CHUNK] = views
-        for batch_size in steps:
-            while steps[batch_size] < step_counts[batch_size]:
-                first = steps[batch_size] * batch_size
-                if (end := min(first + batch_size, count)) > (index + 1) * CHUNK:
-                    break
-                pieces = [
-                    chunk[view][max(first - start, 0) : end - start]
-                    for view in range(len(views))
-                    for start, chunk in held.items()
-                    if first - CHUNK < start < end
-                ]
-                yield batch_size, steps[batch_size], Inputs(*pieces)
-                steps[batch_size] += 1
-        needed = min(batch_size * step for batch_size, step in steps.items())
-        held = {start: chunk for start, chunk in held.items() if start + CHUNK > needed}

@@ -12,6 +12,7 @@ from harness.clustering.estimate_k import estimate_k_by_kmeans
 from harness.clustering.neighbours import Whitening, neighbour_graph
 from harness.clustering.spectral import EstimatedK, Spectrum
 from harness.data.split import UNLABELLED, TrainingSet, with_label_noise
+from harness.methods import Task
 from harness.recipe import Run
 from harness.recipe.schema import EvaluateSettings
 from harness.scoring.protocols import Features
@@ -22,6 +23,7 @@ from harness.store.journal import event
 from harness.training import checkpoints
 from harness.training.building import build_method, continue_from, task_of
 from harness.training.cohort_member import Member, sharing_time
+from harness.training.k_trials import estimate_k_by_trials
 from harness.training.passes import features_of, shared_pass
 from harness.training.trainer import Trainer
 from harness.training.view_bank_notes import note_bank, note_evaluation_cache
@@ -40,6 +42,7 @@ class Source:
     scorer: Scorer
     test_feed: Feed | None
     _estimates: dict[tuple[object, ...], int | EstimatedK] = field(default_factory=dict)
+    _trial_scores: dict[str, dict[int, float]] = field(default_factory=dict)
     _noted: set[Member] = field(default_factory=set)
 
     @property
@@ -64,12 +67,11 @@ class Source:
         # Stages that choose K in one way have one K.
         shares_k = run.start and run.start.settings.get("method.k", "known") == run.settings.get("method.k", "known")
         saved = state or (first_stage if shares_k else None)
-        classes = saved["classes"] if saved else self._classes(member, labels)
-        task = task_of(
-            run, labels, self.data.known_classes, classes, self.scorer.file_order().to(machine.device, copy=True)
-        )
+        file_order = self.scorer.file_order().to(machine.device, copy=True)
+        task = replace(task_of(run, labels, self.data.known_classes, 0, file_order), _views=self.feed.chosen_views)
+        classes = saved["classes"] if saved else self._classes(member, task)
         budget = run.label_budget
-        task = replace(task, _views=self.feed.chosen_views, _oracle=self.scorer.oracle(budget) if budget else None)
+        task = replace(task, _classes=classes, _oracle=self.scorer.oracle(budget) if budget else None)
         method = build_method(run, task, self.feed.trunk)
         if run.start and first_stage:
             continue_from(method, run.start, first_stage, self.feed)
@@ -79,9 +81,14 @@ class Source:
         if state:
             member.resume(state)
 
-    def _classes(self, member: Member, labels: Tensor) -> int:
-        """The K to train with: the true one, a given one, or one estimated from the frozen features."""
-        run, known = member.run, self.data.known_classes
+    def _classes(self, member: Member, task: Task) -> int:
+        """The K to train with: the true one, a given one, or an estimate from short trainings or frozen features."""
+        run, known, labels = member.run, task.known_classes, task.labels
+        if run.tries_k:
+            feed = replace(self.feed, run=run) if run.shares_views else self.feed
+            feed.fill_bank()
+            scores = self._trial_scores.setdefault(replace(run, terms=()).key, {})
+            return estimate_k_by_trials(run, task, feed, member.record, scores)
         k, k_max = run.settings.get("method.k", "known"), run.settings.get("method.k_max", EvaluateSettings.k_max)
         if isinstance(k, int) or (k == "known" and self.data.classes):
             return self.data.classes if k == "known" else k
@@ -163,7 +170,7 @@ class Source:
         self._scoring_pass(active(ready), lambda member, features: member.score(self.scorer, features))
 
     def _scoring_pass(self, members: list[Member], use: Callable[[Member, Features], None]) -> None:
-        """Over the training images, and first the test split if the task is scored on it."""
+        """Over the training images, and first the test split if that is scored."""
         on_test: dict[Member, Tensor] = {}
 
         def keep(member: Member, features: Tensor) -> None:
@@ -173,7 +180,7 @@ class Source:
             use(member, Features(features[0], on_test.pop(member).to(features.device) if on_test else None))
 
         self._note_evaluation_cache([member for member in members if member not in self._noted])
-        if members and self.test_feed and self.feed.run.dataset.task != "gcd":
+        if members and self.test_feed and self.scorer.scores_test_split:
             shared_pass(members, self.test_feed.centre_views(), len(self.test_feed.images), keep)
         if members := active(members):
             shared_pass(members, self.feed.centre_views(), len(self.feed.images), use_both)

@@ -7,7 +7,7 @@ from PIL import Image
 from torchvision import transforms
 
 from harness.data.views import cut_views, random_crops
-from harness.training.own_views import batches
+from harness.training.batching import batches
 from harness.training.view_feed import CHUNK
 
 

@@ -109,12 +109,14 @@ def test_parity_a_round_through_the_trainer():
 
 def test_it_gets_true_labels_within_its_budget_and_is_scored_on_the_other_images(tmp_path):
     overrides = {"method": method("activegcd"), "report.figures": [], "evaluate": {"k": "both", "k_max": 6}}
+    overrides |= {"dataset.scored_on": "unlabelled"}
     results = train(tmp_path, overrides)
     result, state = results[-1], checkpoints.read(record_of(tmp_path, results[-1]).weights)
     run = harness.load(result.run_id, store=tmp_path)
     split, asked = run._opened._split, state["model"]["queried"].numpy()
     assert (len(set(asked)), set(split.training.labels[asked]), state["asked"]) == (12, {-1}, sorted(asked))
     assert state["model"]["answers"].tolist() == split.truth[asked].tolist()
+    assert np.flatnonzero(run.images.asked.to_numpy()[split.file_order]).tolist() == sorted(asked)
     scored = np.setdiff1d(np.flatnonzero(split.training.labels < 0), asked)
     expected = 100 * matched_accuracy(split.truth[scored], run.predictions[split.file_order][scored])
     assert result.metrics["acc_all"] == pytest.approx(expected)
@@ -144,7 +146,7 @@ def test_a_method_gets_no_label_beyond_its_budget(bases, message, tmp_path):
 
 def test_a_budget_that_leaves_nothing_to_score_is_refused(tmp_path):
     with pytest.raises(InputError, match="would leave none of the 135 unlabelled images to score"):
-        train(tmp_path, {"method": "activegcd"})
+        train(tmp_path, {"method": "activegcd", "dataset.scored_on": "unlabelled"})
 
 
 @pytest.mark.parametrize("bank", [0, 2])

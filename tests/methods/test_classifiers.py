@@ -1,7 +1,10 @@
 """ORCA, ProtoGCD, DebGCD and MaskCOV against the authors' programs."""
 
 import math
+from pathlib import Path
+from runpy import run_path
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given
@@ -11,6 +14,7 @@ from harness.methods.debgcd import DebGCD
 from harness.methods.maskcov import MaskCOV, covariances, three_views
 from harness.methods.orca import ORCA
 from harness.methods.protogcd import ProtoGCD
+from harness.scoring.own_metrics import Scored
 from harness.training.optimization import optimizers_of
 from tests.methods.cases import (
     Passthrough,
@@ -24,6 +28,8 @@ from tests.methods.cases import (
     with_head,
 )
 from tests.parity import assert_matches, case, tensor
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 @pytest.mark.parametrize("name", ["margin", "margin_capped"])
@@ -50,6 +56,13 @@ def test_parity_orca_total(name):
     assert torch.equal(method.partners(h[: len(labels)], labels)[is_decided], partners[is_decided])
     margin = min(found.params["uncertainty"], method.margin_cap)
     assert_loss(found, *method.loss(method.logits(h), labels, partners, margin), h=h, V=method.prototypes.weight)
+
+
+def test_parity_orca_own_metrics():
+    found, metric = case("orca", "own_metrics"), run_path(str(EXAMPLES / "metrics/orca.py"))["OrcaMetrics"]()
+    truth, clusters = np.array(found.inputs["labels"]), np.array(found.inputs["predictions"])
+    values = metric(Scored(truth, clusters, np.zeros((len(truth), 1)), found.params["n_old"]))
+    assert_matches([values["seen"] / 100, values["novel"] / 100], [found.expected["seen"], found.expected["novel"]])
 
 
 def test_orca_draws_evenly_among_the_others_of_a_class():

@@ -94,3 +94,9 @@ def test_the_distillation_needs_images_and_says_so(tmp_path, caplog):
 def test_a_convolutional_network_is_refused(tmp_path):
     with pytest.raises(InputError, match="need a transformer with a class token"):
         train(tmp_path, RESNET | {"method": method("promptcal")})
+
+
+def test_training_every_block_is_refused_before_any_run_trains(tmp_path):
+    with pytest.raises(InputError, match="trains some blocks, not all"):
+        train(tmp_path, {"method": method("promptcal"), "backbone.trainable_blocks": "all"})
+    assert not any(tmp_path.iterdir())

@@ -97,13 +97,13 @@ def test_each_accuracys_step_is_one_of_its_own_images(old, new, without_a_class,
     ]
     data = {"images": 70 + old + new + without_a_class, "labelled": 70}
     assume(not without_a_class or without_a_class % (old + new))
-    steps = {part: accuracy_step(f"acc_{part}{suffix}", "gcd", data, runs) for part in (*counts, "balanced")}
+    steps = {part: accuracy_step(f"acc_{part}{suffix}", data, runs) for part in (*counts, "balanced")}
     assert steps == {part: 100 / count for part, count in (counts | {"balanced": old + new}).items()}
 
 
 def test_under_ncd_the_steps_are_the_test_splits_but_for_the_task_aware_accuracy():
     data, runs = {"images": 90, "labelled": 50, "test_images": 25}, [{"acc_all": 40.0, "acc_new_task_aware": 50.0}]
-    assert [accuracy_step(metric, "ncd", data, runs) for metric in runs[0]] == [4, 2.5]
+    assert [accuracy_step(metric, data, runs) for metric in runs[0]] == [4, 2.5]
 
 
 def test_holm_on_a_worked_example():

@@ -56,8 +56,8 @@ class Benchmark(Reader):
         if isinstance(images, ImageFiles) and not any((images.root / path).exists() for path in images.paths):
             message = f"none of the {len(images):,} test images of {self.title} is in {images.root}"
             fix = (
-                "The tasks ncd and supervised need them, unless dataset.test_fraction holds out training images "
-                "instead, and so does method.selection: authors."
+                "A run that is scored on the test split needs them, unless dataset.test_fraction holds out training "
+                "images instead, and so does method.selection: authors."
             )
             with self.saying_where_to_get_it():
                 raise InputError(Problem(message, fix, "dataset.root"))

@@ -57,7 +57,7 @@ def changes(cell: Cell, reference: Cell, scoring: Scoring) -> list[Change]:
 
 def _numbering(cell: Cell) -> tuple[object, ...]:
     dataset = cell.run.dataset
-    return cell.run.reader.name, dataset.root, dataset.known_classes, dataset.task
+    return cell.run.reader.name, dataset.root, dataset.known_classes, dataset.task, dataset.scored_on
 
 
 def gains_and_losses(analysis: Analysis, styles: Styles) -> Iterator[Chart]:

@@ -17,9 +17,10 @@ from harness.utils.text import count
 _OF_BEST = "The best of its sweep, chosen on hidden labels, so its score is optimistic."
 _OF_RULE = "Selected on hidden or test labels, by the authors' rule."
 _OF_ORACLE = "Its settings were chosen on the hidden labels by an oracle search, so its score is optimistic."
-_OF_BUDGET = "{} asks for up to {:,} hidden labels, and is scored on the other images, so it is not comparable."
+_OF_BUDGET = "{} asks for up to {:,} hidden labels, which the other methods do not, so it is not comparable."
 _OF_TASKS = {
     "gcd": "GCD is scored on the unlabelled training images.",
+    "gcd on test": "GCD with dataset.scored_on: test is scored on the {images}.",
     "ncd": (
         "NCD is scored task-agnostic (All, Old, New) on the {images}, and task-aware on the unlabelled training images."
     ),
@@ -101,13 +102,17 @@ def of_tuning(cells: list[Cell]) -> str:
 
 def of_protocol(cells: list[Cell]) -> str:
     epoch = "Scores are from the last epoch" + ", unless marked" * _follow_a_rule(cells)
-    tasks = dict.fromkeys(cell.run.dataset.task for cell in cells)
+    tasks = dict.fromkeys(map(_task, cells))
     sentences = [_OF_TASKS[task].format(images=_test_images(cells, task)) for task in tasks]
     return " ".join([*sentences, *[f"{epoch}."] * any(cell.run.epochs for cell in cells)])
 
 
+def _task(cell: Cell) -> str:
+    return cell.run.dataset.task + " on test" * (cell.run.dataset.scored_on == "test")
+
+
 def _test_images(cells: list[Cell], task: str) -> str:
-    results = [result for cell in cells if cell.run.dataset.task == task for result in cell.results]
+    results = [result for cell in cells if _task(cell) == task for result in cell.results]
     return " or ".join(dict.fromkeys(filter(None, (result.data.get("test") for result in results)))) or "test split"
 
 
