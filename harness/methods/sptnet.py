@@ -22,6 +22,9 @@ from harness.methods import (
 )
 from harness.methods.simgcd import SimGCD
 
+# The fewer the pixels, the larger each one's gradient. This is four times the authors' highest rate, at their size.
+_HIGHEST_PROMPT_RATE = 100
+
 
 class Prompts(nn.Module):
     """Patterns added to the normalised image: on each patch's border, and on the image's own."""
@@ -92,6 +95,11 @@ class SPTNet(ChoosesEpoch, SimGCD):
         if not hasattr(backbone, "patch_size"):
             message = "SPTNet's prompts frame a transformer's patches"
             raise InputError(Problem(message, "Use a vision transformer.", "backbone.name"))
+        if self.prompt_lr > _HIGHEST_PROMPT_RATE * (share := (backbone.image_size / 224) ** 2):
+            yield (
+                f"SPTNet's prompts may grow until they hide the image: at {backbone.image_size} pixels, a prompt_lr "
+                f"of {self.prompt_lr:g} acts like {self.prompt_lr / share:.0f} at the authors' 224. Lower it."
+            )
         if steps_per_epoch < self.period:
             yield (
                 f"SPTNet will train its prompts and never the model: an epoch has {steps_per_epoch} steps, "

@@ -103,6 +103,10 @@ def _capacity(device: str, workers: int | None) -> Capacity:
 
 def recipe_warnings(recipe: Recipe) -> list[str]:
     warnings = [f"{key} was given, but applies to no run." for key in recipe.idle_overrides]
+    warnings += [
+        f"The command line replaces the grid's axis, so the {key} written there is not used. Give it too, to keep it."
+        for key in recipe.lost_keys
+    ]
     warnings += [recipe.search.notice] if recipe.search else []
     if alone := runs_without_reference(recipe.report, recipe.runs):
         warnings.append(

@@ -77,6 +77,17 @@ def read_grid(axes: dict[str, Node], pinned: set[str], problems: list[Problem]) 
     return grid
 
 
+def lost_by_pinning(axes: dict[str, Node], overrides: list[Assignment]) -> Iterator[str]:
+    """`method=cms` replaces the axis, and so the settings beside that name in it, which looks like choosing from it."""
+    given = {assignment.key for assignment in overrides}
+    for name in (assignment for assignment in overrides if assignment.is_name):
+        items = axes[name.section].value if name.section in axes else None
+        values = [flatten(name.section, item, []) for item in items] if isinstance(items, list) else []
+        alike = [value[1:] for value in values if value and value[0].is_name and value[0].node.text == name.node.text]
+        lost = [[assignment.key for assignment in value if assignment.key not in given] for value in alike]
+        yield from lost[0] if lost and all(lost) else ()
+
+
 def key_problems(key: str, node: Node) -> list[Problem]:
     """Reported once, at the axis, and not at each of its values."""
     problems: list[Problem] = []

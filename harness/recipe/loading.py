@@ -12,7 +12,7 @@ from harness.errors import InputError, Origin, Problem, collecting, suggest
 from harness.recipe.assignments import names_first
 from harness.recipe.checking import check
 from harness.recipe.draft import Draft, Overrides, parsed_overrides
-from harness.recipe.grid import Grid, read_grid
+from harness.recipe.grid import Grid, lost_by_pinning, read_grid
 from harness.recipe.more_seeds import SeedRule, read_seed_rule
 from harness.recipe.report_settings import ReportSettings, report_problems
 from harness.recipe.resolving import Resolver
@@ -43,6 +43,8 @@ class Recipe:
     tag: str = ""
     search: Search | None = None
     seed_rule: SeedRule | None = None
+    # The keys that stood beside a name in an axis, which the command line replaced with the bare name.
+    lost_keys: tuple[str, ...] = ()
 
     def tagged(self, tag: str | None) -> "Recipe":
         """The same runs as a separate set; with None, as they are."""
@@ -111,7 +113,8 @@ def load_recipe(
     axes = list(dict.fromkeys(assignment.key for value in axis_values for assignment in value))
     shown = "" if isinstance(source, Mapping) else str(source)
     typed = [f"{key}={node.text or node.plain()}" for key, node in given]
-    return Recipe(draft.name, runs, report, axes, shown, typed, draft.idle_overrides, search=search, seed_rule=rule)
+    lost = tuple(key for own in draft.grids for key in lost_by_pinning(own, draft.overrides))
+    return Recipe(draft.name, runs, report, axes, shown, typed, draft.idle_overrides, "", search, rule, lost)
 
 
 def _typed_mistakes(report: ReportSettings, runs: list[Run], typed: list[str]) -> list[tuple[str, str, str]]:

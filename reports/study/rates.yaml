@@ -1,13 +1,13 @@
-# The baseline's search: five learning rates, judged without hidden labels. Warm-ups keep their share of the epochs.
+# The baseline's search: five learning rates, judged without hidden labels.
 extends: _base.yaml
 name: study-rates
 grid:
   method:
-    - {name: simgcd, teacher_warmup_epochs: 5}
+    - simgcd
     - {name: cms, output_dim: 256}
     - {name: gcd, output_dim: 256}
     - {name: selex, output_dim: 256}
-    - {name: protogcd, ramp_epochs: 15}
+    - protogcd
 search:
   trials: 5
   objective: neighbours

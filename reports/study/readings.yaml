@@ -1,7 +1,7 @@
 # BIA at its paper's weight, as we read the paper and in the four other ways that it can be read.
 extends: _base.yaml
 name: study-readings
-method: {name: simgcd, teacher_warmup_epochs: 5}
+method: simgcd
 train: {lr: 0.03}
 grid:
   regularizer:

@@ -3,7 +3,7 @@
 extends: _base.yaml
 name: study-regularizers
 grid:
-  - method: [{name: simgcd, teacher_warmup_epochs: 5}]
+  - method: [simgcd]
     train.lr: [0.03]
     regularizer: [none, bia, vicreg, corinfomax, iso_frob, iso_ent]
 search:

@@ -123,9 +123,15 @@ def test_parity_learning_rates():
 
 
 def test_an_epoch_too_short_for_a_model_step_is_warned_of():
-    transformer = SimpleNamespace(patch_size=16)
+    transformer = SimpleNamespace(patch_size=16, image_size=224)
     assert "never the model" in next(SPTNet().check_settings(transformer, 1, 19))
     assert list(SPTNet().check_settings(transformer, 1, 20)) == []
+
+
+@pytest.mark.parametrize(("size", "rate", "is_warned"), [(224, 25, False), (56, 5, False), (28, 5, True)])
+def test_a_prompt_rate_that_is_high_for_the_image_size_is_warned_of(size, rate, is_warned):
+    warnings = SPTNet(prompt_lr=rate).check_settings(SimpleNamespace(patch_size=14, image_size=size), 1, 20)
+    assert ["acts like 320" in warning for warning in warnings] == [True] * is_warned
 
 
 def test_a_prompt_step_computes_no_weights_gradient_and_a_model_step_none_for_the_trunk(tmp_path):
