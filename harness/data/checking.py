@@ -84,7 +84,7 @@ def _test_split(run: Run, training: Pool, split: Split) -> tuple[Pool | None, st
         return pool, ""
     except (InputError, OSError) as error:
         cause = error.problems[0].message if isinstance(error, InputError) else error
-        needed_by = "only the tasks ncd and supervised, and method.selection: authors, need one"
+        needed_by = "only the tasks ncd and supervised, dataset.scored_on: test and method.selection: authors need one"
         return None, f"This copy has no usable test split ({cause}); {needed_by}."
 
 

@@ -99,7 +99,7 @@ def _misfits(run: Run, resources: Resources, steps: int) -> Iterator[Problem]:
         fix = "Use search.objective: oracle." if run.hold_out else "Use another method."
         yield Problem(f"{run.method.title} asks for hidden labels, and there are none to give here", fix, "method")
     elif run.label_budget >= (hidden := int((data.labels < 0).sum())) and run.label_budget:
-        message = f"is {run.label_budget}, which would leave none of the {hidden} unlabelled images to score"
+        message = f"is {run.label_budget}, which would leave none of the {hidden} unlabelled images without a label"
         yield Problem(message, "Lower it.", "method.label_budget")
     if run.dataset.label_noise and data.known_classes < 2:
         yield Problem("needs at least two known classes", key="dataset.label_noise")

@@ -240,6 +240,8 @@ class OpenedRun:
         description, weights = self.record.description, self.last_seen["weights"]
         left_out = ("dataset.", "regularizer.", "tuned", "evaluate.metrics", START, *REGULARIZER_PLACEMENT)
         written = {key: value for key, value in description["settings"].items() if not key.startswith(left_out)}
+        # A method's preset must not choose other images to score than the run had.
+        written["dataset.scored_on"] = description["settings"].get("dataset.scored_on", DatasetSettings.scored_on)
         settings = {key: value for key, value in (written | dataset).items() if value != OPAQUE}
         # A saved model has its weights beside it, under a relative path.
         settings["backbone.weights"] = weights if weights in NAMED_WEIGHTS else self.store / weights

@@ -93,6 +93,7 @@ class PIM(GCD, stackable=True):
 
     name, title = "pim", "PIM"
     tasks = ("gcd",)
+    ignores = ("dataset.scored_on",)  # its classifier is fitted on the images that it sorts
 
     entropy_weight: NonNegative | Literal["searched"] = "searched"
     """This weights each image's own entropy. The search tries 20 values on the labelled images, with a fit for each."""

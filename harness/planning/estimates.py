@@ -173,12 +173,15 @@ def _head_weights(method: dict[str, Any], width: int) -> int:
 def _chosen_views(run: Run, method: dict[str, Any], steps: int, images: int) -> int:
     """The views that a run trains on and shares with no other. ActiveGCD has half its budget on average."""
     of_concepts = 2 * steps * method.get("batch_concepts", 0) * method.get("concept_images", 0)
-    return of_concepts + run.epochs * run.label_budget + run.tries_k * _trial_views(method, images)
+    return of_concepts + run.epochs * run.label_budget + _trial_views(run, images)
 
 
-def _trial_views(method: dict[str, Any], images: int) -> int:
-    """Each halving of the range tries two values of K."""
-    return 2 * min(method.get("k_max", 0), images).bit_length() * method.get("trial_epochs", 0) * 2 * images
+def _trial_views(run: Run, images: int) -> int:
+    """Each halving of the range tries two values of K. A regularised run is taken to share its baseline's trials."""
+    if run.terms or not run.tries_k:
+        return 0
+    trials = 2 * min(run.settings["method.k_max"], images).bit_length()
+    return trials * min(run.settings["method.trial_epochs"], run.epochs) * _drawn(run, images) * len(run.augmentations)
 
 
 def _run_cost(run: Run, shape: Shape, images: int) -> Cost:

@@ -7,7 +7,10 @@ from dataclasses import dataclass
 
 from harness.errors import Problem
 from harness.recipe.assignments import Assignment, flatten
+from harness.recipe.schema import GRADIENT_SHARE, WEIGHT
 from harness.recipe.yaml_tree import Node
+
+_STRENGTHS = {f"regularizer.{WEIGHT}", f"regularizer.{GRADIENT_SHARE}"}
 
 
 @dataclass(eq=False)
@@ -79,11 +82,13 @@ def read_grid(axes: dict[str, Node], pinned: set[str], problems: list[Problem]) 
 
 def lost_by_pinning(axes: dict[str, Node], overrides: list[Assignment]) -> Iterator[str]:
     """`method=cms` replaces the axis, and so the settings beside that name in it, which looks like choosing from it."""
-    given = {assignment.key for assignment in overrides}
+    given = {*axes, *(assignment.key for assignment in overrides)}
+    given |= _STRENGTHS if given & _STRENGTHS else set()  # each replaces the other
     for name in (assignment for assignment in overrides if assignment.is_name):
         items = axes[name.section].value if name.section in axes else None
         values = [flatten(name.section, item, []) for item in items] if isinstance(items, list) else []
-        alike = [value[1:] for value in values if value and value[0].is_name and value[0].node.text == name.node.text]
+        named = (value for value in values if value and value[0].is_name)
+        alike = [value[1:] for value in named if value[0].node.text.lower() == name.node.text.lower()]
         lost = [[assignment.key for assignment in value if assignment.key not in given] for value in alike]
         yield from lost[0] if lost and all(lost) else ()
 

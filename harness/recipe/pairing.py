@@ -78,5 +78,7 @@ def _ground(against: Selector, run: Run) -> str:
         keys += ["dataset.name", "dataset.root"]
     elif "dataset" not in against:
         keys += sorted(key for key in run.settings if key.startswith("dataset."))
+        if "dataset.scored_on" in against:  # only one side has it
+            keys = [key for key in keys if key != "dataset.test_fraction"]
     values = [run.settings.get(key) for key in keys if against.keys().isdisjoint((key, key.removesuffix(".name")))]
     return repr([*values, "vary" not in against and "split" in run.settings["vary"]])

@@ -156,6 +156,7 @@ def _hosts(runs: list[Run], settings: dict[str, Settings], written_axes: list[st
     written = [key for key in written_axes if key in everywhere or key in shared]
     # Scores under different tasks, or from different backbones, must not pass for alike.
     written += varying([[{"dataset.task": run.dataset.task} for run in runs]])
+    written += varying([[{"dataset.scored_on": run.dataset.scored_on} for run in runs]])
     written += [key for key in shared if key == "backbone.name"]
     order = dict.fromkeys([*written, *everywhere])
     return {

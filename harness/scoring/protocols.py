@@ -87,7 +87,8 @@ class Protocol:
 
     def _source_of_k(self, run: Run) -> str:
         chosen_k = run.settings.get("method.k", "known")
-        if run.tries_k:
+        estimating = [stage for stage in run.stages if stage.settings.get("method.k") == "estimated"]
+        if chosen_k == "estimated" and estimating[0].tries_k:  # later stages take over its K
             return "K estimated by short trainings"
         if not run.reader.facts["has_truth"] and chosen_k == "known":
             chosen_k = "given" if self.split.training.classes else "estimated"

@@ -1,5 +1,6 @@
 """Estimating K by training a method briefly with each number of classes that a bisection asks about."""
 
+import logging
 import math
 from dataclasses import replace
 from typing import Any
@@ -25,26 +26,41 @@ from harness.training.trainer import Trainer
 from harness.training.view_feed import Feed
 from harness.utils import progress
 
+log = logging.getLogger(__name__)
+_FIX = "Raise method.trial_epochs, lower method.k_max, or set method.k_estimator: spectral."
 _NOTE = "trial_score/{}"
 
 
 def estimate_k_by_trials(run: Run, task: Task, feed: Feed, record: Record, scores: dict[int, float]) -> int:
     """`scores` has those of its twins' trials. They also go into the journal, so that a stop loses one trial at most.
 
-    A trial has no regularizer, so that twins train with one K.
+    A trial has no regularizer, so that twins train with one K. Nor is it told the file order, which would leak labels.
     """
-    plain, noted = replace(run, terms=()), History.of(record).notes
+    plain, noted, seen = replace(run, terms=()), History.of(record).notes, dict[int, float]()
     most = min(run.settings["method.k_max"], len(task.labels))
 
     def score(k: int) -> float:
-        if (name := _NOTE.format(k)) not in noted:
-            scores[k] = scores[k] if k in scores else _trial(plain, replace(task, _classes=k, disclosed=set()), feed)
+        if (name := _NOTE.format(k)) in noted:
+            scores[k] = noted[name]
+        else:
+            if k not in scores:
+                scores[k] = _trial(plain, replace(task, _classes=k, _file_order=None, disclosed=set()), feed)
             record.append(event("noted", notes={name: scores[k]}))
         advance(1)
-        return noted[name] if name in noted else scores[k]
+        seen[k] = scores[k]
+        return scores[k]
 
     with progress.task("Estimating K by short trainings", 2 * (most - task.known_classes).bit_length()) as advance:
-        return bisection_search(score, max(task.known_classes, 2), most)
+        best = bisection_search(score, max(task.known_classes, 2), most)
+    if not has_one_peak(seen, best):
+        log.warning("%s: the trials' scores have no single peak, so its K of %d may be far off. %s", run, best, _FIX)
+    return best
+
+
+def has_one_peak(scores: dict[int, float], best: int) -> bool:
+    """A bisection assumes that they rise up to the best K and then fall. Many may be 0 far from it."""
+    rising, falling = ([scores[k] for k in sorted(scores) if side * (k - best) >= 0] for side in (-1, 1))
+    return rising == sorted(rising) and falling == sorted(falling, reverse=True) and (not scores or scores[best] != 0)
 
 
 def _trial(run: Run, task: Task, feed: Feed) -> float:

@@ -113,6 +113,7 @@ def test_it_gets_true_labels_within_its_budget_and_is_scored_on_the_other_images
     results = train(tmp_path, overrides)
     result, state = results[-1], checkpoints.read(record_of(tmp_path, results[-1]).weights)
     run = harness.load(result.run_id, store=tmp_path)
+    assert run.model.trained.label_budget == 12
     split, asked = run._opened._split, state["model"]["queried"].numpy()
     assert (len(set(asked)), set(split.training.labels[asked]), state["asked"]) == (12, {-1}, sorted(asked))
     assert state["model"]["answers"].tolist() == split.truth[asked].tolist()
@@ -145,7 +146,7 @@ def test_a_method_gets_no_label_beyond_its_budget(bases, message, tmp_path):
 
 
 def test_a_budget_that_leaves_nothing_to_score_is_refused(tmp_path):
-    with pytest.raises(InputError, match="would leave none of the 135 unlabelled images to score"):
+    with pytest.raises(InputError, match="would leave none of the 135 unlabelled images without a label"):
         train(tmp_path, {"method": "activegcd", "dataset.scored_on": "unlabelled"})
 
 

@@ -70,6 +70,16 @@ def test_a_stopped_search_goes_on_from_its_trials(tmp_path):
     assert ([call.args[1].classes for call in trial.call_args_list], result.metrics["k_estimated"]) == ([10, 11], 9)
 
 
+@pytest.mark.parametrize(
+    ("score", "is_warned"),
+    [(lambda k: 1 / (1 + abs(k - 7)), False), (lambda k: k % 2 + k / 100, True), (lambda k: 0, True)],
+)
+def test_scores_without_a_single_peak_are_warned_of(score, is_warned, tmp_path, caplog):
+    with patch.object(k_trials, "_trial", side_effect=lambda run, task, feed: score(task.classes)):
+        train(tmp_path, ESTIMATING | {"train.epochs": 1, "method.k_max": 40})
+    assert ("no single peak" in caplog.text) == is_warned
+
+
 def test_the_spectral_estimate_replaces_the_trials(tmp_path):
     (result,) = train(tmp_path, ESTIMATING | {"method.k_estimator": "spectral"})
     assert "K estimated from frozen features" in result.protocol

@@ -18,6 +18,9 @@ GRID = {
         (["method.name=cms", "regularizer=vicreg"], ["method.neighbours", "regularizer.weight"]),
         (["method=cms", "method.neighbours=6"], []),
         (["method={name: cms, neighbours: 4}"], []),
+        (["method=CMS"], ["method.neighbours"]),
+        (["regularizer=vicreg", "regularizer.gradient_share=0.1"], []),
+        (["regularizer=vicreg", "grid.regularizer.weight=[1, 2]"], []),
         (["method=gcd", "regularizer=bia"], []),
     ],
 )

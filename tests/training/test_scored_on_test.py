@@ -10,8 +10,11 @@ from harness.execution.resources import Resources
 from harness.metrics.accuracy import matched_accuracy
 from harness.published import published_for, quoted_rows
 from harness.recipe import load_recipe
+from harness.reporting.analysis import analyse
 from harness.reporting.report import write_report
+from harness.reporting.settings import of_contest
 from harness.runtime.devices import Machine
+from harness.store.results import Result
 from tests.tiny import TINY, identical, image_tree, method, train, weights
 
 
@@ -56,16 +59,24 @@ def test_a_trial_is_not_given_the_test_split(objective, data):
     assert (resources.held_out(trial), len(resources.held_out(recipe.runs[0]).truth)) == (None, 20)
 
 
-@pytest.mark.parametrize(
-    ("overrides", "message"),
-    [
-        ({"dataset.scored_on": "test", "evaluate.k": "both"}, "this run is scored on the test split"),
-        ({"method": "activegcd", "method.start.dataset.scored_on": "unlabelled"}, "scored_on"),
-    ],
-)
-def test_what_cannot_be_scored_there_is_refused(overrides, message):
-    with pytest.raises(InputError, match=message):
-        load_recipe(TINY, overrides)
+def test_an_estimated_k_is_refused():
+    with pytest.raises(InputError, match="this run is scored on the test split"):
+        load_recipe(TINY, {"dataset.scored_on": "test", "evaluate.k": "both"})
+
+
+def test_a_presets_test_split_is_named_and_neither_averaged_nor_ranked_with_the_others():
+    grid = {"method": ["simgcd", "orca", "activegcd"], "regularizer": ["none", "bia"]}
+    recipe = load_recipe({"dataset": "cub", "grid": grid})
+    (scoring,) = analyse(recipe, [*map(Result, recipe.runs)]).scorings
+    assert ["test" in cell.title() for cell in scoring.cells] == [False] * 4 + [True] * 2
+    assert [len(effect.planned) for effect in scoring.effects] == [2, 1]
+    assert len({cell.where(of_contest) for cell in scoring.cells}) == 2
+
+
+def test_the_two_kinds_of_score_can_be_compared_on_request():
+    grid = {"dataset.scored_on": ["unlabelled", "test"]}
+    recipe = load_recipe({"dataset": "cub", "grid": grid, "report": {"against": {"dataset.scored_on": "unlabelled"}}})
+    assert len(analyse(recipe, [*map(Result, recipe.runs)]).references) == 1
 
 
 def test_activegcd_is_scored_there_as_its_authors_score_it(data, tmp_path):

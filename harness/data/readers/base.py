@@ -26,5 +26,5 @@ class Reader:
         raise NotImplementedError
 
     def read_test(self, root: Path) -> Pool | None:
-        """The test split, if there is one. GCD reads it only for the authors' selection rules."""
+        """The test split, if there is one. GCD reads it only on request."""
         return None
