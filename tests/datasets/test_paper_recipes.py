@@ -39,8 +39,8 @@ RAPL_RECIPES = {
 }
 # The methods that those papers only quote, with the ones that have a printed accuracy there.
 QUOTED_RECIPES = {
-    "other-methods-fine": (3 * (7 * 2 + 2), ["orca", "pim", "promptcal", "protogcd"]),
-    "other-methods-coarse": (3 * (7 * 2 + 2), ["orca", "pim", "promptcal", "protogcd"]),
+    "other-methods-fine": (3 * (7 * 2 + 2), ["activegcd", "orca", "pim", "promptcal", "protogcd"]),
+    "other-methods-coarse": (3 * (7 * 2 + 2), ["activegcd", "orca", "pim", "promptcal", "protogcd"]),
     "other-methods-unknown-k": (6 * 3 * 2, ["gpc", "pim"]),
     "dinov2": (3 * (5 * 2 + 1), ["debgcd", "gcd", "kmeans", "protogcd", "selex", "simgcd"]),
     "maskcov": (5, ["maskcov"]),

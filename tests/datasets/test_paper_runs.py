@@ -92,7 +92,7 @@ def test_a_shrunk_recipe_runs_to_a_report(workspace, monkeypatch, name):
     by_id = {record.run_id: (run, record) for run, record in zip(runs, Store(store).match(runs), strict=True)}
     for _, row in results.iterrows():
         run, record = by_id[row["run_id"]]
-        if run.dataset.task != "supervised" and not run.label_budget:
+        if run.dataset.task != "supervised" and run.dataset.scored_on != "test":
             assert_scores_follow_from_predictions(row, run, record)
     page = (out / "index.html").read_text(encoding="utf-8")
     assert "Not the reference split" in page

@@ -19,7 +19,7 @@ FORMS, TRAINED = forms(), forms(trained=True)
 def test_every_method_resumes_there_and_follows_the_cpu(device, name, tmp_path):
     overrides = FORMS[name] | {"train.epochs": 2, "grid.regularizer": ["none", *built_in("regularizer")]}
     overrides |= {"evaluate.k_max": 12, "evaluate.restarts": 1}
-    overrides |= {} if "dataset.task" in overrides else {"evaluate.k": "both"}
+    overrides |= {} if "dataset.task" in overrides else {"evaluate.k": "both", "dataset.scored_on": "unlabelled"}
     on_the_cpu = train(tmp_path / "expected", overrides)
     for precision, tolerance in (("fp32", 0.02), ("bf16", 0.2), ("fp16", 0.5)):
         on_device = overrides | {"train.precision": precision}
