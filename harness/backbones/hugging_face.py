@@ -1,4 +1,4 @@
-"""Hugging Face ViT and DINOv2 checkpoints as timm models, which compute the same function."""
+"""Hugging Face ViT, DINOv2 and SigLIP checkpoints as timm models, which compute the same function."""
 
 import math
 import re
@@ -28,11 +28,27 @@ _RENAMES = [
     (r"output\.dense|mlp\.weights_out", "mlp.fc2"),
     (r"layer_scale(\d)\.lambda1", r"ls\1.gamma"),
 ]
+_SIGLIP_RENAMES = [
+    (r"^vision_model\.", ""),
+    (r"^embeddings\.position_embedding\.weight", "pos_embed"),
+    (r"^embeddings\.patch_embedding", "patch_embed.proj"),
+    (r"^post_layernorm", "norm"),
+    (r"^encoder\.layers\.", "blocks."),
+    (r"layer_norm(\d)", r"norm\1"),
+    (r"self_attn\.q_proj", "attn.query"),
+    (r"self_attn\.k_proj", "attn.key"),
+    (r"self_attn\.v_proj", "attn.value"),
+    (r"self_attn\.out_proj", "attn.proj"),
+    (r"^head\.probe", "attn_pool.latent"),
+    (r"^head\.layernorm", "attn_pool.norm"),
+    (r"^head\.attention\.out_proj", "attn_pool.proj"),
+    (r"^head\.", "attn_pool."),
+]
 
 
 def build(config: Config, image_size: int) -> VisionTransformer:
     width, gated = config.hidden_size, config.use_swiglu_ffn
-    hidden = config.intermediate_size if config.model_type == "vit" else int(width * config.mlp_ratio)
+    hidden = int(width * config.mlp_ratio) if config.model_type == "dinov2" else config.intermediate_size
     if gated:
         hidden = 2 * ((int(hidden * 2 / 3) + 7) // 8 * 8)
     arguments: dict[str, Any] = {
@@ -48,31 +64,42 @@ def build(config: Config, image_size: int) -> VisionTransformer:
         "mlp_layer": SwiGLUPacked if gated else Mlp,
         "act_layer": nn.SiLU if gated else nn.GELU,
     }
+    if config.model_type == "siglip":
+        arguments |= {"class_token": False, "global_pool": "map", "act_layer": partial(nn.GELU, approximate="tanh")}
     return VisionTransformer(num_classes=0, **arguments)
 
 
 def is_transformers_state(state: dict[str, Any]) -> bool:
-    return any(key.endswith("embeddings.cls_token") for key in state)
+    return _is_siglip(state) or any(key.endswith("embeddings.cls_token") for key in state)
+
+
+def _is_siglip(state: dict[str, Any]) -> bool:
+    return any(key.endswith("head.probe") for key in state)
 
 
 def converted(state: dict[str, Tensor], model: Any) -> dict[str, Tensor]:
-    renamed = {}
+    renamed, is_siglip = {}, _is_siglip(state)
     for key, value in state.items():
-        for pattern, replacement in _RENAMES:
+        for pattern, replacement in _SIGLIP_RENAMES if is_siglip else _RENAMES:
             key = re.sub(pattern, replacement, key)
         renamed[key] = value.float()
     for key in [key for key in renamed if ".attn.query." in key]:
         parts = [renamed.pop(key.replace("query", part)) for part in ("query", "key", "value")]
         renamed[key.replace("query", "qkv")] = torch.cat(parts)
-    renamed["pos_embed"] = _resampled(renamed["pos_embed"], model.patch_embed.grid_size)
+    if is_siglip:
+        renamed["pos_embed"] = renamed["pos_embed"][None]
+        for kind in ("weight", "bias"):
+            query, *others = renamed.pop(f"attn_pool.attention.in_proj_{kind}").chunk(3)
+            renamed |= {f"attn_pool.q.{kind}": query, f"attn_pool.kv.{kind}": torch.cat(others)}
+    renamed["pos_embed"] = _resampled(renamed["pos_embed"], 0 if is_siglip else 1, model.patch_embed.grid_size)
     return renamed
 
 
-def _resampled(positions: Tensor, grid: tuple[int, int]) -> Tensor:
+def _resampled(positions: Tensor, class_tokens: int, grid: tuple[int, int]) -> Tensor:
     """Bicubic with no antialiasing, as in transformers; timm's own resampling gives other features."""
-    side = math.isqrt(positions.shape[1] - 1)
+    side = math.isqrt(positions.shape[1] - class_tokens)
     if (side, side) == tuple(grid):
         return positions
-    patches = positions[:, 1:].unflatten(1, (side, side)).permute(0, 3, 1, 2)
+    patches = positions[:, class_tokens:].unflatten(1, (side, side)).permute(0, 3, 1, 2)
     patches = functional.interpolate(patches, size=grid, mode="bicubic", align_corners=False)
-    return torch.cat([positions[:, :1], patches.flatten(2).mT], dim=1)
+    return torch.cat([positions[:, :class_tokens], patches.flatten(2).mT], dim=1)

@@ -19,6 +19,7 @@ _Described = TypeVar("_Described", bound=BaseModel)
 _FAMILY_DEFAULTS = {
     "vit": {"patch_size": 16, "layer_norm_eps": 1e-12},
     "dinov2": {"patch_size": 14, "layer_norm_eps": 1e-6},
+    "siglip": {"patch_size": 16, "layer_norm_eps": 1e-6},
 }
 
 
@@ -30,7 +31,7 @@ def _for_each_channel(value: Any) -> Any:
 class Config(BaseModel):
     """A key that the file leaves out has the value that transformers gives it."""
 
-    model_type: Literal["vit", "dinov2"]
+    model_type: Literal["vit", "dinov2", "siglip"]
     patch_size: Count | tuple[Count, Count]
     layer_norm_eps: NonNegative
     hidden_size: Count = 768
@@ -67,16 +68,29 @@ def description_files(repository: str, weights: Path | None) -> dict[str, Path]:
 
 
 def read_description(repository: str, files: dict[str, Path]) -> tuple[Config, Preprocessor]:
-    written = _read(files.get(CONFIG))
-    kind, activation = str(written.get("model_type")), written.get("hidden_act", "gelu")
-    if kind not in _FAMILY_DEFAULTS or activation != "gelu":
-        message = f"{repository} is not a transformers ViT or DINOv2 (model_type {kind}, activation {activation})"
+    written = _image_tower(_read(files.get(CONFIG)))
+    kind = str(written.get("model_type"))
+    usual_activation = "gelu_pytorch_tanh" if kind == "siglip" else "gelu"
+    activation = written.get("hidden_act", usual_activation)
+    if kind not in _FAMILY_DEFAULTS or activation != usual_activation:
+        message = (
+            f"{repository} is not a transformers ViT, DINOv2 or SigLIP (model_type {kind}, activation {activation})"
+        )
         raise InputError(Problem(message, "Use one of those, or the model's name in timm.", "backbone.name"))
     config = _checked(Config, _FAMILY_DEFAULTS[kind] | written, files[CONFIG])
     if config.hidden_size % config.num_attention_heads:
         message = f"{files[CONFIG]}: hidden_size is not a multiple of num_attention_heads"
         raise InputError(Problem(message, key="backbone.weights"))
-    return config, _checked(Preprocessor, _read(files.get(PREPROCESSOR)), files.get(PREPROCESSOR))
+    halves = {"image_mean": 0.5, "image_std": 0.5} if kind == "siglip" else {}
+    return config, _checked(Preprocessor, halves | _read(files.get(PREPROCESSOR)), files.get(PREPROCESSOR))
+
+
+def _image_tower(written: dict[str, Any]) -> dict[str, Any]:
+    """SigLIP is saved alone or with its text tower."""
+    if written.get("model_type") not in ("siglip", "siglip_vision_model"):
+        return written
+    tower = written.get("vision_config")
+    return (tower if isinstance(tower, dict) else written) | {"model_type": "siglip"}
 
 
 def departures(repository: str, config: Config, preprocessor: Preprocessor) -> dict[str, Any]:
@@ -84,7 +98,7 @@ def departures(repository: str, config: Config, preprocessor: Preprocessor) -> d
 
     Stored checksums leave out the usual values, so those must never change.
     """
-    takes_halves = config.model_type == "vit" and not repository.startswith("facebook/")
+    takes_halves = config.model_type != "dinov2" and not repository.startswith("facebook/")
     usual = {
         "num_attention_heads": 16 if config.hidden_size == 1280 else config.hidden_size // 64,
         "layer_norm_eps": _FAMILY_DEFAULTS[config.model_type]["layer_norm_eps"],

@@ -44,7 +44,7 @@ class DatasetSettings:
 @dataclass(frozen=True)
 class BackboneSettings:
     name: str = "vit_base_patch16_224.dino"
-    """Name a timm ViT, DeiT, EVA or convolutional network, or a Hugging Face ViT or DINOv2 repository."""
+    """Name a timm ViT, DeiT, EVA or convolutional network, or a Hugging Face ViT, DINOv2 or SigLIP repository."""
     weights: str = "pretrained"
     """The weights are `pretrained`, `random`, or read from this local file or folder."""
     image_size: Count = 224

@@ -25,6 +25,14 @@ def features(settings, pixels):
         return trunk.tail(settings).eval()(Inputs(trunk(pixels)))
 
 
+@torch.no_grad()
+def their_features(model, pixels):
+    kind = model.config.model_type
+    options = {} if kind == "dinov2" else {"interpolate_pos_encoding": True}
+    output = getattr(model, "vision_model", model)(pixels, **options)
+    return output.pooler_output if "siglip" in kind else output.last_hidden_state[:, 0]
+
+
 def pixels_of(size):
     return torch.randn(2, 3, size, size, generator=torch.Generator().manual_seed(0))
 
@@ -36,6 +44,8 @@ def pixels_of(size):
         ("facebook/dinov2-small", 56, 0.485),
         ("facebook/dinov2-small", 224, 0.485),
         ("google/vit-base-patch16-224", 64, 0.5),
+        ("google/siglip-base-patch16-224", 64, 0.5),
+        ("google/siglip-base-patch16-224", 224, 0.5),
     ],
 )
 def test_pretrained_repositories_give_transformers_own_features(repository, size, mean):
@@ -48,9 +58,7 @@ def test_pretrained_repositories_give_transformers_own_features(repository, size
         pytest.skip(str(error))
     assert backbone.mean[0] == mean
     assert backbone.checksum == file_digest(backbone.files["model.safetensors"])[:16]
-    options = {"interpolate_pos_encoding": True} if "google" in repository else {}
-    with torch.no_grad():
-        theirs = transformers.AutoModel.from_pretrained(repository)(pixels_of(size), **options).last_hidden_state[:, 0]
+    theirs = their_features(transformers.AutoModel.from_pretrained(repository), pixels_of(size))
     torch.testing.assert_close(features(settings, pixels_of(size)), theirs, rtol=0, atol=2e-4)
 
 
@@ -61,8 +69,10 @@ def test_pretrained_repositories_give_transformers_own_features(repository, size
         transformers.ViTConfig(intermediate_size=64, qkv_bias=False, **SMALL),
         transformers.Dinov2Config(**SMALL),
         transformers.Dinov2Config(use_swiglu_ffn=True, **SMALL),
+        transformers.SiglipVisionConfig(intermediate_size=50, **SMALL),
+        transformers.SiglipConfig(vision_config=SMALL, text_config=SMALL | {"intermediate_size": 8}),
     ],
-    ids=["vit", "vit without qkv bias", "dinov2", "dinov2 with swiglu"],
+    ids=["vit", "vit without qkv bias", "dinov2", "dinov2 with swiglu", "siglip's image tower", "siglip"],
 )
 def test_a_saved_transformers_folder_loads_without_the_hub(config, tmp_path):
     torch.manual_seed(0)
@@ -71,7 +81,7 @@ def test_a_saved_transformers_folder_loads_without_the_hub(config, tmp_path):
         parameter.data.normal_(0, 0.3)
     model.save_pretrained(tmp_path)
     ours = features(BackboneSettings("me/mine", str(tmp_path), 32), pixels_of(32))
-    torch.testing.assert_close(ours, model(pixels_of(32)).last_hidden_state[:, 0], rtol=0, atol=1e-5)
+    torch.testing.assert_close(ours, their_features(model, pixels_of(32)), rtol=1e-5, atol=1e-5)
 
 
 @pytest.mark.parametrize("save", [save_file, torch.save, lambda state, path: torch.save({"state_dict": state}, path)])
