@@ -15,14 +15,16 @@ from harness.utils.progress import task
 
 
 def estimate_k_by_kmeans(x: Tensor, labels: Tensor, known_classes: int, *, k_max: int = 1000) -> int:
-    """GCD's estimate: Brent's search for the K at which plain k-means best fits the labelled rows.
+    """GCD's estimate: the K at which plain k-means best fits the labelled rows."""
+    return best_fitting_k(partial(kmeans, x), checked_labels(labels, x), known_classes, k_max)
 
-    It lies between `known_classes` and the smaller of `k_max` and the number of rows.
-    """
-    _require_labels(labels, x)
+
+def best_fitting_k(clusters_at: Callable[[int], Tensor], labels: Tensor, known_classes: int, k_max: int) -> int:
+    """Brent's search, between `known_classes` and the smaller of `k_max` and the number of rows."""
+    _require_labels(labels)
     if k_max < known_classes:
         raise ValueError(f"k_max is {k_max} but must be at least the {known_classes} known classes.")
-    return brent_search(lambda k: labelled_accuracy(labels, kmeans(x, k)), known_classes, min(k_max, len(x)))
+    return brent_search(lambda k: labelled_accuracy(labels, clusters_at(k)), known_classes, min(k_max, len(labels)))
 
 
 def brent_search(score: Callable[[int], float], k_min: int, k_max: int) -> int:
@@ -57,7 +59,7 @@ def bisection_search(score: Callable[[int], float], k_min: int, k_max: int) -> i
 
 def estimate_k_by_ward(x: Tensor, labels: Tensor, known_classes: int) -> int:
     """CMS's scan over Ward cuts above `known_classes`, scored on the labelled rows alone."""
-    _require_labels(labels, x)
+    _require_labels(checked_labels(labels, x))
     return scan_ward_cuts(ward_tree(x), partial(labelled_accuracy, labels), known_classes + 1)[0]
 
 
@@ -82,6 +84,6 @@ def scan_ward_cuts(
     return best_k, best_score
 
 
-def _require_labels(labels: Tensor, x: Tensor) -> None:
-    if not (checked_labels(labels, x) >= 0).any():
+def _require_labels(labels: Tensor) -> None:
+    if not (labels >= 0).any():
         raise ValueError("Estimating K needs at least one labelled image.")

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from harness.clustering.anchored import AnchoredPoints
 from harness.clustering.balanced_kmeans import balanced_kmeans
-from harness.clustering.estimate_k import brent_search, estimate_k_by_kmeans, estimate_k_by_ward
+from harness.clustering.estimate_k import best_fitting_k, estimate_k_by_kmeans, estimate_k_by_ward
 from harness.clustering.kmeans import kmeans, kmeans_with_centres, semi_supervised_kmeans
 from harness.clustering.labelled_score import labelled_accuracy
 from harness.clustering.mean_shift import mean_shift_clusters
@@ -60,8 +60,7 @@ class Request:
 
     def best_k(self, clusters_at: Callable[[int], Tensor]) -> int:
         """GCD's search for the K whose clusters fit the visible labels best."""
-        most = min(self.options.k_max, len(self.labels))
-        return brent_search(lambda k: self.accuracy(clusters_at(k)), self.known_classes, most)
+        return best_fitting_k(clusters_at, self.labels, self.known_classes, self.options.k_max)
 
     def starts(self, embeddings: Tensor, restarts: int) -> Iterator[Tensor]:
         """Sets of `k` centres to begin from: the labelled classes' means, and then the picks of k-means++."""

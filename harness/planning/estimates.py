@@ -5,21 +5,18 @@ import re
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
 
 from harness.caches.names import name_prefix, rows_at_hand
 from harness.planning.cohorts import Cohort, most_views, pool_key, stream_key, tail_blocks, trunk_key
+from harness.planning.method_work import Work
 from harness.planning.pooling import pooled_images, pooled_views
 from harness.planning.shapes import Shape
 from harness.recipe import Run
-from harness.recipe.components import built_in
 
 # An optimiser step is bound by memory; it takes as long as about this many operations for each weight.
 _FLOPS_PER_UPDATE = 150
 # So is reading tokens and standardising them, for each byte that they have in float32.
 _FLOPS_PER_BYTE_READ = 45
-# For each view of a method that reads pixels, counting the backward pass and a teacher. SPTNet makes 1.5.
-_TRUNK_PASSES = {"promptcal_warmup": 2.0, "promptcal": 3.0}
 _PROCESS_BYTES = 1e9
 MOST_RESIZED_BYTES = 4e9
 # Work that more cores do not shorten, in seconds on an AMD EPYC core with AVX2.
@@ -137,7 +134,7 @@ def _own_blocks(run: Run, shape: Shape) -> int:
 def _full_blocks(run: Run, shape: Shape) -> int:
     """How many of a run's own blocks work on every token."""
     takes_shortcut = tail_blocks(run) and run.backbone.features == "cls" and run.batches.reads != "maps"
-    takes_shortcut = takes_shortcut and "method.prompt_weight" not in run.settings
+    takes_shortcut = takes_shortcut and not Work.of(run).reads_prompts
     has_class_token = not re.search("siglip|_gap_", run.backbone.name)
     return _own_blocks(run, shape) - bool(takes_shortcut and has_class_token)
 
@@ -158,24 +155,6 @@ def evaluation_count(run: Run) -> int:
     return max(math.ceil(run.epochs / run.evaluate.every), 1) if run.evaluate.every else 1
 
 
-def _head_weights(method: dict[str, Any], width: int) -> int:
-    """Of the layers that every row goes through."""
-    hidden, projection = method.get("hidden_dim", 0), method.get("projection_dim", 0)
-    if "hidden_layers" in method:
-        hidden = hidden or 5 * width
-        return hidden * (2 * width + max(method["hidden_layers"] - 1, 0) * hidden)
-    if "heads" in method:
-        copies = method["heads"] * (1 + bool(method.get("overclustering"))) * (1 + ("queue_size" in method))
-        return copies * hidden * (width + projection)
-    return hidden * (width + hidden + projection)
-
-
-def _chosen_views(run: Run, method: dict[str, Any], steps: int, images: int) -> int:
-    """The views that a run trains on and shares with no other. ActiveGCD has half its budget on average."""
-    of_concepts = 2 * steps * method.get("batch_concepts", 0) * method.get("concept_images", 0)
-    return of_concepts + run.epochs * run.label_budget + _trial_views(run, images)
-
-
 def _trial_views(run: Run, images: int) -> int:
     """Each halving of the range tries two values of K. A regularised run is taken to share its baseline's trials."""
     if run.terms or not run.tries_k:
@@ -185,28 +164,22 @@ def _trial_views(run: Run, images: int) -> int:
 
 
 def _run_cost(run: Run, shape: Shape, images: int) -> Cost:
-    base = run.method.declared.built_in_base
-    # A plug-in's own arguments may have our settings' names and other meanings.
-    ours = built_in("method")[base].settings if base else {}
-    method = {name: value for name, value in run.section("method").items() if name in ours}
-    projection = method.get("projection_dim", 0)
-    mlp_weights, wide_weights = _head_weights(method, shape.width), projection * method.get("output_dim", 0)
+    work = Work.of(run)
+    mlp_weights, wide_weights = work.head_weights(shape.width), work.wide_weights
     weights = _own_blocks(run, shape) * shape.block_weights + mlp_weights + wide_weights
-    heads = 2 if base.startswith("promptcal") else 1
-    forward = _full_blocks(run, shape) * shape.block_flops + shape.class_token_flops + 2 * heads * mlp_weights
+    forward = _full_blocks(run, shape) * shape.block_flops + shape.class_token_flops + 2 * work.heads * mlp_weights
     own_trunk = _trunk_flops(run, shape) if run.reads_pixels else 0
     evaluations, drawn = evaluation_count(run), _drawn(run, images)
     # A test split is taken to be as large as the training set.
     evaluated = evaluations * images * (1 + run.dataset.is_scored_on_test)
-    per_view = (1 + 2 * _trained_share(run, shape)) * forward + _TRUNK_PASSES.get(base, 1.5) * own_trunk
-    per_view += forward * (base == "promptcal")  # its teacher
+    per_view = (1 + 2 * _trained_share(run, shape) + work.teachers) * forward + work.trunk_passes * own_trunk
     steps = run.epochs * (drawn // run.train.batch_size)
-    views = drawn * run.epochs * (3 if base == "maskcov" else len(run.augmentations))
-    chosen = _chosen_views(run, method, steps, images)
-    training = (views + chosen) * per_view + steps * 4 * heads * projection * wide_weights
+    views = drawn * run.epochs * len(run.augmentations) * work.copies
+    # It shares these views with no other run. ActiveGCD has half its budget on average.
+    chosen = steps * work.concept_views + run.epochs * run.label_budget + _trial_views(run, images)
+    training = (views + chosen) * per_view + steps * 4 * work.heads * work.projection_dim * wide_weights
     training += chosen * (shape.input_bytes * _FLOPS_PER_BYTE_READ if run.banked_views else _trunk_flops(run, shape))
-    # CMS compares each view with every row of its pass.
-    searched = 2 * images * run.views_before_epoch * method.get("output_dim", 0) * ("neighbours" in method)
+    searched = 2 * images * run.views_before_epoch * work.searched_dim
     in_float32 = run.epochs * (images * run.views_before_epoch * forward + drawn * len(run.augmentations) * searched)
     in_float32 += evaluated * (forward + own_trunk) + steps * _FLOPS_PER_UPDATE * (weights + 4 * wide_weights)
     host = _RUN_SECONDS + steps * _STEP_SECONDS + evaluations * _EVALUATION_SECONDS

@@ -7,10 +7,8 @@ from dataclasses import dataclass
 
 from harness.errors import Problem
 from harness.recipe.assignments import Assignment, flatten
-from harness.recipe.schema import GRADIENT_SHARE, WEIGHT
+from harness.recipe.strength import STRENGTH_KEYS
 from harness.recipe.yaml_tree import Node
-
-_STRENGTHS = {f"regularizer.{WEIGHT}", f"regularizer.{GRADIENT_SHARE}"}
 
 
 @dataclass(eq=False)
@@ -83,7 +81,8 @@ def read_grid(axes: dict[str, Node], pinned: set[str], problems: list[Problem]) 
 def lost_by_pinning(axes: dict[str, Node], overrides: list[Assignment]) -> Iterator[str]:
     """`method=cms` replaces the axis, and so the settings beside that name in it, which looks like choosing from it."""
     given = {*axes, *(assignment.key for assignment in overrides)}
-    given |= _STRENGTHS if given & _STRENGTHS else set()  # each replaces the other
+    if given.intersection(STRENGTH_KEYS):  # each replaces the other
+        given.update(STRENGTH_KEYS)
     for name in (assignment for assignment in overrides if assignment.is_name):
         items = axes[name.section].value if name.section in axes else None
         values = [flatten(name.section, item, []) for item in items] if isinstance(items, list) else []

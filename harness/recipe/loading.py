@@ -110,11 +110,18 @@ def load_recipe(
         problems += [draft.report.get(key, root).problem(f"report.{key}", *rest) for key, *rest in mistakes]
     if problems:
         raise InputError(*sorted(problems, key=_place))
-    axes = list(dict.fromkeys(assignment.key for value in axis_values for assignment in value))
-    shown = "" if isinstance(source, Mapping) else str(source)
-    typed = [f"{key}={node.text or node.plain()}" for key, node in given]
-    lost = tuple(key for own in draft.grids for key in lost_by_pinning(own, draft.overrides))
-    return Recipe(draft.name, runs, report, axes, shown, typed, draft.idle_overrides, "", search, rule, lost)
+    return Recipe(
+        draft.name,
+        runs,
+        report,
+        axes=list(dict.fromkeys(assignment.key for value in axis_values for assignment in value)),
+        source="" if isinstance(source, Mapping) else str(source),
+        overrides=[f"{key}={node.text or node.plain()}" for key, node in given],
+        idle_overrides=draft.idle_overrides,
+        search=search,
+        seed_rule=rule,
+        lost_keys=tuple(key for own in draft.grids for key in lost_by_pinning(own, draft.overrides)),
+    )
 
 
 def _typed_mistakes(report: ReportSettings, runs: list[Run], typed: list[str]) -> list[tuple[str, str, str]]:

@@ -9,7 +9,7 @@ from harness.recipe.components import Component
 from harness.recipe.schema import GRADIENT_SHARE, WEIGHT
 from harness.recipe.values import common_settings
 
-_WEIGHT_KEY, _SHARE_KEY = f"regularizer.{WEIGHT}", f"regularizer.{GRADIENT_SHARE}"
+STRENGTH_KEYS = _WEIGHT_KEY, _SHARE_KEY = f"regularizer.{WEIGHT}", f"regularizer.{GRADIENT_SHARE}"
 
 
 def is_share(component: Component, values: dict[str, Any]) -> bool:

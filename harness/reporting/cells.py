@@ -11,7 +11,7 @@ from harness.recipe import Run
 from harness.recipe.schema import REGULARIZER_PLACEMENT, START
 from harness.reporting.grouping import grouped, varying
 from harness.reporting.paths import short_paths
-from harness.reporting.settings import Settings, cell_settings, hashable, of_regularizer
+from harness.reporting.settings import Settings, cell_settings, hashable, of_regularizer, scoring
 from harness.reporting.statistics import Summary, summarise
 from harness.reporting.wording import BASELINE, describe
 from harness.store.results import Result
@@ -155,8 +155,7 @@ def _hosts(runs: list[Run], settings: dict[str, Settings], written_axes: list[st
     shared = [key for key in between_methods if key.startswith(("dataset.", "backbone.", "train."))]
     written = [key for key in written_axes if key in everywhere or key in shared]
     # Scores under different tasks, or from different backbones, must not pass for alike.
-    written += varying([[{"dataset.task": run.dataset.task} for run in runs]])
-    written += varying([[{"dataset.scored_on": run.dataset.scored_on} for run in runs]])
+    written += varying([[scoring(run) for run in runs]])
     written += [key for key in shared if key == "backbone.name"]
     order = dict.fromkeys([*written, *everywhere])
     return {

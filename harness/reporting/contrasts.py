@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from harness.recipe.report_settings import ReportSettings
 from harness.reporting.cells import Cell, Place
 from harness.reporting.grouping import grouped, varying
-from harness.reporting.settings import of_backbone, of_regularizer, of_task
+from harness.reporting.settings import SCORING_KEYS, of_backbone, of_regularizer, of_task
 
 THE_BASELINE = "the baseline"
-_NEVER_AVERAGED = ("dataset.task", "dataset.scored_on")
 _NOUNS = {"method": "method", "backbone.name": "backbone", "dataset": "data set"}
 
 
@@ -29,14 +28,14 @@ class Contrast:
     def subjects(self, references: dict[Cell, Cell]) -> dict[Cell, Place]:
         """What each cell stands for in an overall effect. Scores of different images are never averaged."""
         if not self.axes:
-            return {cell: cell.regularizer + cell.where(_NEVER_AVERAGED.__contains__) for cell in references}
+            return {cell: cell.regularizer + cell.where(SCORING_KEYS.__contains__) for cell in references}
         subjects = {}
         for side in grouped(references, self._on_axes).values():
             # Variants that share a reference are subjects of their own, as in a sweep or an ablation.
             sharing = grouped(side, references.__getitem__).values()
             told_apart = varying([cell.place for cell in group] for group in sharing)
             for cell in side:
-                keys = {*self.axes, *_NEVER_AVERAGED, *self._also_differing(cell, references[cell])}
+                keys = {*self.axes, *SCORING_KEYS, *self._also_differing(cell, references[cell])}
                 keys |= {key for key in told_apart if not of_regularizer(key)}
                 subjects[cell] = cell.where(keys.__contains__)
         return subjects

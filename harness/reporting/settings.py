@@ -9,6 +9,8 @@ from harness.reporting.grouping import grouped, varying
 from harness.reporting.paths import short_paths
 
 Settings = dict[str, Any]
+# They decide which images a score is of.
+SCORING_KEYS = ("dataset.task", "dataset.scored_on")
 _OF_PROTOCOL = (
     *("method.name", "method.k", "method.selection"),
     *("train.view_bank", "train.shared_views", "train.precision", "train.profile"),
@@ -27,6 +29,11 @@ def cell_settings(runs: list[Run]) -> dict[str, Settings]:
             for cell in alike:
                 settings[cell][START + key] = starts[cell].get(key)
     return settings
+
+
+def scoring(run: Run) -> Settings:
+    """With the defaults, which a run's own settings may leave out."""
+    return {key: getattr(run.dataset, key.removeprefix("dataset.")) for key in SCORING_KEYS}
 
 
 def component_names(run: Run) -> Settings:

@@ -36,7 +36,7 @@ def estimate_k_by_trials(run: Run, task: Task, feed: Feed, record: Record, score
 
     A trial has no regularizer, so that twins train with one K. Nor is it told the file order, which would leak labels.
     """
-    plain, noted, seen = replace(run, terms=()), History.of(record).notes, dict[int, float]()
+    plain, noted = replace(run, terms=()), History.of(record).notes
     most = min(run.settings["method.k_max"], len(task.labels))
 
     def score(k: int) -> float:
@@ -47,12 +47,11 @@ def estimate_k_by_trials(run: Run, task: Task, feed: Feed, record: Record, score
                 scores[k] = _trial(plain, replace(task, _classes=k, _file_order=None, disclosed=set()), feed)
             record.append(event("noted", notes={name: scores[k]}))
         advance(1)
-        seen[k] = scores[k]
         return scores[k]
 
     with progress.task("Estimating K by short trainings", 2 * (most - task.known_classes).bit_length()) as advance:
         best = bisection_search(score, max(task.known_classes, 2), most)
-    if not has_one_peak(seen, best):
+    if not has_one_peak(scores, best):
         log.warning("%s: the trials' scores have no single peak, so its K of %d may be far off. %s", run, best, _FIX)
     return best
 

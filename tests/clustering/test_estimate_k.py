@@ -11,7 +11,9 @@ from harness.clustering.estimate_k import (
     scan_ward_cuts,
 )
 from harness.clustering.ward import ward_tree
+from harness.methods import Request
 from harness.metrics.accuracy import standard_accuracy
+from harness.recipe.schema import EvaluateSettings
 from tests.clustering.samples import assert_fields_match, blobs, unit
 from tests.parity import assert_matches, case
 
@@ -68,8 +70,11 @@ def test_labels_are_needed(estimate):
 
 
 def test_k_max_below_the_known_classes_is_refused():
+    x, labels = blobs()[:2]
     with pytest.raises(ValueError, match="k_max is 3"):
-        estimate_k_by_kmeans(*blobs()[:2], 4, k_max=3)
+        estimate_k_by_kmeans(x, labels, 4, k_max=3)
+    with pytest.raises(ValueError, match="k_max is 3"):
+        Request(8, labels, 4, options=EvaluateSettings(k_max=3)).best_k(lambda k: labels)
 
 
 def test_a_scan_that_never_scores_gives_its_first_k():

@@ -16,6 +16,7 @@ from harness.reporting.figures.labels import fitted
 from harness.reporting.figures.model import Chart, Panel
 from harness.reporting.figures.selection import caption, panel_groups
 from harness.reporting.figures.styles import Styles
+from harness.reporting.settings import scoring
 from harness.reporting.wording import rounded, signed
 from harness.store.diagnostics import PICTURE_SIDE, PICTURES_OF_A_CLASS, picture_corner
 
@@ -57,7 +58,7 @@ def changes(cell: Cell, reference: Cell, scoring: Scoring) -> list[Change]:
 
 def _numbering(cell: Cell) -> tuple[object, ...]:
     dataset = cell.run.dataset
-    return cell.run.reader.name, dataset.root, dataset.known_classes, dataset.task, dataset.scored_on
+    return cell.run.reader.name, dataset.root, dataset.known_classes, *scoring(cell.run).values()
 
 
 def gains_and_losses(analysis: Analysis, styles: Styles) -> Iterator[Chart]:
