@@ -64,6 +64,8 @@ def _lines(description: str, total: float | None) -> Iterator[progress.Advance]:
     def advance(units: float) -> None:
         nonlocal done, last_line, first
         done, now = done + units, time.monotonic()
+        if not done:
+            return
         if first is None:
             first, last_line = (now, done), now
         elif now - last_line >= _SECONDS_BETWEEN_LINES and done > first[1]:
