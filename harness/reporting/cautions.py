@@ -1,5 +1,6 @@
 """What a reader must know before trusting the numbers."""
 
+import math
 from collections.abc import Callable, Hashable, Iterator
 from pathlib import Path
 
@@ -29,11 +30,12 @@ _IMBALANCES = {
     "inert": f"under {INERT_BELOW:.1%} of the method's, so it can change little",
     "dominant": "larger than the method's own, so it may override the method",
 }
+_CLASSES_PER_DIMENSION = 10
 
 
 def cautions(analysis: Analysis) -> list[str]:
     found = [*_unfinished(analysis), *_unlike(analysis), *_of_records(analysis), *_of_comparisons(analysis)]
-    return [printable(text) for text in [*found, *_of_strengths(analysis), *_of_figures(analysis)]]
+    return [printable(text) for text in [*found, *_of_training(analysis), *_of_figures(analysis)]]
 
 
 def _unfinished(analysis: Analysis) -> Iterator[str]:
@@ -161,6 +163,25 @@ def _of_comparisons(analysis: Analysis) -> Iterator[str]:
     if flat:
         seeds = "The first seeds all" if analysis.recipe.seed_rule else "Every seed"
         yield f"{seeds} gave the same Δ for {listed(flat, most=3)}. The interval allows for a spread of one image."
+
+
+def _of_training(analysis: Analysis) -> Iterator[str]:
+    if collapsed := [cell.title() for cell in analysis.cells if any(map(_has_collapsed, cell.finished))]:
+        yield (
+            f"The features have collapsed in {listed(collapsed, most=3)}: they span no more than one dimension for "
+            f"every {_CLASSES_PER_DIMENSION} classes (rank99). A lower train.lr may prevent it."
+        )
+    yield from _of_strengths(analysis)
+
+
+def _has_collapsed(result: Result) -> bool:
+    """Random weights give few dimensions before any training."""
+    backbone, classes = result.run.backbone, result.data.get("classes") or 0
+    if not result.run.epochs or backbone.weights == "random":
+        return False
+    return result.metrics.get("rank99", math.inf) * _CLASSES_PER_DIMENSION <= min(
+        classes, backbone.feature_dim or classes
+    )
 
 
 def _of_strengths(analysis: Analysis) -> Iterator[str]:

@@ -150,6 +150,14 @@ def test_unlike_runs_are_warned_of(tmp_path, fact, other, words):
     assert words in warning
 
 
+@pytest.mark.parametrize(
+    ("overrides", "warns"), [([], True), (["backbone.feature_dim=16"], False), (["backbone.weights=random"], False)]
+)
+def test_features_with_far_fewer_dimensions_than_classes_are_warned_of(tmp_path, overrides, warns):
+    report = written(recipe_of(overrides), tmp_path, data=lambda run: DATA | {"classes": 4000}).report
+    assert any("have collapsed in Digits, SimGCD" in warning for warning in report.warnings) == warns
+
+
 def test_a_split_that_the_seed_varies_is_said_and_not_warned_of(tmp_path):
     recipe = recipe_of(["train.view_bank=4"], vary=["split"])
     report = written(recipe, tmp_path, data=lambda run: DATA | {"split": str(run.seed)})
