@@ -112,7 +112,7 @@ class SplitAndMerge(SemiSupervisedKMeans):
 
 
 def assigned(points: Tensor, labels: Tensor, centres: Tensor) -> Tensor:
-    distances = torch.stack([(points - centre).norm(dim=1) for centre in centres], dim=1)
+    distances = torch.cdist(points, centres, compute_mode="donot_use_mm_for_euclid_dist")  # so that ties stay ties
     return labels.where(labels >= 0, distances.argmin(1))
 
 
