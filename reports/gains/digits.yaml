@@ -1,13 +1,14 @@
-# GCD, SelEx, SPTNet and RAPL beside their starting points, on images that need no download. A slow test runs this.
+# Methods beside their starting points, on images that need no download. A slow test runs this.
 name: gains-digits
 dataset: {name: digits, max_per_class: 60}
 evaluate: {every: 0, restarts: 10}
 report: {figures: []}
 grid:
-  # The two that cluster start from their own clustering of the frozen features.
+  # Those that cluster start from their own clustering of the frozen features.
   - method: &clustering
       - {name: gcd, hidden_dim: 512, output_dim: 1024}
       - {name: selex, hidden_dim: 512, output_dim: 1024}
+      - {name: gpc, hidden_dim: 512}
     backbone: [{name: facebook/dinov2-small, image_size: 28, trainable_blocks: 0}]
     train: [{epochs: 1, batch_size: 32, view_bank: 2}]
   - method: *clustering
@@ -24,8 +25,8 @@ grid:
         start: {train.epochs: 20, method.teacher_warmup_epochs: 3}
     backbone: *small
     train: [{epochs: 24, batch_size: 32, lr: 0.01, view_bank: 2}]
-  # SimGCD for as many epochs as both of SPTNet's stages.
-  - method: [{name: simgcd, hidden_dim: 512, teacher_warmup_epochs: 3}]
+  # SimGCD for as many epochs as both of SPTNet's stages. ORCA has the same, and its mark is k-means.
+  - method: [{name: kmeans}, {name: simgcd, hidden_dim: 512, teacher_warmup_epochs: 3}, {name: orca}]
     backbone: *small
     train: [{epochs: 44, batch_size: 32, lr: 0.01, view_bank: 2}]
   - dataset.task: [ncd]

@@ -14,15 +14,18 @@ RECIPE = yaml.safe_load((ROOT / "reports/gains/digits.yaml").read_text(encoding=
 
 def only(name):
     """The recipe's runs of one method. They are its starting point, and then its end."""
-    grids = [grid | {"method": [one]} for grid in RECIPE["grid"] for one in grid["method"] if one["name"] == name]
-    return RECIPE | {"grid": grids}
+    names = {name, "kmeans"} if name == "orca" else {name}  # a classifier starts at random, which is no mark
+    grids = [grid for grid in RECIPE["grid"] if any(one["name"] == name for one in grid["method"])]
+    kept = [grid | {"method": [one for one in grid["method"] if one["name"] in names]} for grid in grids]
+    return RECIPE | {"grid": kept}
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["gcd", "selex", "sptnet", "rapl"])
+@pytest.mark.parametrize("name", ["gcd", "selex", "sptnet", "rapl", "orca"])
 def test_it_gains_over_its_starting_point(name, tmp_path):
+    backbone = load_recipe(only(name)).runs[0].backbone
     try:
-        load_backbone(load_recipe(only(name)).runs[0].backbone)
+        load_backbone(backbone)
     except harness.InputError as error:
         unavailable(str(error))
     start, end = harness.run(only(name), store=tmp_path / "runs", out=tmp_path / "report").acc_all
