@@ -80,6 +80,7 @@ def _for_sharing(run: OpenedRun, weights: str) -> dict[str, Any]:
         "settings": settings | {"backbone.weights": weights, "method.name": Path(settings["method.name"]).name},
         "locations": {"": {"time": 0, "root": None, "weights": weights}},
         "plugins": plugins,
+        "title": description["title"].partition(" with ")[0],  # its variant may name a path
         "tracker": "",
         "changed_files": {},
     }

@@ -21,6 +21,7 @@ from harness.recipe.schema import START
 from harness.recipe.search_settings import Dimension, SearchSettings
 from harness.recipe.search_space import Search, Space, clashes, make_search
 from harness.recipe.shipped import find_recipe
+from harness.recipe.variants import told_apart
 from harness.recipe.yaml_tree import Node, read_file
 from harness.utils.files import digest
 
@@ -197,7 +198,7 @@ def _runs(draft: Draft, grids: list[Grid], dimensions: list[Dimension], root: No
     last = {assignment.key: assignment for assignment in draft.overrides}
     draft.idle_overrides = [key for key, assignment in last.items() if assignment not in resolver.applied]
     _refuse_if_too_large(len(cells) * len(draft.seeds), root)
-    return [run.seeded(seed) for run in cells.values() for seed in draft.seeds], spaces
+    return [run.seeded(seed) for run in told_apart([*cells.values()]) for seed in draft.seeds], spaces
 
 
 def _search(settings: SearchSettings, dimensions: list[Dimension], cells: list[Space], draft: Draft) -> Search | None:

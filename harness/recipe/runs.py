@@ -69,6 +69,7 @@ class Run:
     A `tag` makes a separate run with the same settings, and so the same result on the same code and machine.
     `plugins` has its `dataset` or `method` where that is a user's own, and `metrics` the user's metrics.
     Results from other code have the name of the recipe that they were `imported_into`.
+    Its `variant` has the settings that tell it from the other runs of a sweep, and is only for messages and names.
     """
 
     settings: dict[str, Any]
@@ -80,6 +81,7 @@ class Run:
     plugins: Mapping[str, Plugin] = field(default_factory=dict)
     metrics: tuple[Plugin, ...] = ()
     imported_into: str = ""
+    variant: str = ""
 
     @property
     def stages(self) -> "list[Run]":
@@ -342,9 +344,13 @@ class Run:
         values |= {key: settings[key].adapter.validate_python(text, strict=False) for key, text in named.items()}
         return replace(self, settings=self.settings | {f"evaluate.{key}": value for key, value in values.items()})
 
-    def __str__(self) -> str:
+    @property
+    def combination(self) -> str:
         how = "(imported)" if self.imported_into else self.regularizer_name
-        return f"{self.reader.portable_name} {self.method.portable_name} {how} seed {self.seed}"
+        return f"{self.reader.portable_name} {self.method.portable_name} {how}"
+
+    def __str__(self) -> str:
+        return f"{self.combination} seed {self.seed}" + f" with {self.variant}" * bool(self.variant)
 
 
 def pretrainings(runs: Iterable[Run]) -> set[str]:

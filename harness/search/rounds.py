@@ -5,7 +5,6 @@ goes on to the same trials.
 """
 
 import logging
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from statistics import median_high
@@ -14,6 +13,7 @@ from harness.errors import InputError
 from harness.execution.launching import Launcher
 from harness.recipe import Recipe, Run
 from harness.recipe.search_space import RUNGS, Point, Search, objective_metric, rung_epochs
+from harness.recipe.variants import told_apart
 from harness.search.ledger import Trial
 from harness.search.sampling import Sampler
 from harness.search.study import Study
@@ -60,7 +60,7 @@ class Rounds:
                 return
             # Studies that prune nothing still pause with the others, to stay in their cohorts.
             for stage in range(RUNGS + 1) if any(study.prunes for study in self.studies) else [RUNGS]:
-                if entrants := list(self._entrants(stage)):
+                if entrants := self._entrants(stage):
                     self._train(entrants, stage)
             for study in self.studies:
                 log.info("%s", _progress(study))
@@ -90,11 +90,16 @@ class Rounds:
                 return True
         return False
 
-    def _entrants(self, stage: int) -> Iterator[_Entrant]:
-        for study in self.studies:
-            for trial in study.trials:
-                if trial.status == "pending" and len(trial.scores) <= stage:
-                    yield _Entrant(study, trial, study.trial_run(trial.point))
+    def _entrants(self, stage: int) -> list[_Entrant]:
+        waiting = [
+            (study, trial)
+            for study in self.studies
+            for trial in study.trials
+            if trial.status == "pending" and len(trial.scores) <= stage
+        ]
+        probes = [probe for study in self.studies for probe in study.probes]
+        runs = told_apart([study.trial_run(trial.point) for study, trial in waiting], probes)
+        return [_Entrant(study, trial, run) for (study, trial), run in zip(waiting, runs, strict=True)]
 
     def _train(self, entrants: list[_Entrant], stage: int) -> None:
         pauses = {one.run: epoch for one in entrants if (epoch := one.pause(stage))}

@@ -80,6 +80,7 @@ def test_a_killed_search_goes_on_to_the_same_trials(folder, undisturbed):
     client = connect(store)
     runs = client.search_runs([client.get_experiment_by_name("s").experiment_id])
     assert Counter(run.data.tags["bia.status"] for run in runs) == Counter(row["status"] for row in undisturbed[0])
+    assert len({run.info.run_name for run in runs}) == len(runs)
 
 
 def test_searches_on_one_store_do_not_collide(folder, undisturbed):
