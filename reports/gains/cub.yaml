@@ -1,10 +1,14 @@
-# GPC beside its starting point, on the study's model and schedule.
+# GPC beside its starting point, on the study's model and schedule. It falls, so it also runs without its loss on
+# prototypes, which leaves GCD, and with that loss at a tenth of the released temperature.
 extends: ../study/_base.yaml
 name: gains-cub
-method: {name: gpc, hidden_dim: 512}
 evaluate: {restarts: 10}
 report: {figures: []}
 seeds: [0]
 grid:
-  # It fell at its preset learning rate, so the last has the one that the study's search chose for CMS.
-  train: [{epochs: 1, lr: 1.0e-9}, {epochs: 30}, {epochs: 30, lr: 0.003}]
+  - method: [gpc]
+    train: [{epochs: 1, lr: 1.0e-9}]
+  - method: [{name: gcd, output_dim: 128}, gpc, {name: gpc, prototype_temperature: 0.1}]
+    train.batch_size: [256]
+    # These are the preset's rate and the one that the study's search chose for CMS.
+    train.lr: [0.1, 0.003]

@@ -4,16 +4,6 @@ dataset: {name: digits, max_per_class: 60}
 evaluate: {every: 0, restarts: 10}
 report: {figures: []}
 grid:
-  # Those that cluster start from their own clustering of the frozen features.
-  - method: &clustering
-      - {name: gcd, hidden_dim: 512, output_dim: 1024}
-      - {name: selex, hidden_dim: 512, output_dim: 1024}
-      - {name: gpc, hidden_dim: 512}
-    backbone: [{name: facebook/dinov2-small, image_size: 28, trainable_blocks: 0}]
-    train: [{epochs: 1, batch_size: 32, view_bank: 2}]
-  - method: *clustering
-    backbone: &small [{name: facebook/dinov2-small, image_size: 28, trainable_blocks: 1}]
-    train: [{epochs: 20, batch_size: 32, lr: 0.01, view_bank: 2}]
   # The prompts' rate is CUB's 25 over the 64 times fewer pixels. It was chosen after rates of 5 and 25 had failed.
   - method:
       - name: sptnet
@@ -23,7 +13,7 @@ grid:
         prompt_warmup_steps: 18
         period: 6
         start: {train.epochs: 20, method.teacher_warmup_epochs: 3}
-    backbone: *small
+    backbone: &small [{name: facebook/dinov2-small, image_size: 28, trainable_blocks: 1}]
     train: [{epochs: 24, batch_size: 32, lr: 0.01, view_bank: 2}]
   # SimGCD for as many epochs as both of SPTNet's stages. ORCA has the same, and its mark is k-means.
   - method: [{name: kmeans}, {name: simgcd, hidden_dim: 512, teacher_warmup_epochs: 3}, {name: orca}]

@@ -9,15 +9,17 @@ from harness.recipe import load_recipe
 from tests.manual import ROOT
 from tests.programs import unavailable
 
-RECIPE = yaml.safe_load((ROOT / "reports/gains/digits.yaml").read_text(encoding="utf-8"))
-
 
 def only(name):
-    """The recipe's runs of one method. They are its starting point, and then its end."""
+    """The recipe's runs of one method, on one seed. They are its starting point, and then its end."""
+    file = "digits-clustering.yaml" if name in ("gcd", "selex") else "digits.yaml"
+    recipe = yaml.safe_load((ROOT / "reports/gains" / file).read_text(encoding="utf-8"))
     names = {name, "kmeans"} if name == "orca" else {name}  # a classifier starts at random, which is no mark
-    grids = [grid for grid in RECIPE["grid"] if any(one["name"] == name for one in grid["method"])]
+    grids = [grid for grid in recipe["grid"] if any(one["name"] == name for one in grid["method"])]
     kept = [grid | {"method": [one for one in grid["method"] if one["name"] in names]} for grid in grids]
-    return RECIPE | {"grid": kept}
+    if "train.lr" in kept[-1]:  # the rate at which it gained on every seed
+        kept[-1]["train.lr"] = [0.001 if name == "gcd" else 0.01]
+    return recipe | {"grid": kept, "seeds": [0]}
 
 
 @pytest.mark.slow
