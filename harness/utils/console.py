@@ -1,9 +1,11 @@
 """Messages and progress on standard error. Results go to standard output."""
 
 import logging
+import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
@@ -11,8 +13,16 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from harness.utils import progress
 from harness.utils.text import duration
 
-errors = Console(stderr=True, markup=False, highlight=False, emoji=False)
-output = Console(markup=False, highlight=False, emoji=False)
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Training goes on when a reader such as `head` has left. Rich would end the process."""
+        with Path(os.devnull).open("wb") as nowhere:
+            os.dup2(nowhere.fileno(), self.file.fileno())
+
+
+errors = _Console(stderr=True, markup=False, highlight=False, emoji=False)
+output = _Console(markup=False, highlight=False, emoji=False)
 _SECONDS_BETWEEN_LINES = 30
 
 

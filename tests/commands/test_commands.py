@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -141,3 +142,15 @@ def test_a_run_that_was_cut_off_cannot_be_loaded(project):
 def test_a_recipes_name_cannot_lead_out_of_the_reports_folder(project):
     harness.run("tiny.yaml", {"name": "../up", "train.epochs": 1, "seeds": [0]})
     assert {path.name for path in (project / "reports").iterdir()} == {"up", "index.html"}
+
+
+@pytest.mark.slow
+def test_a_run_ends_well_when_the_reader_of_its_output_has_left(project):
+    """As with `bia run … 2>&1 | head`."""
+    reading, writing = os.pipe()
+    os.close(reading)
+    command = [sys.executable, "-m", "harness", "run", "tiny.yaml", "seeds=[0]"]
+    done = subprocess.run(command, stdout=writing, stderr=writing, check=False)
+    os.close(writing)
+    assert done.returncode == 0
+    assert pd.read_csv("reports/tiny/results.csv").status.tolist() == ["finished"] * 2
