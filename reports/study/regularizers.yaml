@@ -1,5 +1,5 @@
-# Each regularizer's search: the same five gradient shares, judged without hidden labels. It lists the methods
-# that have been searched, each at the learning rate that rates.yaml found.
+# Each regularizer's search: the same five gradient shares, judged without hidden labels. SimGCD has the learning
+# rate that rates.yaml found.
 extends: _base.yaml
 name: study-regularizers
 grid:
