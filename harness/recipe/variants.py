@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from harness.recipe.runs import Run
 from harness.recipe.selectors import varying_keys
+from harness.utils.text import elided
 
 # MLflow's tables hold a run's name in 250 characters.
 _LONGEST = 150
@@ -35,8 +36,7 @@ def _variants(runs: list[Run]) -> Iterator[str]:
     words = [[_as_override(key, value) for key, value in run.settings.items() if key in varying] for run in runs]
     counts = Counter(word for own in words for word in own)
     for own in words:
-        variant = " ".join(word for word in own if 2 * counts[word] <= len(runs))
-        yield variant if len(variant) <= _LONGEST else f"{variant[: _LONGEST // 2]}...{variant[-_LONGEST // 2 :]}"
+        yield elided(" ".join(word for word in own if 2 * counts[word] <= len(runs)), _LONGEST)
 
 
 def _as_override(key: str, value: object) -> str:

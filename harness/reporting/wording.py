@@ -7,6 +7,7 @@ from typing import Any
 from harness.recipe.report_settings import COMPONENTS
 from harness.recipe.schema import START
 from harness.reporting.paths import without_folders
+from harness.utils.text import elided
 
 BASELINE = "Baseline"
 BEST_OF_SWEEP = "†"
@@ -39,7 +40,7 @@ def setting_value(value: Any) -> str:
     if isinstance(value, bool):
         return "on" if value else "off"
     text = "default" if value is None else f"{value:.10g}" if isinstance(value, float) else without_folders(str(value))
-    return text if len(text) <= _LONGEST_VALUE else f"{text[: _LONGEST_VALUE // 2]}…{text[-_LONGEST_VALUE // 2 :]}"
+    return elided(text, _LONGEST_VALUE)
 
 
 def describe(place: Mapping[str, Any] | Iterable[tuple[str, Any]]) -> str:

@@ -36,6 +36,11 @@ def plain_name(name: str) -> str:
     return "".join(letter for letter in name.lower() if letter not in "-_ ")
 
 
+def elided(text: str, longest: int) -> str:
+    """Its middle is left out, since names and paths may differ at either end."""
+    return text if len(text) <= longest else f"{text[: longest // 2]}…{text[-longest // 2 :]}"
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
