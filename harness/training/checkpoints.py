@@ -54,7 +54,7 @@ def is_readable(path: Path) -> bool:
 
 def restore(record: Record) -> State | None:
     """The final weights if there are any, or else the checkpoint. A damaged file is set aside."""
-    remove_partials(record.folder)
+    remove_partials(record.folder, "*.pt")  # the launcher writes other files here without the run's lock
     for path in (record.weights, record.checkpoint):
         if not path.exists():
             continue
