@@ -13,8 +13,8 @@ _GPU_FLOPS = {"fp32": 15e12, "bf16": 100e12, "fp16": 100e12}
 _GPU_LOADERS = 8
 # A CPU runs a transformer at about this share of its speed on one large matrix product.
 _CPU_EFFICIENCY = 0.85
-# Half precision's speed beside float32's. Only AMD's has been measured; the others are guesses.
-_BFLOAT16_GAIN, _EMULATED = {"avx512_bf16": 2.0, "amx_bf16": 3.0}, 0.3
+# A guess at half precision's speed beside float32's, with no instructions for it.
+_EMULATED = 0.3
 # What `_interpret` takes on the machine where the estimates' seconds were measured.
 _REFERENCE_SECONDS = 0.0031
 
@@ -33,7 +33,7 @@ class Speed:
         if device.startswith("cuda") or (device == "auto" and gpu_memories()):
             return cls(_GPU_FLOPS, slowness, is_gpu=True)
         flops = _CPU_EFFICIENCY * _matrix_product_speed(threads)
-        gain = max((gain for flag, gain in _BFLOAT16_GAIN.items() if flag in processor_flags()), default=_EMULATED)
+        gain = _bfloat16_gain(processor_flags())
         return cls({"fp32": flops, "bf16": gain * flops, "fp16": _EMULATED * flops}, slowness, is_gpu=False)
 
     @property
@@ -52,6 +52,16 @@ class Speed:
         arithmetic = (cost.flops - cost.float32_flops) / self.flops[precision] + cost.float32_flops / self.flops["fp32"]
         host, loading = cost.host_seconds * self.slowness, cost.loading_seconds * self.slowness
         return max(arithmetic, host, loading / _GPU_LOADERS) if self.is_gpu else arithmetic * workers + host + loading
+
+
+def _bfloat16_gain(flags: list[str]) -> float:
+    """Its speed beside float32's. The gain with AMX is a guess, and those with AVX-512 were measured."""
+    if "amx_bf16" in flags:
+        return 3.0
+    if "avx512_bf16" in flags:
+        is_amd = "sse4a" in flags
+        return 2.0 if is_amd else 0.55
+    return _EMULATED
 
 
 def _typical_seconds(work: Callable[[], object], budget: float) -> float:

@@ -101,8 +101,8 @@ class TrainSettings:
     weight_decay: NonNegative = 5e-5
     """This is the weight decay of the method's optimiser."""
     precision: Literal["fp32", "bf16", "fp16"] = "fp32"
-    """The model trains in this precision, but losses and evaluation stay in float32. On a CPU, `bf16` is faster only
-    with instructions for it, and `bia plan` then suggests it."""
+    """The model trains in this precision, but losses and evaluation stay in float32. `bf16` is faster on some CPUs
+    and slower on others, and `bia plan` suggests it where it pays."""
     flip: bool = True
     """Training views are flipped at random, unless this is false."""
     view_bank: Whole = 0

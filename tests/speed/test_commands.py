@@ -72,6 +72,16 @@ def test_the_plan_counts_the_trunk_once_and_nothing_for_what_is_done(monkeypatch
     assert seconds(TINY, {}) == 0
 
 
+@pytest.mark.parametrize(
+    ("flags", "pays"),
+    [("sse4a avx512_bf16", True), ("avx512_bf16 amx_bf16", True), ("avx512_bf16", False), ("sse4a avx2", False)],
+)
+def test_bfloat16_is_suggested_on_amd_and_with_amx_but_not_with_intels_avx512(monkeypatch, tmp_path, flags, pays):
+    monkeypatch.setattr("harness.planning.calibration.processor_flags", flags.split)
+    plan = make_plan(load_recipe("paper/imbalance"), Store(tmp_path), "cpu", 64)
+    assert (("train.precision=bf16",) in plan.cheaper) == pays
+
+
 def test_the_plan_suggests_only_what_pays_and_its_figure_is_that_recipes(monkeypatch, tmp_path):
     def plan(*overrides, half=2e11):
         monkeypatch.setattr(Speed, "of", lambda device, threads: replace(STEADY, flops={"fp32": 1e11, "bf16": half}))
