@@ -16,6 +16,8 @@ from harness.planning.plan import make_plan
 from harness.recipe import load_recipe
 from harness.runtime.devices import Machine
 from harness.store.store import Store
+from tests.commands.conftest import bia, project  # noqa: F401
+from tests.search.searches import write
 from tests.tiny import TINY, identical, image_tree, signalled_at, train, weights
 
 THROUGH_THE_TRUNK = Trunk.__call__
@@ -94,6 +96,15 @@ def test_only_rows_that_no_run_has_needed_are_computed(change, rows, computed, c
     train(tmp_path / "warm", BANKED | change)
     assert computed() == rows
     assert_as_from_an_empty_cache(tmp_path, BANKED | change, cache)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("objective", ["neighbours", "held_out"])
+def test_a_searchs_trials_and_its_winner_compute_each_row_once(objective, computed, bia):  # noqa: F811
+    search = {"trials": 2, "objective": objective, "space": {"train.lr": [0.01, 0.1]}}
+    recipe = write("search.yaml", TINY | {"search": search, "report": {"figures": []}})
+    assert bia("search", recipe, "train.view_bank=2", "train.epochs=2").status == 0
+    assert computed() == 3 * IMAGES
 
 
 def test_another_machines_caches_are_read_and_the_run_says_whose(computed, cache, tmp_path, monkeypatch):
