@@ -120,5 +120,5 @@ class Method(nn.Module):
         return normalize(features, dim=1)
 
     def build_clusterer(self) -> KMeans:
-        """It may read the method's settings, but not its layers or its task."""
+        """It is also called before `build`, when the method has its settings but no layers and no task."""
         return KMeans()

@@ -23,9 +23,9 @@ from harness.methods import (
     infomap,
 )
 from harness.methods.gcd import GCD
-from harness.methods.heads import ROWS_AT_ONCE
 
 log = logging.getLogger(__name__)
+_ROWS_AT_ONCE = 4096
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ class DCCL(GCD):
     def links(self, features: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         """Rows of source and target, and their weights."""
         units, count = normalize(features, dim=1), min(self.neighbours, len(features))
-        found = [(part @ units.T).topk(count) for part in units.split(ROWS_AT_ONCE)]
+        found = [(part @ units.T).topk(count) for part in units.split(_ROWS_AT_ONCE)]
         cosines, targets = (torch.cat(parts)[:, 1:] for parts in zip(*found, strict=True))
         sources = torch.arange(len(units), device=units.device)[:, None].expand_as(targets)
         theirs = labels[1:count] if self.consolidation == "released" else labels[targets]

@@ -15,9 +15,15 @@ _SAVINGS = {
     "train.epochs": "{ours} epochs in place of {theirs}",
     "backbone.trainable_blocks": "{ours} of the backbone's blocks trained in place of {theirs}",
 }
+# These may be cut along with the epochs.
+_RAMPS = {
+    "method.ramp_epochs": "a ramp of {ours} epochs in place of {theirs}",
+    "method.teacher_warmup_epochs": "a teacher's warm-up of {ours} epochs in place of {theirs}",
+    "method.lr_warmup_epochs": "a learning rate's warm-up of {ours} in place of {theirs} epochs",
+}
+_OUR_ESTIMATES = ("gpc", "pim")
 _OUR_READINGS = {
     "orca": "our reading of ORCA on a transformer, for which no program was published",
-    "gpc": "our reading of GPC's estimate of K, for which no code was released",
     "maskcov": "images that keep their aspect ratio, where the authors squeezed them into a square",
 }
 
@@ -27,15 +33,17 @@ def published_but_for_savings(run: Run, estimated_k: bool = False) -> Published 
 
 
 def without_savings(run: Run) -> Run:
-    restored = {key: value for key, value in run.overridden_presets.items() if key in _SAVINGS}
+    restored = {key: value for key, value in run.overridden_presets.items() if key in _allowed(run)}
     return replace(run, settings=run.settings | restored, start=run.start and without_savings(run.start))
 
 
-def departures(run: Run) -> list[str]:
+def departures(run: Run, estimated_k: bool = False) -> list[str]:
     """Name each way in which the run's settings are not those behind the published figure."""
     found = [f"in the first stage, {saving}" for saving in _savings(run.start)] if run.start else []
     found += _savings(run)
     found += filter(None, [_OUR_READINGS.get(run.method.name)])
+    if estimated_k and run.method.name in _OUR_ESTIMATES:
+        found.append(f"our reading of {run.method.title}'s estimate of K, for which no code was released")
     if run.method.declared.authors_rule and not run.selection_rule:
         found.append("the last epoch, where the authors chose one with hidden or test labels")
     if run.settings.get("method.pseudo_labels") == "aligned":
@@ -49,9 +57,13 @@ def departures(run: Run) -> list[str]:
     return found
 
 
+def _allowed(run: Run) -> dict[str, str]:
+    return _SAVINGS | _RAMPS if "train.epochs" in run.overridden_presets else _SAVINGS
+
+
 def _savings(run: Run) -> Iterator[str]:
     applies = dict.fromkeys(("train.shared_views", "train.refresh", "train.window"), int(run.shares_views))
     applies["train.view_bank"] = run.epochs and run.banked_views
     for key, theirs in run.overridden_presets.items():
-        if key in _SAVINGS and applies.get(key, run.epochs):
-            yield _SAVINGS[key].format(ours=run.settings[key], theirs=theirs)
+        if key in _allowed(run) and applies.get(key, run.epochs):
+            yield _allowed(run)[key].format(ours=run.settings[key], theirs=theirs)

@@ -11,7 +11,14 @@ from harness.published.rapl import Row, is_row_of, variant_of
 from harness.recipe import Run
 from harness.recipe.components import built_in
 
-_PAPERS = {"bia": "BIA", "rapl_supplement": "RAPL supplement", "seal": "SEAL", "hypcd": "HypCD", "nc_gcd": "NC-GCD"}
+_PAPERS = {
+    "bia": "BIA",
+    "rapl_supplement": "RAPL supplement",
+    "seal": "SEAL",
+    "hypcd": "HypCD",
+    "nc_gcd": "NC-GCD",
+    "dccl": "DCCL's README",
+}
 # Our methods whose GCD form the BIA paper quotes under another name.
 _QUOTED_AS = {"rankstats": "rankstats_plus", "uno": "uno_plus"}
 # The methods that a paper quotes from others.
@@ -132,10 +139,11 @@ def _quoted(table: dict[Cell | None, list[Row]], cell: Cell | None) -> list[list
 
 
 @cache
-def read_table(name: str, paper: str = "bia") -> list[Row]:
-    """One paper's rows of one CSV file. Those for DINOv2 are from several papers, and come together."""
+def read_table(name: str, paper: str | None = None) -> list[Row]:
+    """One paper's rows of one CSV file, or those of every paper on GCD."""
     with Path(__file__).with_name(f"{name}.csv").open(encoding="utf-8", newline="") as file:
-        return [row for row in csv.DictReader(file) if row["paper"] == paper or name == "dinov2"]
+        rows = list(csv.DictReader(file))
+    return [row for row in rows if (row["paper"] == paper if paper else row["paper"] != "rapl_supplement")]
 
 
 @cache
@@ -182,7 +190,7 @@ def _title(row: Row) -> str:
 
 
 def _source(row: Row) -> str:
-    return f"{_PAPERS[row['paper']]} Table {row['table']}"
+    return " Table ".join(filter(None, (_PAPERS[row["paper"]], row["table"])))
 
 
 def _notes(rows: list[Row]) -> tuple[str, ...]:

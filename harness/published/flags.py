@@ -2,7 +2,12 @@
 
 NOTES = {
     "ablation_ahead": "In this ablation, leaving a loss term out does as well as the full method or better.",
+    "asks_for_labels": (
+        "This method starts with a fifth of the known classes' images labelled, asks for 500 hidden labels, and is "
+        "scored on the test split, so it is not comparable."
+    ),
     "avg_print": "An average gain that the table prints for this data set does not follow from its rows.",
+    "below_both": "The printed All is under both Old and New, which is impossible.",
     "cars_is_aircraft": "Tables A7 and A8 print Aircraft's figures for Cars at batch 128; Table 1's are shown here.",
     "claim_batch": "The text has BIA ahead at every batch size, but Table A4 has Iso-Frob ahead at 64.",
     "claim_imbalance": "The gain under imbalance is in All and Old only: New is lower with BIA at this ratio.",

@@ -11,7 +11,7 @@ from harness.recipe import Run
 from harness.recipe.schema import REGULARIZER_PLACEMENT, START
 from harness.reporting.grouping import grouped, varying
 from harness.reporting.paths import short_paths
-from harness.reporting.settings import Settings, cell_settings, hashable, of_regularizer, scoring
+from harness.reporting.settings import Settings, cell_settings, hashable, of_contest, of_regularizer, scoring
 from harness.reporting.statistics import Summary, summarise
 from harness.reporting.wording import BASELINE, describe
 from harness.store.results import Result
@@ -50,6 +50,21 @@ class Cell:
     @property
     def uses_hidden_labels(self) -> bool:
         return self.run.is_tuned_by_oracle or any(result.uses_hidden_labels for result in self.results)
+
+    @property
+    def label_budget(self) -> int:
+        return max(run.label_budget for run in self.run.stages)
+
+    @property
+    def follows_a_rule(self) -> bool:
+        """Whether it has read hidden labels in some other way than through an oracle search or by asking for them."""
+        is_explained = self.run.is_tuned_by_oracle or self.label_budget
+        return self.uses_hidden_labels and bool(self.run.selection_rule or not is_explained)
+
+    @property
+    def contest(self) -> Place:
+        """Equal for rivals, which may be ranked or set in bold."""
+        return (*self.where(of_contest), ("label_budget", self.label_budget))
 
     def values(self, metric: str) -> dict[int, float]:
         """By seed, for the seeds that have the metric."""
@@ -154,9 +169,9 @@ def _hosts(runs: list[Run], settings: dict[str, Settings], written_axes: list[st
     between_methods = varying([settings[run.cell] for run in group] for group in on_one_dataset)
     shared = [key for key in between_methods if key.startswith(("dataset.", "backbone.", "train."))]
     written = [key for key in written_axes if key in everywhere or key in shared]
-    # Scores under different tasks, or from different backbones, must not pass for alike.
+    # Scores under different tasks, or from different backbones or shares of labels, must not pass for alike.
     written += varying([[scoring(run) for run in runs]])
-    written += [key for key in shared if key == "backbone.name"]
+    written += [key for key in shared if key in ("backbone.name", "dataset.labelled_fraction")]
     order = dict.fromkeys([*written, *everywhere])
     return {
         run.cell: {"dataset": titles[run.cell], "method": methods[run.cell]}

@@ -6,8 +6,10 @@ from harness.reporting.added_seeds import of_seed_rule
 from harness.reporting.analysis import Analysis, Effect, Scoring, are_rivals
 from harness.reporting.cells import Cell, Place, unfinished
 from harness.reporting.grouping import grouped
+from harness.reporting.settings import SCORING_KEYS
 from harness.reporting.settling import Settling, settling_effect
 from harness.reporting.statistics import BETTER, INCONCLUSIVE, MOST_SEEDS, WORSE, Difference
+from harness.reporting.tables.captions import of_budgets
 from harness.reporting.wording import capitalised, listed, p_value, rounded, signed
 from harness.utils.text import count, duration
 
@@ -24,8 +26,9 @@ def finding(analysis: Analysis) -> list[str]:
     sentences.append(of_seed_rule(analysis))
     if any(result.run.is_tuned_by_oracle for result in results):
         sentences.append("An oracle search chose these settings on the hidden labels, so the scores are optimistic.")
-    elif any(result.uses_hidden_labels for result in results):
+    elif any(cell.follows_a_rule for cell in analysis.cells):
         sentences.append("Some of these results were selected on hidden or test labels.")
+    sentences += of_budgets(analysis.cells)
     if any(result.is_shown_stale for result in results):
         sentences.append("Some of these results are stale: their code has changed since.")
     if missing:
@@ -39,7 +42,10 @@ def _of_scoring(analysis: Analysis, scoring: Scoring) -> list[str]:
     if not measured:
         text = f"no seed has finished for both a {scoring.contrast.noun} and {scoring.reference_title}."
         return [capitalised(opening + text)]
-    effect, difference = max(measured, key=lambda pair: (pair[0].verdict == BETTER, pair[1].delta))
+    # Effects on different images are no rivals, so the opening is about the images that most cells score.
+    alike = grouped(measured, lambda pair: pair[0].planned[0].where(SCORING_KEYS.__contains__)).values()
+    candidates = max(alike, key=lambda pairs: sum(len(effect.cells) for effect, _ in pairs))
+    effect, difference = max(candidates, key=lambda pair: (pair[0].verdict == BETTER, pair[1].delta))
     reference = listed(scoring.contrast.reference_title(cell, scoring.references[cell]) for cell in effect.cells)
     title, against = effect.title + "," * ("," in effect.title), f"{reference}{_where(effect)}"
     claim = (
@@ -47,7 +53,7 @@ def _of_scoring(analysis: Analysis, scoring: Scoring) -> list[str]:
         if effect.verdict == INCONCLUSIVE
         else f"is {effect.verdict} than {against}"
     )
-    choice = f", the best of {len(measured)} as chosen on hidden labels" * (len(measured) > 1)
+    choice = f", the best of {len(candidates)} as chosen on hidden labels" * (len(candidates) > 1)
     sentences = [capitalised(f"{opening}{title} {claim}: {_size(effect, difference)}{choice}.")]
     if more := settling_effect(analysis, scoring, effect):
         sentences += _power(difference, more)
@@ -141,7 +147,7 @@ def _without_comparison(scoring: Scoring) -> list[str]:
     scores = {cell: summary for cell in scoring.cells if (summary := cell.summary(scoring.all))}
     if not scores:
         return [text]
-    rivals = [cell for cell in scores if _data_of(cell) == _data_of(next(iter(scores)))]
+    rivals = next(iter(grouped(scores, lambda cell: (_data_of(cell), cell.label_budget)).values()))
     best = max(rivals, key=lambda cell: scores[cell].mean)
     score = scores[best]
     spread = "" if score.sd is None else f" ± {rounded(score.sd)}"

@@ -78,7 +78,7 @@ def reproductions(scoring: Scoring, stated_departures: Collection[str] = ()) -> 
 
     for cell, figure in figures.items():
         theirs, rounding = printed(cell), 0.5 * 10**-figure.decimals
-        differences = [*departures(cell.run), *stated_departures]
+        differences = [*departures(cell.run, bool(scoring.suffix)), *stated_departures]
         scores = {metric: Agreement.of(cell.values(metric).values(), theirs[metric], rounding) for metric in theirs}
         yield Reproduction(cell, figure, False, scores, differences)
         if (reference := scoring.references.get(cell)) in figures:

@@ -37,10 +37,11 @@ RAPL_RECIPES = {
     "rapl-supervised": (5, ["8"]),
     "rapl-splits": (5 * 2, ["9"]),
 }
-# The methods that those papers only quote, with the ones that have a printed accuracy there.
+WITH_K_KNOWN = ["activegcd", "dccl", "debgcd", "orca", "pim", "promptcal", "protogcd"]
+# The methods that those papers only quote, with the ones that have a printed accuracy.
 QUOTED_RECIPES = {
-    "other-methods-fine": (3 * (7 * 2 + 2), ["activegcd", "orca", "pim", "promptcal", "protogcd"]),
-    "other-methods-coarse": (3 * (7 * 2 + 2), ["activegcd", "orca", "pim", "promptcal", "protogcd"]),
+    "other-methods-fine": (3 * (7 * 2 + 2), WITH_K_KNOWN),
+    "other-methods-coarse": (3 * (7 * 2 + 2), WITH_K_KNOWN),
     "other-methods-unknown-k": (6 * 3 * 2, ["gpc", "pim"]),
     "dinov2": (3 * (5 * 2 + 1), ["debgcd", "gcd", "kmeans", "protogcd", "selex", "simgcd"]),
     "maskcov": (5, ["maskcov"]),
@@ -88,7 +89,7 @@ def test_every_printed_result_of_a_recipes_tables_is_shown(name):
         figures = [(run.method.name, run.regularizer_name, published_for(run, estimated))]
         figures += [("quoted", "none", row) for row in quoted_rows(run, estimated)]
         shown |= {(run.reader.name, *names, one.all, one.old, one.new) for *names, one in figures if one}
-    for row in read_table("accuracy"):
+    for row in read_table("accuracy", "bia"):
         left_out = "cars_is_aircraft" in row["flag"] or (estimated and row["method"] == "agglomerative")
         if row["table"] in RECIPES[name][1] and not left_out:
             method = row["method"] if any(run.method.name == row["method"] for run in runs_of(name)) else "quoted"
@@ -235,7 +236,14 @@ def test_sptnet_needs_its_first_stage_whole_too():
 def test_quoted_methods_belong_to_the_main_protocol():
     assert [row.method for row in quoted_rows(one_run(), estimated_k=True)] == ["PIM", "GPC"]
     assert quoted_rows(one_run(["dataset.label_noise=0.3"])) == []
-    assert quoted_rows(one_run(dataset="pets")) == []
+    assert quoted_rows(one_run(dataset="fashion_mnist")) == []
+    assert [row.source for row in quoted_rows(one_run(dataset="pets"))] == ["DCCL's README", "SEAL Table 3"]
+
+
+@pytest.mark.parametrize("dataset", ["cub", "cars", "aircraft", "cifar100", "imagenet100"])
+def test_activegcds_quoted_figure_states_its_budget(dataset):
+    (row,) = (row for row in quoted_rows(one_run(dataset=dataset)) if row.method == "ActiveGCD")
+    assert any("500 hidden labels" in note for note in row.notes)
 
 
 @pytest.mark.parametrize(

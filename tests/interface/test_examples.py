@@ -17,7 +17,8 @@ from tests.manual import ROOT, text_of
 from tests.tiny import TINY, identical, method, record_of, signalled_at, train, weights
 
 EXAMPLES = {path.stem: path for path in sorted(ROOT.glob("examples/*.py"))}
-PUBLIC_MODULES = {"harness.bounds", *(f"harness.methods.{name}" for name in ("heads", "losses", "simgcd"))}
+PUBLIC_MODULES = {"harness.bounds", *(f"harness.methods.{name}" for name in ("heads", "losses", "gcd", "simgcd"))}
+FURTHER_METHODS = ["orca", "protogcd", "debgcd", "pim", "dccl", "gpc", "promptcal", "activegcd", "maskcov"]
 QUICK = {"train.epochs": 2, "evaluate.restarts": 1, "dataset.max_per_class": 13}
 
 
@@ -31,14 +32,23 @@ def imports_from_harness(path):
     return [(module, name) for module, name in pairs if module.startswith("harness")]
 
 
+def assert_imports_only_public_names(path):
+    page = text_of("writing-a-method.md")
+    for module, name in imports_from_harness(path):
+        assert module in PUBLIC_MODULES or (module == "harness.methods" and name in harness.methods.__all__)
+        assert re.search(rf"`[\w.]*\b{name}\b", page), name
+
+
+@pytest.mark.parametrize("name", FURTHER_METHODS)
+def test_a_further_method_imports_only_public_names(name):
+    assert_imports_only_public_names(ROOT / f"harness/methods/{name}.py")
+
+
 @pytest.mark.parametrize("example", EXAMPLES)
 def test_an_example_is_short_documented_and_imports_only_public_names(example):
-    page = text_of("writing-a-method.md")
     assert len(EXAMPLES[example].read_text(encoding="utf-8").splitlines()) < 80
-    assert f"examples/{example}.py" in page
-    for module, name in imports_from_harness(EXAMPLES[example]):
-        assert module in PUBLIC_MODULES or (module == "harness.methods" and name in harness.methods.__all__)
-        assert re.search(rf"`[\w.]*\b{name}\b", page)
+    assert f"examples/{example}.py" in text_of("writing-a-method.md")
+    assert_imports_only_public_names(EXAMPLES[example])
 
 
 @pytest.mark.parametrize("module", sorted({one.module for one in built_in("method").values()}))

@@ -150,6 +150,11 @@ def test_parity_maskcov_views(name):
     assert_matches(covariances(views / 255), found.expected["targets"])
 
 
+def test_parity_maskcov_covariances():
+    found = case("maskcov", "tile_covariances")
+    assert_matches(covariances(image_of(found) / 255)[0], found.expected["target"])
+
+
 @given(st.lists(st.tuples(st.integers(0, 1), st.integers(0, 1), st.integers(0, 1), st.integers(0, 3)), min_size=1))
 def test_maskcov_treats_each_image_of_a_batch_as_it_would_alone(draws):
     draws, images = torch.tensor(draws), torch.arange(len(draws) * 48.0).view(-1, 3, 4, 4)

@@ -34,6 +34,15 @@ def test_parity_first_stage():
     assert_loss(found, loss + own.distillation_weight(found.params["epoch"]) * term, {"kd": term}, **leaves)
 
 
+@pytest.mark.parametrize("term", ["info_nce", "sup_con"])
+def test_parity_student_against_teacher(term):
+    found = case("promptcal", "teacher_contrastive")
+    z = tensor(found.inputs["z"], True)
+    value = second_stage(found).loss(normalize(z, dim=1) @ units(found, "z_teacher").T, labels_of(found))[1][term]
+    assert_matches(value, found.expected[term])
+    assert_matches(torch.autograd.grad(value, z)[0], found.expected[f"grad_{term}"])
+
+
 def test_parity_affinity_share():
     found = case("promptcal", "affinity_weight")
     assert_matches([*map(second_stage(found).affinity_share, found.inputs["step"])], found.expected["beta"])

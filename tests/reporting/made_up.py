@@ -67,7 +67,8 @@ def journal(run, accuracy, environment=ENVIRONMENT):
         "estimated": _scores(accuracy / 2, "_estimated_k") | {"k_estimated": 12, "k_error": 20.0},
     }
     for kind, name in run.scorings().items():
-        fields = {"protocol": f"unlabelled images, K {kind}", "uses_hidden_labels": bool(run.selection_rule)}
+        uses_hidden_labels = bool(run.selection_rule or run.label_budget)
+        fields = {"protocol": f"unlabelled images, K {kind}", "uses_hidden_labels": uses_hidden_labels}
         events.append(event("scored", step=run.epochs, scoring=name, metrics=metrics[kind], **fields))
         events[-1] |= {"eigenvalues": eigenvalues} if kind == "known" else {}
     return events

@@ -71,6 +71,8 @@ def test_another_experiment_or_another_split_is_not_compared(tmp_path):
         ({"method": "cms"}, 67.1, ["the last epoch"]),
         ({"method": "cms", "method.selection": "authors", "train.precision": "bf16"}, 67.1, ["training in bf16"]),
         ({"method": "selex", "backbone.trainable_blocks": 1}, 78.7, ["1 of the backbone's", "the last", "aligned"]),
+        ({"method": "dccl", "method.ramp_epochs": 5, "train.epochs": 9}, 63.5, ["a ramp of 5", "9 epochs", "the last"]),
+        ({"method": "debgcd"}, 66.3, ["the last epoch"]),
         ({"method": "sptnet", "train.view_bank": 2}, 62.0, ["in the first stage, a bank", "the last", "training in"]),
     ],
 )
@@ -78,6 +80,16 @@ def test_every_difference_from_the_paper_is_named(overrides, figure, expected):
     run = load_recipe({"dataset": "cub"}, overrides).runs[-1]
     assert published_but_for_savings(run).all == figure
     assert [found[: len(start)] for found, start in zip(departures(run), expected, strict=True)] == expected
+
+
+def test_a_ramp_is_a_saving_only_in_a_shorter_run():
+    assert published_but_for_savings(cub(method={"name": "protogcd", "ramp_epochs": 5}, train={}).runs[0]) is None
+
+
+def test_our_reading_of_an_estimate_is_named_only_where_k_is_estimated(tmp_path):
+    report = written(cub(method="pim", evaluate={"k": "both"}), tmp_path)
+    tables = (report.text(f"tables/{name}.md") for name in ("reproduction", "reproduction-estimated-k"))
+    assert ["PIM's estimate of K" in text for text in tables] == [False, True]
 
 
 def test_methods_that_are_not_run_have_a_table_of_their_own(tmp_path):

@@ -10,7 +10,7 @@ from harness.reporting.analysis import Analysis, Scoring, hidden_label_mark
 from harness.reporting.cells import Cell, Place
 from harness.reporting.contrasts import THE_BASELINE
 from harness.reporting.parts import Part
-from harness.reporting.settings import of_backbone, of_contest
+from harness.reporting.settings import of_backbone
 from harness.reporting.statistics import averaged
 from harness.reporting.tables import captions
 from harness.reporting.tables.entries import delta_entry, interval, leading_entry, mean_entry
@@ -179,8 +179,8 @@ def _embolden(rows: list[tuple[Line, Row]], metrics: int) -> None:
     """Rivals have the same task, backbone and metric, whichever way the table is turned. Ties are judged as printed."""
     rivals: dict[tuple[Place, int], list[tuple[Row, int]]] = {}
     for line, row in rows:
-        tasks = [cell.where(of_contest) if cell else () for cell in line.cells]
-        tasks.append(tuple(pair for pair in line.present[0].where(of_contest) if pair[0] != "dataset"))  # the average
+        tasks = [cell.contest if cell else () for cell in line.cells]
+        tasks.append(tuple(pair for pair in line.present[0].contest if pair[0] != "dataset"))  # the average
         for index, entry in enumerate(row.entries):
             if entry.text[:1].isdigit():
                 rivals.setdefault((tasks[index // metrics], index % metrics), []).append((row, index))

@@ -60,15 +60,12 @@ def of_first_seeds(scoring: Scoring) -> str:
 
 
 def _follow_a_rule(cells: list[Cell]) -> bool:
-    """Whether any has read hidden labels in some other way than through an oracle search."""
-    return any(
-        cell.uses_hidden_labels and (cell.run.selection_rule or not (cell.run.is_tuned_by_oracle or _budget(cell)))
-        for cell in cells
-    )
+    return any(cell.follows_a_rule for cell in cells)
 
 
-def _budget(cell: Cell) -> int:
-    return max(run.label_budget for run in cell.run.stages)
+def of_budgets(cells: list[Cell]) -> list[str]:
+    budgets = dict.fromkeys((cell.run.method.title, cell.label_budget) for cell in cells if cell.label_budget)
+    return [_OF_BUDGET.format(*budget) for budget in budgets]
 
 
 def of_setting(cells: list[Cell]) -> str:
@@ -153,8 +150,7 @@ def captioned(table: Table, cells: list[Cell], *sentences: str) -> Table:
     marks = {mark for row in rows for entry in row.entries for mark in entry.marks}
     by_oracle = any(cell.run.is_tuned_by_oracle for cell in cells)
     of_hidden = [_OF_ORACLE] * by_oracle + [_OF_RULE] * _follow_a_rule(cells)
-    budgets = dict.fromkeys((cell.run.method.title, _budget(cell)) for cell in cells if _budget(cell))
-    of_hidden = [*of_hidden, *(_OF_BUDGET.format(*budget) for budget in budgets)] or [_OF_RULE]
+    of_hidden = [*of_hidden, *of_budgets(cells)] or [_OF_RULE]
     meanings = {BEST_OF_SWEEP: _OF_BEST, READ_HIDDEN_LABELS: " Or: ".join(of_hidden)}
     notes = [f"{mark} {meaning}" for mark, meaning in meanings.items() if mark in marks]
     caveats = dict.fromkeys(

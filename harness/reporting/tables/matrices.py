@@ -6,7 +6,7 @@ from harness.recipe.report_settings import COMPONENTS
 from harness.reporting.analysis import Scoring
 from harness.reporting.cells import Cell
 from harness.reporting.grouping import grouped, varying
-from harness.reporting.settings import of_contest, of_regularizer
+from harness.reporting.settings import of_regularizer
 from harness.reporting.tables import captions
 from harness.reporting.tables.entries import delta_entry, leading_entry
 from harness.reporting.tables.model import Entry, Group, Row, Table
@@ -71,5 +71,5 @@ def _matrix(name: str, scoring: Scoring, cells: list[Cell], down: str, across: s
 
 def _best(cells: list[Cell], metric: str) -> list[Cell]:
     means = {cell: summary.mean for cell in cells if (summary := cell.summary(metric))}
-    tasks = grouped(means, lambda cell: cell.where(of_contest)).values()
+    tasks = grouped(means, lambda cell: cell.contest).values()
     return [max(rivals, key=means.__getitem__) for rivals in tasks if len(rivals) > 1]

@@ -5,7 +5,6 @@ from statistics import fmean
 from harness.reporting.analysis import Scoring
 from harness.reporting.cells import Cell, Place
 from harness.reporting.grouping import grouped
-from harness.reporting.settings import of_contest
 from harness.reporting.statistics import critical_rank_gap, ranks
 from harness.reporting.tables import captions
 from harness.reporting.tables.model import Entry, Group, Row, Table
@@ -40,7 +39,7 @@ def ranks_table(name: str, scoring: Scoring) -> Table | None:
 
 
 def _contest(cell: Cell) -> Place:
-    return cell.where(lambda key: of_contest(key) and key != "dataset")
+    return tuple(pair for pair in cell.contest if pair[0] != "dataset")
 
 
 def _complete(cells: list[Cell]) -> list[dict[str, Cell]]:
