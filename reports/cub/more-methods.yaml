@@ -15,6 +15,10 @@ grid:
       - {name: dccl, ramp_epochs: 25, lr_warmup_epochs: 1}
   - method: [gpc]
     train.epochs: [60]
+  # GPC's published figure is with K unknown.
+  - method: [{name: gpc, mode: estimating}]
+    train.epochs: [60]
+    evaluate.k: [estimated]
   # Our copy has no test split, which is what ActiveGCD's authors score.
   - method: [{name: activegcd, start: {train.epochs: 25, method.teacher_warmup_epochs: 8}}]
     train.epochs: [20]
