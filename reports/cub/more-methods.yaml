@@ -15,6 +15,8 @@ grid:
       - {name: dccl, ramp_epochs: 25, lr_warmup_epochs: 1}
   - method: [gpc]
     train.epochs: [60]
+  # Added after DCCL had fallen: without its warm-up, the losses leap in the first epoch that trains.
+  - method: [{name: dccl, ramp_epochs: 25}]
   # GPC's published figure is with K unknown.
   - method: [{name: gpc, mode: estimating}]
     train.epochs: [60]
