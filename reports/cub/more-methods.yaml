@@ -17,6 +17,9 @@ grid:
     train.epochs: [60]
   # Added after DCCL had fallen: without its warm-up, the losses leap in the first epoch that trains.
   - method: [{name: dccl, ramp_epochs: 25}]
+  # Added after ORCA had ended under k-means.
+  - method: [orca]
+    train.epochs: [200]
   # GPC's published figure is with K unknown.
   - method: [{name: gpc, mode: estimating}]
     train.epochs: [60]
