@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 from harness.published.figures import Published, published_for
 from harness.recipe import Run
@@ -33,8 +34,7 @@ def published_but_for_savings(run: Run, estimated_k: bool = False) -> Published 
 
 
 def without_savings(run: Run) -> Run:
-    restored = {key: value for key, value in run.overridden_presets.items() if key in _allowed(run)}
-    return replace(run, settings=run.settings | restored, start=run.start and without_savings(run.start))
+    return replace(run, settings=run.settings | _presets_saved_on(run), start=run.start and without_savings(run.start))
 
 
 def departures(run: Run, estimated_k: bool = False) -> list[str]:
@@ -57,13 +57,15 @@ def departures(run: Run, estimated_k: bool = False) -> list[str]:
     return found
 
 
-def _allowed(run: Run) -> dict[str, str]:
-    return _SAVINGS | _RAMPS if "train.epochs" in run.overridden_presets else _SAVINGS
+def _presets_saved_on(run: Run) -> dict[str, Any]:
+    presets = run.overridden_presets
+    allowed = _SAVINGS | _RAMPS if "train.epochs" in presets else _SAVINGS
+    return {key: value for key, value in presets.items() if key in allowed}
 
 
 def _savings(run: Run) -> Iterator[str]:
     applies = dict.fromkeys(("train.shared_views", "train.refresh", "train.window"), int(run.shares_views))
     applies["train.view_bank"] = run.epochs and run.banked_views
-    for key, theirs in run.overridden_presets.items():
-        if key in _allowed(run) and applies.get(key, run.epochs):
-            yield _allowed(run)[key].format(ours=run.settings[key], theirs=theirs)
+    for key, theirs in _presets_saved_on(run).items():
+        if applies.get(key, run.epochs):
+            yield (_SAVINGS | _RAMPS)[key].format(ours=run.settings[key], theirs=theirs)
